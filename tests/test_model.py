@@ -107,10 +107,10 @@ def test_attributes_follow_the_source(model):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ({"engine": "fast"}, "engine must be one of 'auto', 'bitslice', 'walk', 'bolt'"),
+        ({"engine": "fast"}, "engine= must be one of 'auto', 'bitslice', 'walk', 'bolt'"),
         ({"threads": 0}, "threads must be a positive"),
         ({"threads": 1.5}, "threads must be a positive"),
-        ({"device": "tpu"}, "device must be"),
+        ({"device": "tpu"}, "device= must be"),
     ],
 )
 def test_bad_options_are_named(estimator, option, message):

@@ -178,8 +178,8 @@ class Model:
         """Build now whatever is otherwise built at first use, so that forked workers share it."""
         if explain:
             self._explainer.warm_up()
-        classifying = [Output.PROBABILITIES, Output.CLASS_INDEX] if self._labels else []
-        self._backend.warm_up([Output.RAW, Output.LINKED, *classifying, Output.LEAVES])
+        warm_predictions(self)
+        self._backend.warm_up([Output.LEAVES])
         self._cpu_backend.warm_up([Output.TEST_COUNTS])
         return self
 
@@ -318,6 +318,12 @@ class Model:
         return margin.reshape(shape)
 
 
+def warm_predictions(model: Model) -> None:
+    """Build what the predict methods need, which is about a third of all that `warm_up` builds."""
+    classifying = [Output.PROBABILITIES, Output.CLASS_INDEX] if model._labels else []
+    model._backend.warm_up([Output.RAW, Output.LINKED, *classifying])
+
+
 def _require_on_host(X: Any, method: str) -> None:
     if is_resident(X):
         raise InputError(f"{method} runs on the CPU, and these rows are on a GPU; copy them to the host")
@@ -325,7 +331,7 @@ def _require_on_host(X: Any, method: str) -> None:
 
 def check_device(device: object) -> None:
     if not isinstance(device, str) or not re.fullmatch(r"cpu|cuda(:[0-9]{1,4})?", device):
-        raise OptionError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+        raise OptionError(f"device= must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
 
 
 def hardware_of(device: str) -> str:

@@ -70,5 +70,12 @@ def test_inspect_shows_the_gpus_plan(run, gpu):
 def test_a_device_that_cannot_be_used_is_one_line(run, files, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     open_gpu.cache_clear()
-    assert "cuda extra" in run("inspect", files / "people.json", "--device", "cuda").refusal
+    assert "--device cuda needs CuPy" in run("inspect", files / "people.json", "--device", "cuda").refusal
     assert "'tpu'" in run("inspect", files / "people.json", "--device", "tpu").refusal
+
+
+@pytest.mark.parametrize("option", ["--device=gpu", "--engine=fast", "--rounds=0", "--threads=0"])
+def test_a_wrong_option_is_named_and_exits_with_2(run, files, option):
+    result = run("inspect", files / "people.json", option)
+    assert option.partition("=")[0] in result.refusal
+    assert result.status == 2

@@ -50,7 +50,7 @@ def test_each_row_has_a_line_of_reasons(explain):
 def test_one_row_as_json(explain):
     (row,) = json.loads(explain("--row", 7, "--json").out)
     assert (row["row"], [tuple(reason.values()) for reason in row["reasons"]]) == (7, expected().top()[6])
-    assert row["raw"] == pytest.approx(on_people("lightgbm")[0].predict(FRAME)[6])
+    assert row["raw"] == on_people("lightgbm")[0].predict(FRAME)[6]
 
 
 def test_all_values_go_to_a_file(explain, files, tmp_path):

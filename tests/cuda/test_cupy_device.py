@@ -56,7 +56,7 @@ def runtime(monkeypatch):
 
 def test_without_cupy_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(qw.QuickwoodError, match="needs CuPy: install quickwood's cuda extra"):
+    with pytest.raises(qw.QuickwoodError, match=r"needs CuPy: pip install 'quickwood\[cuda]'"):
         qw.compile(random_forest(0), device="cuda")
 
 

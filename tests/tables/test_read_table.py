@@ -66,6 +66,10 @@ def test_a_form_gives_the_clean_table(read, form):
     assert read(FORMS[form]).equals(pa.table(EXPECTED))
 
 
+def test_a_tab_may_be_named(read):
+    assert read(FORMS["tabs"], delimiter="tab").equals(pa.table(EXPECTED))
+
+
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [

@@ -22,7 +22,7 @@ from quickwood.cli.serve import serve
 from quickwood.cli.terminal import say
 from quickwood.cli.train import train
 from quickwood.cli.tune import tune
-from quickwood.errors import QuickwoodError
+from quickwood.errors import OptionError, QuickwoodError
 
 REFUSED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -57,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("QUICKWOOD_TRACEBACK"):
             raise
-        status = MISUSED if hasattr(error, "format_message") else REFUSED
+        status = MISUSED if hasattr(error, "format_message") or isinstance(error, OptionError) else REFUSED
         say("error", _describe(error))
     finally:
         signal.signal(signal.SIGTERM, previous)
@@ -71,7 +71,9 @@ def _describe(error: Exception) -> str:
     # By its method, since Typer's releases keep this class in different places.
     if hasattr(error, "format_message"):
         context = getattr(error, "ctx", None)
-        return f"{error.format_message()} See '{context.command_path if context else 'quickwood'} --help'."
+        message = error.format_message().replace("Value error, ", "")
+        stop = "" if message.endswith((".", "?", ")")) else "."
+        return f"{message}{stop} See '{context.command_path if context else 'quickwood'} --help'."
     if isinstance(error, QuickwoodError):
         return str(error)
     if isinstance(error, OSError):

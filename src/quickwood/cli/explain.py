@@ -95,7 +95,8 @@ def explain(
             if picture and len(batch.places):
                 picture.add(found, first)
             if lines or as_json:
-                own = reasons_of(found, first, dict(zip(kept, batch.kept, strict=True)), top, subject)
+                raw = model.predict_raw(batch.features)
+                own = reasons_of(found, raw, first, dict(zip(kept, batch.kept, strict=True)), top, subject)
                 if lines:
                     lines.write("".join(f"{line_of(entry)}\n" for entry in own).encode())
                 else:

@@ -15,17 +15,16 @@ from quickwood.explain.explanation import (
     outputs_for,
     position_of,
     subject_of,
-    values_for,
 )
 
 MOST_COLUMNS = 100_000
 
 
 def reasons_of(
-    found: Explanation, first_row: int, kept: dict[str, Any], k: int, output: str | None
+    found: Explanation, raw: Any, first_row: int, kept: dict[str, Any], k: int, output: str | None
 ) -> list[dict[str, Any]]:
     outputs = outputs_for(found, output)
-    scores = values_for(found, outputs).sum(axis=1) + found._base[outputs]
+    scores = raw.reshape(len(outputs), len(found._base))[range(len(outputs)), outputs]
     subjects = {position: subject_of(found._forest, position) for position in set(outputs.tolist())}
     cells = {name: _texts_of(name, column) for name, column in kept.items()}
     return [

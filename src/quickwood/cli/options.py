@@ -147,7 +147,6 @@ def _csv_options(
 ) -> "CsvOptions":
     from quickwood.tables.files import CsvOptions
 
-    delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     return CsvOptions(delimiter=delimiter, decimal=decimal, header=header, encoding=encoding)
 
 

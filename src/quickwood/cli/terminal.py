@@ -14,10 +14,13 @@ from rich.text import Text
 
 # The library's messages name its keyword arguments, which are options here.
 OPTIONS = {
-    name: name.replace("_", "-") for name in ("rounds", "engine", "threads", "background", "memory_limit")
+    name: name.replace("_", "-")
+    for name in ("rounds", "engine", "device", "threads", "background", "memory_limit")
 }
 OPTIONS["output"] = "for"
-KEYWORD = re.compile(rf"(?<![\w'\"])(?:trust_pickle=True|({'|'.join(OPTIONS)})=(?:'(\w+)'|(\d+))?)")
+KEYWORD = re.compile(
+    rf"(?<![\w'\"])(?:(?:compile it with )?trust_pickle=True|({'|'.join(OPTIONS)})=(?:'(\w+)'|(\d+))?)"
+)
 MOST_VALUES = 8
 UNLIMITED_WIDTH = 1000  # For a file or a pipe, where wrapped lines only hinder grep.
 
@@ -30,7 +33,9 @@ def say(kind: str, message: str) -> None:
 
 
 def _as_option(found: re.Match[str]) -> str:
-    return f"--{OPTIONS[found[1]]} {found[2] or found[3] or ''}".strip() if found[1] else "--trust-pickle"
+    if found[1]:
+        return f"--{OPTIONS[found[1]]} {found[2] or found[3] or ''}".strip()
+    return "pass --trust-pickle" if found[0].startswith("compile") else "--trust-pickle"
 
 
 def printable(text: str) -> str:

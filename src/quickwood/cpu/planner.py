@@ -88,7 +88,7 @@ def kernel_name(engine: type[Engine]) -> str:
 def check_engine(name: object) -> None:
     names = ["auto", *dict.fromkeys(engine.name for engine in ENGINES)]
     if not isinstance(name, Bolt) and name not in [*names, *map(kernel_name, ENGINES)]:
-        raise OptionError(f"engine must be one of {', '.join(map(repr, names))} or a Bolt, not {name!r}")
+        raise OptionError(f"engine= must be one of {', '.join(map(repr, names))}, not {name!r}")
 
 
 def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: int) -> Plan:

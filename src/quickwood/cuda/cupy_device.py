@@ -25,9 +25,7 @@ def open_gpu(index: int) -> "CupyDevice":
     try:
         import cupy
     except ImportError as error:
-        raise DeviceError(
-            "device='cuda' needs CuPy: install quickwood's cuda extra, or cupy-cuda13x"
-        ) from error
+        raise DeviceError("device='cuda' needs CuPy: pip install 'quickwood[cuda]'") from error
     try:
         n_devices = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:

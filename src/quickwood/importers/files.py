@@ -18,7 +18,9 @@ UBJSON = rb"\{[iUIlL#]"
 SAVE_AGAIN = "save the model with save_model"
 FOLDER = b"\x00a YDF folder"  # Stands for the first bytes of what has none.
 LIBRARIES = "XGBoost, LightGBM, scikit-learn, CatBoost, ONNX, YDF, conifer or TMVA"
-UNTRUSTED = "opening one runs whatever code it holds. If you trust its author, pass trust_pickle=True"
+UNTRUSTED = (
+    "opening one runs whatever code it holds. If you trust its author, compile it with trust_pickle=True"
+)
 
 
 @dataclass(frozen=True)

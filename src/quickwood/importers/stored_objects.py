@@ -88,5 +88,5 @@ def _load_skops(path: files.FilePath, trusts_all: bool) -> object:
         raise ModelError(f"skops cannot load {name}: {type(error).__name__}: {reason}") from error
     raise ModelError(
         f"{name} uses {', '.join(unknown[:5])}, which could run any code. "
-        "If you trust its author, pass trust_pickle=True"
+        "If you trust its author, compile it with trust_pickle=True"
     )

@@ -12,7 +12,7 @@ from quickwood.explain import Explanation, why_unexplainable
 from quickwood.explain.explanation import feature_names_of
 from quickwood.forest import Output
 from quickwood.forest.arrays import Array
-from quickwood.model import Model, cpu_plan_of, ensemble_of
+from quickwood.model import Model, cpu_plan_of, ensemble_of, warm_predictions
 from quickwood.pipeline import split_steps
 from quickwood.results import result_functions, result_kinds, results_of
 from quickwood.serve.columns import Columns
@@ -28,7 +28,7 @@ class Served:
         self.name = name
         self.steps, last = split_steps(model)
         self.forest = forest = ensemble_of(last)
-        last.warm_up()
+        warm_predictions(last)
         self.columns = Columns(self.steps, forest)
         self.usual_outputs = [*result_kinds(forest), "raw"]
         self.functions = result_functions(last, forest) | {"salient_features": last.salient_features}

@@ -93,7 +93,9 @@ def _blocks(header: Header, text: TextIO) -> Iterator[Block]:
 
 def _require_memory(n_bytes: float) -> None:
     """Refuse early a sparse file that is far larger once its zeros are filled in."""
-    if n_bytes > (limit := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if hasattr(os, "sysconf") and n_bytes > (
+        limit := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    ):
         raise InputError(
             f"the table would take about {n_bytes / 2**30:,.1f} GiB with every cell filled in, "
             f"and this machine has {limit / 2**30:,.1f} GiB"

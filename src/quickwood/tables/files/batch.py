@@ -24,6 +24,8 @@ class CsvOptions:
     encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and not re.fullmatch(r'(?!["\w])[\t -~]', self.delimiter):
             raise OptionError(f"--delimiter must be 'tab' or one punctuation mark, not {self.delimiter!r}")
         if self.decimal not in (None, ".", ","):
