@@ -1,5 +1,7 @@
 """Running one engine's kernel on one target, with no planner in between."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from quickwood.cpu.driver import build_driver
@@ -11,11 +13,18 @@ from tests.forests import ZERO_BAND, random_forest
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
+
+def in_column_order(forest):
+    """Number the features as importers do, so that a row is read by windows."""
+    columns = np.sort(forest.encoding.feature_column)
+    return replace(forest, encoding=replace(forest.encoding, feature_column=columns))
+
+
 # Each is a forest, and the dtype of its input.
 CASES = {
     "boosted": (
-        lambda: random_forest(
-            1, style="balanced", rounds_to_float32=True, missing_value=-999.1, n_columns=20
+        lambda: in_column_order(
+            random_forest(1, style="balanced", rounds_to_float32=True, missing_value=-999.1, n_columns=20)
         ),
         F64,
     ),
@@ -27,7 +36,7 @@ CASES = {
         F32,
     ),
     "vector leaves": (
-        lambda: random_forest(5, leaves=[9, 200, 1] * 7, dtype=F64, width=3, n_columns=70),
+        lambda: in_column_order(random_forest(5, leaves=[9, 200, 1] * 7, dtype=F64, width=3, n_columns=70)),
         F32,
     ),
     "linear leaves": (lambda: random_forest(6, dtype=F64, linear=True, n_outputs=2, n_categories=5), F64),

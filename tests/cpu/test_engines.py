@@ -11,13 +11,14 @@ import pytest
 from quickwood.cpu.bitslice.engine import Bitslice
 from quickwood.cpu.planner import ENGINES
 from quickwood.cpu.program import COMPACT, SPARSE
+from quickwood.cpu.walk.chase import Chase
 from quickwood.cpu.walk.probe import Probe
 from quickwood.cpu.walk.sweep import Sweep
 from quickwood.errors import InputError
 from quickwood.forest import Output, Rows, reference
 from quickwood.jit.blob import round_up
 from quickwood.jit.target import host_targets
-from tests.cpu.kernels import CASES, F32, F64, REFUSALS, Runner, why_unsupported
+from tests.cpu.kernels import CASES, F32, F64, REFUSALS, Runner, in_column_order, why_unsupported
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest, symmetric_forest, with_trees
 
 PAIRS = [
@@ -135,6 +136,34 @@ def test_random_forests_reach_the_reference_leaves(engine, target, seed):
     run = Runner(engine, target, forest, rows.dtype, Output.LEAVES)
     assert_same_bits(run(rows), expected(forest, rows, Output.LEAVES))
     assert_same_bits(run(rows, SPARSE), expected(forest, rows, Output.LEAVES, sparse=True))
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"),
+    [(it, dtype) for it in host_targets() for dtype in (F32, F64) if it.vector_bytes > 2 * dtype.itemsize],
+    ids=lambda it: it.name,
+)
+def test_windows_skip_unused_columns_and_stay_within_the_row(target, dtype):
+    forest = in_column_order(random_forest(11, leaves=[20] * 4, n_columns=45, allows_infinity=False))
+    rows, unused = np.random.default_rng(0).normal(size=(9, 45)).astype(dtype), np.ones(45, bool)
+    unused[forest.used_columns] = False
+    rows[:, unused] = np.inf
+    run = Runner(Chase, target, forest, dtype)
+    program = run.kernel.program
+    assert unused.any()
+    assert program.blob.view(np.int64)[program.header.index("n_windows")] > 0
+    for after in (False, True):
+        assert_same_bits(run(guarded(rows, after=after)), expected(forest, rows))
+        assert not run.refused
+
+
+@pytest.mark.parametrize(("engine", "target"), [p for p in PAIRS if p.values[0] is Sweep])
+def test_missing_goes_as_a_number_would_among_more_thresholds_than_a_channel_holds(engine, target):
+    forest = random_forest(7, leaves=[256, 130] * 6, n_columns=1, n_thresholds=5000)
+    forest = with_trees(forest, missing_left=forest.trees.threshold >= 0.3)
+    rows = edge_rows(forest, 300, F32)
+    assert np.isnan(rows).any()
+    assert_same_bits(Runner(engine, target, forest, F32)(rows), expected(forest, rows))
 
 
 @every_engine

@@ -215,3 +215,14 @@ def test_separate_float_columns_need_no_copy(kind, engine, dtype):
     X[17_000] = np.inf
     with pytest.raises(InputError, match="row 17000"):
         model.predict(frame())
+
+
+@each_kind
+def test_a_large_frame_may_mix_number_types_but_not_hide_text_in_an_untested_column(kind):
+    source, X = on_numbers("forest", named=True)[0], numbers(MANY, seed=2)
+    model, frame = qw.compile(source), pd.DataFrame(X, columns=list("abcde"))
+    (untested,) = np.delete(frame.columns, forest_of(model).used_columns)
+    frame = frame.fillna(0).astype({"a": "float32", "b": "int16"})
+    assert_array_equal(model.predict(kind(frame[list("daebc")])), source.predict(frame))
+    with pytest.raises(InputError, match=f"column '{untested}' holds 'x'"):
+        model.predict(kind(frame.assign(**{untested: "x"})))

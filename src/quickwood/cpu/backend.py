@@ -22,6 +22,7 @@ from quickwood.cpu.shortcut import Shortcut
 from quickwood.forest import Ensemble, Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits, comparison_dtype
+from quickwood.jit import python
 from quickwood.jit.blob import aligned_bytes, round_up
 from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
@@ -34,6 +35,7 @@ MOST_TASK_ROWS = 2**15
 TASKS_PER_THREAD = 8  # So that a thread that starts late, or is slowed, holds up little.
 CONVERTED_BYTES = 2**20  # A converted block should still be in cache when the kernel reads it.
 MOST_CONVERTED_BYTES = 2**26
+LEAST_CONVERTED_ROWS = 2000  # Columns a power of two apart would all fall in a few cache sets.
 
 
 class Backend(ABC):
@@ -110,7 +112,7 @@ class Backend(ABC):
             workers, n_threads = self.crew.at_work(is_large=n_threads > 1), min(n_threads, self.crew.n_teams)
         flags, width = COMPACT * rows.compact + SPARSE * rows.sparse, rows.width_for(forest)
         if is_scattered:
-            addresses = np.array([column.__array_interface__["data"][0] for column in rows.columns], np.int64)
+            addresses = python.data_addresses(rows.columns)
             origin, offsets, itemsize = int(addresses[0]), addresses - addresses[0], rows.columns[0].itemsize
             flags, rows = flags + SCATTERED, replace(rows, in_place=True)
         task_rows = min(_task_rows(choice, rows, width, n_threads), rows.n_rows)
@@ -141,7 +143,8 @@ class Backend(ABC):
 
     def _reads_scattered(self, output: Output, rows: Rows, choice: Choice) -> bool:
         """Whether a frame's columns can be read where they lie."""
-        if not (rows.columns and choice.engine.reads_scattered) or self._forest.encoding.lookups:
+        is_possible = python.SUPPORTED and choice.engine.reads_scattered and not self._forest.encoding.lookups
+        if not (rows.columns and is_possible):
             return False
         return self._prepare(output, rows.columns[0].dtype, choice)[1].program.reads_scattered
 
@@ -218,6 +221,6 @@ def _task_rows(choice: Choice, rows: Rows, width: int, n_threads: int) -> int:
     if n_threads > 1:
         limits.append(max(rows.n_rows // (n_threads * TASKS_PER_THREAD), choice.rows_in(100)))
     if not rows.in_place:
-        limits.append(max(CONVERTED_BYTES // row_bytes, 2048))
+        limits.append(max(CONVERTED_BYTES // row_bytes, LEAST_CONVERTED_ROWS))
     task_rows = round_up(max(min(limits), 1), tile_rows)
     return task_rows if rows.in_place else min(task_rows, max(MOST_CONVERTED_BYTES // row_bytes, 1))

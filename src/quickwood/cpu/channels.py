@@ -9,19 +9,20 @@ import math
 
 import numpy as np
 
-from quickwood.cpu.encode import FEATURE_LANES, CategoryCoder, Encoder
+from quickwood.cpu.encode import CategoryCoder, Encoder, RowEncoder
 from quickwood.cpu.program import Call
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import LINE_BYTES, Blob, round_up
+from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer
 
 
 class Channels:
-    def __init__(self, splits: Splits, encoder: Encoder, blob: Blob) -> None:
-        self._encoder = encoder
+    def __init__(self, splits: Splits, target: Target, encoder: Encoder, blob: Blob) -> None:
+        self._encoder = RowEncoder(splits, target, encoder, blob)
         self._coder = CategoryCoder(splits, blob) if len(splits.set_tests.nodes) else None
-        self.lowest = 2 * encoder.padded_features  # The channel of minus infinity.
+        self.lowest = 2 * self._encoder.length  # The channel of minus infinity.
         self.count = self.lowest + 1 + len(splits.set_tests.features)
         self.row_bytes = round_up(self.count * splits.dtype.itemsize, LINE_BYTES)
         blob.add(lowest_channel=self.lowest, row_bytes=self.row_bytes)
@@ -37,8 +38,8 @@ class Channels:
 
     def fill(self, call: Call, row: Pointer, channels: Pointer) -> None:
         kernel, lowest = call.kernel, call.number("lowest_channel")
-        for feature in kernel.range(0, call.number("n_features"), FEATURE_LANES):
-            channels[feature] = values = self._encoder.read(call, row, feature, FEATURE_LANES)
+        for feature, values in self._encoder.read(call, row):
+            channels[feature] = values
             channels[(lowest >> 1) + feature] = kernel.where(values == values, values, -math.inf)
         channels[lowest] = -math.inf
         if self._coder:

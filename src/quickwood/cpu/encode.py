@@ -1,6 +1,7 @@
 """The encode stage in native code: from a column's raw values to what the trees compare."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from quickwood.forest import FeatureRule
 from quickwood.forest.arrays import offsets_of
 from quickwood.forest.splits import Splits, round_down
 from quickwood.jit.blob import Blob, round_up
+from quickwood.jit.shuffles import look_up
+from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer, Value
 
-FEATURE_LANES = 8  # How many features of one row are encoded at once.
+FEATURE_LANES = 8  # How many features of one row are gathered at once.
+LEAST_WINDOW_FEATURES = 2
 
 
 class Encoder:
@@ -42,7 +46,7 @@ class Encoder:
             call.array(name).load(feature, lanes) for name in ("feature_slot", "feature_column")
         )
         at = call.kernel.where(call.is_compact, slots, columns) * call.column_stride
-        raw = row.gather(at, unit=1, piecemeal=True)
+        raw = row.gather(at, unit=1)
         return self.encode(call, raw, call.array("feature_rule").load(feature, lanes))
 
     def encode(self, call: Call, raw: Value, rule: Value) -> Value:
@@ -63,6 +67,56 @@ class Encoder:
             if rounding in self._rules:
                 values = kernel.where(rule == rounding, values.map(intrinsic), values)
         return values
+
+
+class RowEncoder:
+    """Encodes all the features of one row, into an array of `length` values.
+
+    Where the row's values are adjacent, a vector of them is loaded as a *window*, and one permute picks its
+    run of features. Spare lanes repeat the last, and the next window overwrites them.
+    """
+
+    def __init__(self, splits: Splits, target: Target, encoder: Encoder, blob: Blob) -> None:
+        encoding, features = splits.forest.encoding, splits.forest.used_features
+        self._encoder, self._lanes = encoder, target.vector_bytes // encoder.input_dtype.itemsize
+        self.length = encoder.padded_features + max(self._lanes, FEATURE_LANES)
+        columns = encoding.feature_column[features].astype(np.int64)
+        firsts: list[int] = []
+        listed = columns.tolist() if encoding.n_columns >= self._lanes else []
+        for at, column in enumerate(listed):
+            if (
+                not firsts
+                or at - firsts[-1] == self._lanes
+                or not 0 <= column - listed[firsts[-1]] < self._lanes
+            ):
+                firsts.append(at)
+        bounds = np.array([*firsts, len(features)], np.int64)
+        picked = np.minimum(bounds[:-1, None] + np.arange(self._lanes), bounds[1:, None] - 1)
+        starts = np.minimum(columns[bounds[:-1]], encoding.n_columns - self._lanes)
+        blob.add(
+            # A window that holds few features costs more than gathering them.
+            n_windows=len(starts) if LEAST_WINDOW_FEATURES * len(starts) <= len(features) else 0,
+            window_start=starts,
+            window_feature=bounds,
+            window_picks=(columns[picked] - starts[:, None]).astype(f"i{encoder.input_dtype.itemsize}"),
+            window_rules=encoding.feature_rule[features][picked],
+        )
+
+    def read(self, call: Call, row: Pointer) -> Iterator[tuple[Value, Value]]:
+        """Yield vectors of features, each with the position of its first."""
+        kernel, lanes, encoder = call.kernel, self._lanes, self._encoder
+        is_adjacent = (call.column_stride == row.dtype.itemsize) & ~call.is_compact
+        n_windows = kernel.where(is_adjacent, call.number("n_windows"), 0)
+        for window in kernel.range(n_windows):
+            picks, rules = (
+                call.array(name).load(window * lanes, lanes) for name in ("window_picks", "window_rules")
+            )
+            raw = look_up(row + call.array("window_start")[window], lanes, picks)
+            yield call.array("window_feature")[window], encoder.encode(call, raw, rules)
+        for feature in kernel.range(
+            0, kernel.where(n_windows == 0, call.number("n_features"), 0), FEATURE_LANES
+        ):
+            yield feature, encoder.read(call, row, feature, FEATURE_LANES)
 
 
 class CategoryCoder:

@@ -9,7 +9,7 @@ from quickwood.jit import cache
 from quickwood.jit.kernel import Source
 from quickwood.jit.target import Target
 
-OPTIONS_VERSION = 1  # Raise it when the passes or options below change, to leave old cache entries behind.
+OPTIONS_VERSION = 2  # Raise it when the passes or options below change, to leave old cache entries behind.
 
 # Guards LLVM and whatever is built lazily with it. A fork waits for it, so no child inherits half a build.
 BUILD_LOCK = threading.RLock()
@@ -81,8 +81,8 @@ def _optimise(source: Source, machine: Any) -> Any:
     module = binding.parse_assembly(source.text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    # Kernels say where they want vectors and unrolling; LLVM's own only add compile time.
-    with binding.create_pipeline_tuning_options(speed_level=2) as options:
+    # Kernels say where they want vectors and unrolling; LLVM's own only add compile time, as does level 2.
+    with binding.create_pipeline_tuning_options(speed_level=1) as options:
         options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
         with (
             binding.create_pass_builder(machine, options) as builder,

@@ -7,7 +7,7 @@ Objects are handled as int64 addresses, and API functions come from a table, so 
 
 import ctypes
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -73,6 +73,11 @@ def _api_table() -> np.ndarray[Any, Any]:
     addresses = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_API]
     addresses += [numpy_api[slot] for slot in _NUMPY_API.values()]
     return np.array([*addresses, id(np.ndarray), id(None)], np.int64)
+
+
+def data_addresses(arrays: Iterable[np.ndarray[Any, Any]]) -> np.ndarray[Any, Any]:
+    """Return where each array's data starts. NumPy's own ways take five times as long."""
+    return np.array([ctypes.c_int64.from_address(id(it) + _HEADER_BYTES).value for it in arrays], np.int64)
 
 
 class ArrayObject:

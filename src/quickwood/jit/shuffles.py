@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import or_
+from operator import or_, xor
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from quickwood.jit.values import Pointer, Value
 
 TABLE_PADDING = 32  # `look_up` may read this many entries of a smaller table.
 BLOCK_BYTES = 16  # x86 shuffles are cheapest within blocks of this size.
+CHAINED_PIECES = 8  # Blocks of a byte table that an index below 128 can reach.
 
 
 def interleave_order(lanes: int, itemsize: int, group: int, upper: bool) -> list[int]:
@@ -170,7 +171,10 @@ def load_byte_table(table: Pointer, n_entries: int) -> list[Value]:
     if target.byte_table_entries > BLOCK_BYTES:
         return [table.load(start, target.vector_bytes) for start in range(0, n_entries, target.vector_bytes)]
     everywhere = [lane % BLOCK_BYTES for lane in range(target.vector_bytes)]
-    return [table.load(start, BLOCK_BYTES).shuffle(everywhere) for start in range(0, n_entries, BLOCK_BYTES)]
+    pieces = [
+        table.load(start, BLOCK_BYTES).shuffle(everywhere) for start in range(0, n_entries, BLOCK_BYTES)
+    ]
+    return [piece ^ pieces[i - 1] if i % CHAINED_PIECES else piece for i, piece in enumerate(pieces)]
 
 
 def look_up_bytes(table: Sequence[Value], indices: Value) -> Value:
@@ -190,13 +194,17 @@ def look_up_bytes(table: Sequence[Value], indices: Value) -> Value:
             indices >= 128, look_up_bytes(table[2:], indices), look_up_bytes(table[:2], indices)
         )
 
-    # Each remaining instruction gives zero for an index outside its piece of the table.
-    if target.name == "neon":
+    if target.name == "neon":  # `tbl` gives zero for an index outside its piece of the table.
         pieces = [table[first : first + 4] for first in range(0, len(table), 4)]
         found = [call(f"aarch64.neon.tbl{len(p)}.v16i8", *p, indices - 64 * i) for i, p in enumerate(pieces)]
-    else:
-        name = "x86.avx512.pshuf.b.512" if target.is_avx512 else "x86.avx2.pshuf.b"
-        # Adding this sets the top bit, which is what asks for zero, in any index above 15.
-        bias = kernel.constant(0x70 if len(table) > 1 else 0, np.uint8, lanes)
-        found = [call(name, p, (indices ^ 16 * i).map("uadd.sat", bias)) for i, p in enumerate(table)]
-    return reduce(or_, found)
+        return reduce(or_, found)
+
+    if len(table) > CHAINED_PIECES:
+        lower, upper = table[:CHAINED_PIECES], table[CHAINED_PIECES:]
+        return kernel.where(
+            indices >= 128, look_up_bytes(upper, indices ^ 128), look_up_bytes(lower, indices)
+        )
+    # `pshufb` gives zero for a negative index, so the pieces after an index's own add nothing. Each piece was
+    # loaded as its difference from the one before, so the others cancel.
+    name = "x86.avx512.pshuf.b.512" if target.is_avx512 else "x86.avx2.pshuf.b"
+    return reduce(xor, (call(name, piece, indices - BLOCK_BYTES * i) for i, piece in enumerate(table)))

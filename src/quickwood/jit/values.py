@@ -227,25 +227,23 @@ class Pointer:
         name = f"llvm.masked.load.{zeros.suffix}.p0"
         return self.kernel.intrinsic(name, [self, mask, zeros], self.dtype, mask.lanes)
 
-    def gather(self, indices: Value, unit: int | None = None, piecemeal: bool = False) -> Value:
+    def gather(self, indices: Value, unit: int | None = None) -> Value:
         """Load one element for each lane. Indices count `unit` bytes, by default an element's size.
 
-        `piecemeal` uses plain loads, for memory that is not in cache: AMD's gathers overlap few misses.
+        These are plain loads. x86's own gathers overlap few cache misses on AMD, and are several times
+        slower on the Intel cores whose microcode guards against Gather Data Sampling.
         """
-        kernel, lanes = self.kernel, indices.lanes
+        kernel, lanes, unit = self.kernel, indices.lanes, unit or self.dtype.itemsize
         if lanes == 1:
-            return self.skip(indices.to(np.int64) * (unit or self.dtype.itemsize))[0]
-        text = f"getelementptr [{unit or self.dtype.itemsize} x i8], {self}, {indices}"
-        zeros = kernel.constant(0, self.dtype, lanes)
-        if piecemeal:
-            addresses, element, loaded = kernel.assign(text), type_name(self.dtype), zeros
-            for lane in range(lanes):
-                address = kernel.assign(f"extractelement <{lanes} x ptr> {addresses}, i32 {lane}")
-                one = kernel.value(f"load {element}, ptr {address}, align 1", self.dtype)
-                loaded = kernel.value(f"insertelement {loaded}, {one}, i32 {lane}", self.dtype, lanes)
-            return loaded
-        arguments = [f"<{lanes} x ptr> {kernel.assign(text)}", kernel.constant(1, BOOL, lanes), zeros]
-        return kernel.intrinsic(f"llvm.masked.gather.{zeros.suffix}.v{lanes}p0", arguments, self.dtype, lanes)
+            return self.skip(indices.to(np.int64) * unit)[0]
+        # Indices go through memory, or LLVM would take each from its vector by a shuffle or two.
+        spilled, loaded = kernel.stack(lanes, indices.dtype), kernel.constant(0, self.dtype, lanes)
+        spilled[0] = indices
+        for lane in range(lanes):
+            index = kernel.value(f"load volatile {type_name(indices.dtype)}, {spilled + lane}", indices.dtype)
+            one = self.gather(index, unit)
+            loaded = kernel.value(f"insertelement {loaded}, {one}, i32 {lane}", self.dtype, lanes)
+        return loaded
 
     def cast(self, dtype: DTypeLike) -> Pointer:
         return replace(self, dtype=np.dtype(dtype))

@@ -52,15 +52,22 @@ def with_gaps(values: Array, is_missing: Array, dtype: np.dtype[Any]) -> Array:
     return floats
 
 
+def is_small(schema: Schema, n_rows: int) -> bool:
+    return n_rows * schema.n_columns <= SMALL
+
+
 def join(schema: Schema, columns: Sequence[Column], n_rows: int) -> Array | Rows:
     """Return the rows of a table that has one column for each of the model's."""
-    narrow = all(isinstance(column, np.ndarray) and column.dtype == FLOAT32 for column in columns)
-    dtype = FLOAT32 if narrow else schema.dtype
-    if n_rows * len(columns) <= SMALL:
-        return block_of(columns, slice(0, n_rows), dtype)
-    used = [columns[at] for at in schema.used_columns]
+    if is_small(schema, n_rows):
+        return block_of(columns, slice(0, n_rows), _dtype_of(schema, columns))
     unused = [columns[at] for at in schema.unused_columns]
     checked = [column for column in unused if isinstance(column, Converted) and column.may_refuse]
+    return join_used(schema, [columns[at] for at in schema.used_columns], n_rows, checked)
+
+
+def join_used(schema: Schema, used: Sequence[Column], n_rows: int, checked: Sequence[Converted] = ()) -> Rows:
+    """Return the rows of the columns that trees test. The `checked` are read only for their errors."""
+    dtype = _dtype_of(schema, used)
 
     def read(begin: int, end: int) -> Array:
         span = slice(begin, min(end, n_rows))
@@ -77,6 +84,11 @@ def join(schema: Schema, columns: Sequence[Column], n_rows: int) -> Array | Rows
         compact=True,
         columns=runs if is_uniform and not checked else (),
     )
+
+
+def _dtype_of(schema: Schema, columns: Sequence[Column]) -> np.dtype[Any]:
+    is_narrow = all(isinstance(column, np.ndarray) and column.dtype == FLOAT32 for column in columns)
+    return FLOAT32 if is_narrow else schema.dtype
 
 
 def block_of(columns: Sequence[Column], span: slice, dtype: np.dtype[Any]) -> Array:

@@ -9,7 +9,16 @@ import pandas as pd
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
 from quickwood.tables.arrow_frames import arrow_column, sliced_column
-from quickwood.tables.columns import NUMERIC_KINDS, Column, Converted, join, numpy_column, with_gaps
+from quickwood.tables.columns import (
+    NUMERIC_KINDS,
+    Column,
+    Converted,
+    is_small,
+    join,
+    join_used,
+    numpy_column,
+    with_gaps,
+)
 from quickwood.tables.fields import Dictionary, Field
 from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
 
@@ -20,13 +29,15 @@ def read_pandas(schema: Schema, frame: Any) -> Array | Rows:
         view: Array = frame.to_numpy()
         if view.flags.aligned:
             return view
+    if not (schema.has_categories or is_small(schema, len(frame))) and _holds_only_numbers(frame):
+        return join_used(schema, _arrays_of(frame, [positions[at] for at in schema.used_columns]), len(frame))
     parts = _arrays_of(frame, positions)
     fields = schema.fields_for(parts, lambda cells: cells.dtype.kind in "OU")
     columns = [_column(cells, field, schema.dtype) for cells, field in zip(parts, fields, strict=True)]
     return join(schema, columns, len(frame))
 
 
-# pandas' public ways to ask the next three things cost 10 to 20 µs for each column and block. The
+# pandas' public ways to ask the next four things cost 10 to 20 µs for each column and block. The
 # private ones have been there since 1.3; should they go, only speed is lost.
 
 
@@ -35,6 +46,11 @@ def _is_one_float_block(frame: Any) -> bool:
     return (
         len(blocks) == 1 and isinstance(blocks[0].dtype, np.dtype) and blocks[0].dtype in (FLOAT32, FLOAT64)
     )
+
+
+def _holds_only_numbers(frame: Any) -> bool:
+    dtypes = {block.dtype for block in getattr(getattr(frame, "_mgr", None), "blocks", ())}
+    return bool(dtypes) and all(isinstance(it, np.dtype) and it.kind in NUMERIC_KINDS for it in dtypes)
 
 
 def _arrays_of(frame: Any, positions: Sequence[int]) -> list[Any]:

@@ -9,7 +9,7 @@ from quickwood.errors import InputError
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
 from quickwood.tables.arrow_frames import sliced_column
-from quickwood.tables.columns import Column, Converted, join
+from quickwood.tables.columns import Column, Converted, is_small, join, join_used
 from quickwood.tables.fields import Field
 from quickwood.tables.records import RecordReader
 from quickwood.tables.schema import Schema
@@ -22,6 +22,12 @@ def read_polars(schema: Schema, records: RecordReader, frame: Any) -> Array | Ro
         with suppress(InputError):
             values = frame.row(0)
             return records.read_values([values[at] for at in positions])[None]
+    if not (schema.has_categories or is_small(schema, frame.height)) and _holds_only_numbers(frame):
+        used = [
+            _column(frame.to_series(positions[at]), schema.fields[at], schema.dtype)
+            for at in schema.used_columns
+        ]
+        return join_used(schema, used, frame.height)
     series = frame.get_columns()
     parts = [series[at] for at in positions]
     fields = schema.fields_for(parts, lambda cells: _kind_of(cells) in ("String", "Categorical", "Enum"))
@@ -33,13 +39,21 @@ def _kind_of(cells: Any) -> str:
     return type(cells.dtype).__name__
 
 
+def _is_number(kind: str) -> bool:
+    return kind.startswith(("Float", "Int", "UInt")) and not kind.endswith("128")
+
+
+def _holds_only_numbers(frame: Any) -> bool:
+    return all(_is_number(kind.__name__) for kind in set(map(type, frame.dtypes)))
+
+
 def _column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
     kind = _kind_of(cells)
 
     def part(span: slice) -> Any:
         return cells.slice(span.start, span.stop - span.start)
 
-    if field.is_numeric and kind.startswith(("Float", "Int", "UInt")) and not kind.endswith("128"):
+    if field.is_numeric and _is_number(kind):
         if cells.n_chunks() == 1 and not cells.null_count():
             view: Array = cells.to_numpy()
             return view

@@ -44,7 +44,7 @@ def look_up_cycles(code_bits: Array, target: Target, itemsize: int) -> float:
 
 def prefers_loads(code_bits: Array, target: Target, itemsize: int) -> bool:
     """Plain loads were 7% faster than AVX2 for 64 or more leaves of float64, and slower for fewer."""
-    return not target.is_avx512 and LOAD_CYCLES * len(code_bits) < look_up_cycles(code_bits, target, itemsize)
+    return LOAD_CYCLES * len(code_bits) < look_up_cycles(code_bits, target, itemsize)
 
 
 class Leaves:

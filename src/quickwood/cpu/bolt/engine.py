@@ -116,7 +116,7 @@ class BoltEngine(Engine):
         super().__init__(splits, target, encoder, reducer, blob)
         compressed, options, trees = compress(splits, self.threshold(splits)), self.options, splits.trees
         paths, clusters = compressed.paths, compressed.clusters
-        self._channels = Channels(splits, encoder, blob)
+        self._channels = Channels(splits, target, encoder, blob)
         self.dictionary = Dictionary(
             splits, target, self._channels, paths, clusters, options.dictionary_parts, blob
         )

@@ -70,7 +70,7 @@ class Chase(Engine):
     ) -> None:
         super().__init__(splits, target, encoder, reducer, blob)
         self._steps, self._has_sets = _steps_per_pass(splits), len(splits.set_tests.nodes) > 0
-        self._channels = Channels(splits, encoder, blob)
+        self._channels = Channels(splits, target, encoder, blob)
         self.row_scratch_bytes = self._channels.row_bytes
         self.block_rows = min(max(CHANNEL_BYTES // self.row_scratch_bytes, 1), MOST_WALKS // 2)
 

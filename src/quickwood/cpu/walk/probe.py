@@ -9,6 +9,10 @@ Trees are padded to be complete: level d starts at entry 2^d, and node i's child
 next level. A padded node sends everything left. The top levels are looked up in registers.
 """
 
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 
 from quickwood.cpu.encode import Encoder
@@ -35,6 +39,7 @@ def _lanes(splits: Splits, target: Target) -> int:
 class Probe(Engine):
     name = "walk"
     method = "takes a vector of rows down each tree, reading only the values on their paths"
+    reads_scattered = True
 
     @classmethod
     def why_unsupported(cls, splits: Splits, target: Target) -> str | None:
@@ -66,6 +71,7 @@ class Probe(Engine):
         super().__init__(splits, target, encoder, reducer, blob)
         forest, trees = splits.forest, splits.trees
         self._depth, self._lanes = trees.max_depth, _lanes(splits, target)
+        self._spans = _level_spans(self._depth, permute_entries(target, splits.dtype.itemsize))
         self._word = np.dtype(f"i{splits.dtype.itemsize}")
         place = places_in_levels(trees)
         first_entry = trees.tree_of_node.astype(np.int64) << self._depth
@@ -99,31 +105,45 @@ class Probe(Engine):
         def payload(tree: Value, row: Value) -> Value:
             return places[(tree - first_tree) * lanes + row].to(np.int32)
 
+        def take_level(step: Callable[[Value, Value], Value]) -> None:
+            for tree in kernel.range(first_tree, stop_tree):
+                at = (tree - first_tree) * lanes
+                places[at] = step(tree << self._depth, places.load(at, lanes))
+
         for first_row in kernel.range(0, call.n_rows, lanes):
             # The last row stands in for those beyond it.
             rows = kernel.minimum(first_row + kernel.constant(list(range(lanes)), np.int64), call.n_rows - 1)
             for first_tree in kernel.range(0, n_trees, GROUP_TREES):
                 stop_tree = kernel.minimum(first_tree + GROUP_TREES, n_trees)
-                for level in range(self._depth + 1):
-                    for tree in kernel.range(first_tree, stop_tree):
-                        at = (tree - first_tree) * lanes
-                        place = places.load(at, lanes) if level else kernel.constant(0, self._word, lanes)
-                        places[at] = self._descend(
-                            call, tree << self._depth, level, place, rows * call.row_stride
-                        )
+                take_level(lambda _, place: place & 0)
+                for least, stop, entries in self._spans:
+                    for level in kernel.range(least, stop):
+                        take_level(partial(self._descend, call, rows * call.row_stride, 1 << level, entries))
+                take_level(
+                    lambda first, place: look_up(call.array("payloads") + first, 1 << self._depth, place)
+                )
                 n_rows = kernel.minimum(lanes, call.n_rows - first_row)
                 self.reducer.reduce(call, Found(first_tree, stop_tree, first_row, n_rows, payload))
 
-    def _descend(self, call: Call, first_entry: Value, level: int, place: Value, row_offsets: Value) -> Value:
-        """Return each row's place in the next level or, below the last, its payload."""
-        kernel, width = call.kernel, 1 << level
-        if level == self._depth:
-            return look_up(call.array("payloads") + first_entry, width, place)
+    def _descend(
+        self, call: Call, row_offsets: Value, width: Value, entries: int, first_entry: Value, place: Value
+    ) -> Value:
+        """Return each row's place in the next level. This one has `width` nodes, and at most `entries`."""
+        kernel = call.kernel
         tests = call.array("tests") + kernel.where(call.is_compact, call.number("n_entries"), 0)
-        test = look_up(tests + first_entry + width, width, place)
-        threshold = look_up(call.array("thresholds") + first_entry + width, width, place)
-        column = kernel.where(test < 0, ~test, test).to(np.int64)
-        raw = call.rows.gather(row_offsets + column * call.column_stride, unit=1)
+        test = look_up(tests + first_entry + width, entries, place)
+        threshold = look_up(call.array("thresholds") + first_entry + width, entries, place)
+        column = kernel.where(test < 0, ~test, test)
+        offsets = kernel.variable(column.to(np.int64) * call.column_stride)
+        with kernel.when(call.is_scattered):
+            offsets.value = kernel.pointer(call.column_stride, np.int64).gather(column)
+        raw = call.rows.gather(row_offsets + offsets.value, unit=1)
         value = self.encoder.encode(call, raw, kernel.constant(FeatureRule.PLAIN, np.uint8))
         goes_right = (value > threshold) | ((value != value) & (test >= 0))
         return kernel.where(goes_right, place + place + 1, place + place)
+
+
+def _level_spans(depth: int, piece: int) -> list[tuple[int, int, int]]:
+    """Return runs of levels that share their code, each as its bounds and the nodes of its widest level."""
+    stops = sorted({min(entries.bit_length(), depth) for entries in (piece, 4 * piece, 1 << depth)} - {0})
+    return [(least, stop, 1 << stop - 1) for least, stop in pairwise([0, *stops])]

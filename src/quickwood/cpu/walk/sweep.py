@@ -1,7 +1,7 @@
 """The walker that tests every split of many small trees at once, one tree in each byte lane of a vector.
 
 A row first becomes at most 256 bytes, its *channels*. A channel is the rank of one feature among up to
-255 thresholds, with missing as 0 or 255, so a split is `channels[channel] > rank`: one byte shuffle and one
+255 thresholds, missing values included, so a split is `channels[channel] > rank`: one byte shuffle and one
 comparison for a vector of trees.
 
 Split i lies between leaves i - 1 and i, and its left subtree starts at leaf `lowest`. If it goes right, it
@@ -21,7 +21,7 @@ from itertools import product
 
 import numpy as np
 
-from quickwood.cpu.encode import FEATURE_LANES, CategoryCoder, Encoder
+from quickwood.cpu.encode import CategoryCoder, Encoder, RowEncoder
 from quickwood.cpu.engine import Cost, Engine, read_cycles
 from quickwood.cpu.program import Call
 from quickwood.cpu.reducers import Found, Reducer
@@ -52,15 +52,21 @@ class _Channels:
 
 def _channels(splits: Splits) -> _Channels:
     nodes = splits.numeric_nodes
-    group = 2 * splits.feature[nodes] + splits.trees.missing_left[nodes]
+    feature, missing_left = splits.feature[nodes], splits.trees.missing_left[nodes]
+    # Missing takes the rank of a number that goes the same ways. If none does, each way has a channel.
+    least_left = np.full(splits.n_features, len(splits.cuts.value))
+    np.minimum.at(least_left, feature[missing_left], splits.cuts.number[missing_left])
+    is_divided = np.zeros(splits.n_features, bool)
+    is_divided[feature[~missing_left & (splits.cuts.number >= least_left[feature])]] = True
+    group = 2 * feature + (missing_left & is_divided[feature])
     cuts = SortedValues.of(group, splits.threshold[nodes], 2 * splits.n_features)
     segment, rank = np.divmod(cuts.rank, CHANNEL_CUTS)
     first, channel = distinct(cuts.group, segment)
     table = np.full((len(first), FAN_OUT**2), np.inf, splits.dtype)
     table[channel, rank] = cuts.value
-    feature, missing_left = np.divmod(cuts.group[first], 2)
-    missing_rank = np.where(missing_left, 0, CHANNEL_CUTS).astype(np.uint8)
-    return _Channels(feature, missing_rank, table, channel[cuts.number], rank[cuts.number])
+    sends_right = np.unique(cuts.number[~missing_left])
+    missing_rank = np.bincount(channel[sends_right], minlength=len(first)).astype(np.uint8)
+    return _Channels(cuts.group[first] // 2, missing_rank, table, channel[cuts.number], rank[cuts.number])
 
 
 def _group_trees(splits: Splits, lanes: int) -> tuple[Array, Array]:
@@ -150,7 +156,8 @@ class Sweep(Engine):
             seat=seat.astype(np.int32),
             payloads=reducer.payloads[:0] if self._payload_is_leaf else reducer.payloads,
         )
-        blob.reserve("features", encoder.padded_features, splits.dtype)
+        self._row_encoder = RowEncoder(splits, target, encoder, blob)
+        blob.reserve("features", self._row_encoder.length, splits.dtype)
         self._coder = CategoryCoder(splits, blob) if len(splits.set_tests.nodes) else None
         if self._coder:
             _lay_out_bitmaps(splits, (step * lanes + lane)[splits.set_tests.nodes], lanes, blob)
@@ -180,8 +187,7 @@ class Sweep(Engine):
             return leaf if self._payload_is_leaf else call.array("payloads")[leaf]
 
         for row in kernel.range(count):
-            for feature in kernel.range(0, call.number("n_features"), FEATURE_LANES):
-                values = self.encoder.read(call, call.row(first_row + row), feature, FEATURE_LANES)
+            for feature, values in self._row_encoder.read(call, call.row(first_row + row)):
                 call.array("features")[feature] = values
             self._rank(call, area(row))
             if self._coder:
