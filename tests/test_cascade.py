@@ -73,7 +73,8 @@ def test_every_engine_gives_the_bits_of_the_chained_reference(shape, engine):
 @pytest.mark.parametrize("engine", planner.ENGINES)
 def test_every_kernel_runs_inside_a_cascade(monkeypatch, engine):
     monkeypatch.setattr(planner, "ENGINES", (engine,))
-    layers = [[random_classifier(seed, width, leaves=(4, 9, 12))] for seed, width in enumerate((7, 10))]
+    options = {"leaves": (4, 9, 12), "rounds_to_float32": engine is planner.Hop}
+    layers = [[random_classifier(seed, width, **options)] for seed, width in enumerate((7, 10))]
     X = rows_for(layers, 600, np.float64)
     assert_same_bits(compile_layers(layers, engine=engine.name).predict_proba(X), chain(layers, X)[0])
 

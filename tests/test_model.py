@@ -212,3 +212,12 @@ def test_predicting_from_a_file_and_an_array_imports_only_numpy_and_llvmlite(est
     unwanted = {"xgboost", "sklearn", "scipy", "pandas", "pyarrow", "narwhals", "typer", "rich"}
     assert "llvmlite" in result.stdout.split()
     assert not unwanted & set(result.stdout.split())
+
+
+def test_a_kernel_for_float32_thresholds_gives_way_on_float64_rows():
+    forest = random_forest(3, dtype=np.float64)
+    model = qw.compile(forest, engine="walk:hop")
+    assert [kernel_name(it.engine) for it in model.plan.choices] == ["walk:hop"]
+    for dtype in (np.float32, np.float64):
+        rows = edge_rows(forest, 40, dtype)
+        assert_same_bits(model.predict_raw(rows), reference.predict(forest, Output.RAW, Rows.of_array(rows)))

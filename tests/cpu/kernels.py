@@ -47,6 +47,10 @@ CASES = {
 
 REFUSALS = {
     ("Sweep", "large trees"): "a tree has 1,500 leaves; the limit is 256",
+    ("Hop", "shallow"): "nor float64 thresholds",
+    ("Hop", "double"): "nor float64 thresholds",
+    ("Hop", "categories"): "neither category sets",
+    ("Hop", "linear leaves"): "neither category sets",
     ("Probe", "double"): "zero as missing",
     ("Probe", "categories"): "neither category sets",
     ("Probe", "linear leaves"): "neither category sets",

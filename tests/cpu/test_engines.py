@@ -12,6 +12,7 @@ from quickwood.cpu.bitslice.engine import Bitslice
 from quickwood.cpu.planner import ENGINES
 from quickwood.cpu.program import COMPACT, SPARSE
 from quickwood.cpu.walk.chase import Chase
+from quickwood.cpu.walk.hop import Hop
 from quickwood.cpu.walk.probe import Probe
 from quickwood.cpu.walk.sweep import Sweep
 from quickwood.errors import InputError
@@ -123,9 +124,9 @@ def test_random_forests_reach_the_reference_leaves(engine, target, seed):
         100 + seed,
         leaves=rng.integers(1, rng.choice([20, 120, 257]), rng.integers(1, 90)),
         n_columns=int(rng.integers(1, 60)),
-        n_categories=int(rng.choice([0, 3, 300])) * (engine is not Probe),
+        n_categories=int(rng.choice([0, 3, 300])) * (engine not in (Probe, Hop)),
         zero_band=ZERO_BAND,
-        rounds_to_float32=seed == 0,
+        rounds_to_float32=seed == 0 or engine is Hop,
         style="balanced" if engine is Probe else "random",
     )
     if engine is Probe:

@@ -13,8 +13,8 @@ import numpy as np
 from quickwood.cpu.bolt.dictionary import expected_hits
 from quickwood.cpu.bolt.engine import TERM_BYTES, BoltEngine, compress
 from quickwood.cpu.planner import LARGE_BATCH, Choice, Plan
-from quickwood.cpu.walk.chase import Chase
 from quickwood.cpu.walk.probe import Probe
+from quickwood.cpu.walk.walker import Walker
 from quickwood.forest import Forest, Output
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import LINE_BYTES
@@ -123,7 +123,7 @@ def _lines_per_row(splits: Splits, choice: Choice, n_bytes: int, n_rows: int) ->
         n_hits = float(expected_hits(compressed.paths, compressed.clusters).sum())
         return TERM_BYTES * n_terms / LINE_BYTES + LINES_PER_LOOKUP * n_hits
     swept = n_bytes / LINE_BYTES / min(choice.cost.tile_rows, n_rows)
-    return min(swept, float(splits.reach.sum())) if choice.engine in (Chase, Probe) else swept
+    return min(swept, float(splits.reach.sum())) if issubclass(choice.engine, Walker | Probe) else swept
 
 
 def _estimates(load: Load, caches: tuple[Cache, ...], cores: int) -> dict[str, Any]:

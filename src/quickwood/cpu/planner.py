@@ -9,13 +9,14 @@ from quickwood.cpu.bolt.engine import BoltEngine, bolt_engine
 from quickwood.cpu.bolt.options import Bolt
 from quickwood.cpu.engine import Cost, Engine
 from quickwood.cpu.walk.chase import Chase
+from quickwood.cpu.walk.hop import Hop
 from quickwood.cpu.walk.probe import Probe
 from quickwood.cpu.walk.sweep import Sweep
 from quickwood.errors import ModelError, OptionError
 from quickwood.forest.splits import Splits
 from quickwood.jit.target import Target
 
-ENGINES: tuple[type[Engine], ...] = (Bitslice, Narrow, Sweep, Probe, Chase, BoltEngine)
+ENGINES: tuple[type[Engine], ...] = (Bitslice, Narrow, Sweep, Probe, Chase, Hop, BoltEngine)
 
 CYCLES_PER_MICROSECOND = 3000
 LARGE_BATCH = 2**14

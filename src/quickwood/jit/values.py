@@ -252,10 +252,10 @@ class Pointer:
         return (self.cast(np.uint8) + n_bytes).cast(self.dtype)
 
     def field(self, name: str) -> Pointer:
-        """Point at one field of a structured element."""
+        """Point at one field of a structured element or, if that is an array, at its first item."""
         assert self.dtype.fields is not None
         dtype, offset = self.dtype.fields[name][:2]
-        return self.skip(offset).cast(dtype)
+        return self.skip(offset).cast(dtype.base)
 
     def acquire(self) -> Value:
         """Load a word that another thread may `release`, and so see all that it wrote before."""

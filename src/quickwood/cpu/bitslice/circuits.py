@@ -44,6 +44,10 @@ def circuit_cycles(trees: Trees) -> float:
     return 2.0 * trees.n_trees * trees.max_depth if trees.is_symmetric else choose_complete(trees)[2]
 
 
+def count_gates(trees: Trees) -> int:
+    return 0 if trees.is_symmetric else int((trees.leaf_counts - 1)[~choose_complete(trees)[1]].sum())
+
+
 def circuits_of(trees: Trees, wires: Wires) -> "Circuits":
     return (LevelCircuits if trees.is_symmetric else NodeCircuits)(trees, wires)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quickwood.cpu.bitslice.circuits import circuit_cycles, circuits_of
+from quickwood.cpu.bitslice.circuits import circuit_cycles, circuits_of, count_gates
 from quickwood.cpu.bitslice.columns import Columns
 from quickwood.cpu.bitslice.comparisons import Comparisons, search_levels
 from quickwood.cpu.bitslice.leaves import Leaves, look_up_cycles
@@ -16,6 +16,7 @@ from quickwood.jit.blob import Blob
 from quickwood.jit.target import Target
 
 CACHED_WIRES = 12_000  # About as many as stay in an L2 cache beside the rest.
+CACHED_GATES = 60_000
 MAX_NODES = 2**26  # Keeps every wire's position within 32 bits.
 
 
@@ -52,6 +53,7 @@ class Bitslice(Engine):
         if cls.tile_rows < TILE_ROWS:  # Short wires were measured to halve a gate's cost.
             gate_cycles /= 1.8 * narrowness**0.5
             per_row, look_ups = per_row + look_ups / TILE_ROWS, look_ups / 16
+        gate_cycles += 3 * max(count_gates(trees) - CACHED_GATES, 0)  # Every tile reads the whole list.
         return Cost(
             per_row=float(per_row) + 1.7 * read_cycles(splits) + 8,
             per_tile=gate_cycles + look_ups + 300,

@@ -20,16 +20,20 @@ from quickwood.cpu.engine import Cost, Engine, read_cycles
 from quickwood.cpu.program import Call
 from quickwood.cpu.reducers import Found, Reducer
 from quickwood.forest import FeatureRule
+from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import places_in_levels
 from quickwood.forest.splits import Splits
-from quickwood.jit.blob import Blob
+from quickwood.jit.blob import LINE_BYTES, Blob
+from quickwood.jit.kernel import Variable
 from quickwood.jit.shuffles import TABLE_PADDING, look_up, permute_entries
 from quickwood.jit.target import Target
-from quickwood.jit.values import Value
+from quickwood.jit.values import Pointer, Value
 
 MAX_DEPTH = 12
 MAX_ENTRIES = 2**18  # Over all padded trees: 3 MB of float32 nodes and payloads.
 GROUP_TREES = 32
+CACHED_BYTES = 2**18  # A smaller call is probably in cache, where prefetching only costs.
+LEAST_VISITS = 0.3  # A line that a row reads less often is not worth fetching ahead.
 
 
 def _lanes(splits: Splits, target: Target) -> int:
@@ -92,6 +96,10 @@ class Probe(Engine):
         payloads = np.zeros(n_entries, self._word)
         payloads[(first_entry + (place << (self._depth - trees.depth)))[trees.is_leaf]] = reducer.payloads
         blob.add(n_entries=n_entries, thresholds=thresholds, tests=tests, payloads=payloads)
+        coming = _coming_lines(splits, columns, self._lanes, encoder.input_dtype.itemsize)
+        n_steps = max(trees.n_trees * self._depth, 1)
+        per_step = -(-len(coming) // n_steps)
+        blob.add(coming=coming, per_step=per_step, n_coming=len(coming))
         blob.reserve("places", GROUP_TREES * self._lanes, self._word)
 
     def emit(self, call: Call) -> None:
@@ -105,25 +113,41 @@ class Probe(Engine):
         def payload(tree: Value, row: Value) -> Value:
             return places[(tree - first_tree) * lanes + row].to(np.int32)
 
-        def take_level(step: Callable[[Value, Value], Value]) -> None:
+        def take_level(step: Callable[[Value, Value], Value], prefetches: bool = False) -> None:
             for tree in kernel.range(first_tree, stop_tree):
+                if prefetches:
+                    self._prefetch(call, call.row(first_row + lanes), cursor)
                 at = (tree - first_tree) * lanes
                 places[at] = step(tree << self._depth, places.load(at, lanes))
 
         for first_row in kernel.range(0, call.n_rows, lanes):
             # The last row stands in for those beyond it.
             rows = kernel.minimum(first_row + kernel.constant(list(range(lanes)), np.int64), call.n_rows - 1)
+            is_row_major = (call.column_stride == call.rows.dtype.itemsize) & ~call.is_compact
+            is_large = call.n_rows * call.row_stride > CACHED_BYTES
+            has_next = is_row_major & is_large & (first_row + lanes < call.n_rows)
+            cursor = kernel.variable(kernel.where(has_next, 0, call.number("n_coming")))
             for first_tree in kernel.range(0, n_trees, GROUP_TREES):
                 stop_tree = kernel.minimum(first_tree + GROUP_TREES, n_trees)
                 take_level(lambda _, place: place & 0)
                 for least, stop, entries in self._spans:
                     for level in kernel.range(least, stop):
-                        take_level(partial(self._descend, call, rows * call.row_stride, 1 << level, entries))
+                        take_level(
+                            partial(self._descend, call, rows * call.row_stride, 1 << level, entries), True
+                        )
                 take_level(
                     lambda first, place: look_up(call.array("payloads") + first, 1 << self._depth, place)
                 )
                 n_rows = kernel.minimum(lanes, call.n_rows - first_row)
                 self.reducer.reduce(call, Found(first_tree, stop_tree, first_row, n_rows, payload))
+
+    def _prefetch(self, call: Call, next_rows: Pointer, cursor: Variable) -> None:
+        """Ask for one step's share of the next rows, so that they arrive while these descend."""
+        kernel, first = call.kernel, cursor.value
+        cursor.value = kernel.minimum(first + call.number("per_step"), call.number("n_coming"))
+        for at in kernel.range(first, cursor.value):
+            row, offset = (call.array("coming")[2 * at + field].to(np.int64) for field in range(2))
+            next_rows.skip(row * call.row_stride + offset).prefetch(level=2)
 
     def _descend(
         self, call: Call, row_offsets: Value, width: Value, entries: int, first_entry: Value, place: Value
@@ -141,6 +165,15 @@ class Probe(Engine):
         value = self.encoder.encode(call, raw, kernel.constant(FeatureRule.PLAIN, np.uint8))
         goes_right = (value > threshold) | ((value != value) & (test >= 0))
         return kernel.where(goes_right, place + place + 1, place + place)
+
+
+def _coming_lines(splits: Splits, columns: Array, n_rows: int, itemsize: int) -> Array:
+    """Return the row and the offset of each cache line that a vector of rows will probably read."""
+    visits = np.bincount(columns * itemsize // LINE_BYTES, splits.reach[splits.numeric_nodes])
+    offsets = LINE_BYTES * np.flatnonzero(visits >= LEAST_VISITS)
+    return np.column_stack([np.arange(n_rows).repeat(len(offsets)), np.tile(offsets, n_rows)]).astype(
+        np.uint32
+    )
 
 
 def _level_spans(depth: int, piece: int) -> list[tuple[int, int, int]]:
