@@ -13,7 +13,7 @@ from quickwood.cpu.program import Call
 from quickwood.cpu.reducers import Reducer
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import Blob
-from quickwood.jit.target import Target
+from quickwood.jit.target import AVX512, Target
 
 CACHED_WIRES = 12_000  # About as many as stay in an L2 cache beside the rest.
 CACHED_GATES = 60_000
@@ -53,7 +53,8 @@ class Bitslice(Engine):
         if cls.tile_rows < TILE_ROWS:  # Short wires were measured to halve a gate's cost.
             gate_cycles /= 1.8 * narrowness**0.5
             per_row, look_ups = per_row + look_ups / TILE_ROWS, look_ups / 16
-        gate_cycles += 3 * max(count_gates(trees) - CACHED_GATES, 0)  # Every tile reads the whole list.
+        # Every tile reads the whole list of gates. Skylake's last cache is the slowest to give it.
+        gate_cycles += (8 if target == AVX512 else 3) * max(count_gates(trees) - CACHED_GATES, 0)
         return Cost(
             per_row=float(per_row) + 1.7 * read_cycles(splits) + 8,
             per_tile=gate_cycles + look_ups + 300,

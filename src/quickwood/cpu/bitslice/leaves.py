@@ -37,7 +37,7 @@ def table_capacities(code_bits: Array, target: Target, itemsize: int) -> Array:
 
 
 def look_up_cycles(code_bits: Array, target: Target, itemsize: int) -> float:
-    """Return what a tile's look-ups cost by permutes and gathers."""
+    """Return what a tile's look-ups cost by permutes and, for large tables, gathered vectors."""
     capacity, narrowness = table_capacities(code_bits, target, itemsize), 64 / target.vector_bytes
     return float(np.where(capacity == IN_MEMORY, 450, (30 + capacity * itemsize / 2.5) * narrowness).sum())
 

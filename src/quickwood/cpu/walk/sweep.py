@@ -111,7 +111,7 @@ class Sweep(Engine):
         n_steps = VECTORS * int(_group_trees(splits, VECTORS * target.vector_bytes)[1][-1])
         pieces = -(-n_channels // target.byte_table_entries)
         step_cycles = max(target.vector_bytes / 13, 2.5 + 1.5 * pieces) + n_coded * target.vector_bytes / 256
-        alone = n_steps * step_cycles + 3 * splits.trees.n_trees
+        alone = 0.6 * n_steps * step_cycles + 1.5 * splits.trees.n_trees
         shared = alone * (0.55 if pieces == 1 else 0.3)  # Measured: the rest is each row's own.
         per_row = alone - shared + 6 * n_channels + 25 * n_coded + read_cycles(splits) + 80
         return Cost(per_row=per_row, per_tile=shared, tile_rows=TOGETHER[0])
