@@ -27,6 +27,7 @@ from quickwood.model import cpu_plan_of, forest_of
 
 STAGES = ("columns", "comparisons", "trees", "leaves")
 N_CHAINS, N_STEPS = 12, 10_000
+LOADS_A_STEP = 3  # Of a walk: the column, its value and the threshold.
 FLOAT32 = np.dtype(np.float32)
 
 
@@ -38,19 +39,22 @@ def measure(contest: Contest) -> Results:
         "whole": trained.public_call(contest.model),
         "read": _reader(np.unique(forest.used_columns // 16) * 16, plan.target),
     }
-    if is_sliced := plan.choose(len(calls[0])).engine is Bitslice:
-        contenders |= {name: _up_to(count, splits, plan.target) for count, name in enumerate(STAGES, 1)}
+    engine = plan.choose(len(calls[0])).engine
+    if issubclass(engine, Bitslice):
+        contenders |= {
+            name: _up_to(count, engine, splits, plan.target) for count, name in enumerate(STAGES, 1)
+        }
     best = {
         name: seconds / len(trained.rows) * 1e9
-        for name, seconds in best_seconds(contenders, calls, seconds=2).items()
+        for name, seconds in best_seconds(contenders, calls, seconds=4).items()
     }
-    if not is_sliced:
-        return best
-    tile_share = len(calls[0]) / (-(-len(calls[0]) // TILE_ROWS) * TILE_ROWS)
-    n_instructions = _vector_instructions(splits, plan.target, tile_share)
-    added = np.diff([0, *(best[name] for name in STAGES)]).clip(min=0).tolist()
-    instructions = {"n_instructions": n_instructions, "compute": n_instructions / _vector_rate(plan.target)}
-    return best | dict(zip(STAGES, added, strict=True)) | instructions
+    n_instructions = LOADS_A_STEP * float(splits.reach[~splits.trees.is_leaf].sum())
+    if issubclass(engine, Bitslice):
+        tile_share = len(calls[0]) / (-(-len(calls[0]) // TILE_ROWS) * TILE_ROWS)
+        n_instructions = _vector_instructions(splits, plan.target, tile_share)
+        added = np.diff([0, *(best[name] for name in STAGES)]).clip(min=0).tolist()
+        best |= dict(zip(STAGES, added, strict=True))
+    return best | {"n_instructions": n_instructions, "compute": n_instructions / _vector_rate(plan.target)}
 
 
 def _vector_instructions(splits: Splits, target: Target, tile_share: float) -> float:
@@ -72,17 +76,21 @@ def _vector_instructions(splits: Splits, target: Target, tile_share: float) -> f
     return float(ranking + (n_gates + to_bytes) * wire_vectors / TILE_ROWS / tile_share + adding)
 
 
-def _up_to(n_stages: int, splits: Splits, target: Target) -> Callable[[np.ndarray], Any]:
-    class Cut(Bitslice):
+def _up_to(
+    n_stages: int, engine: type[Bitslice], splits: Splits, target: Target
+) -> Callable[[np.ndarray], Any]:
+    class Cut(engine):
         def emit(self, call: Call) -> None:
             if n_stages == len(STAGES):
                 return super().emit(call)
             self._wires.set_constants(call)
-            self._columns.copy(call, call.rows, call.n_rows)  # The driver passes one tile at a time.
-            if n_stages > 1:
-                self._comparisons.emit(call, self._columns, self.encoder, call.n_rows)
-            for tree in call.kernel.range(call.number("n_trees")) if n_stages > 2 else ():
-                self._leaves._circuits.emit(call, tree)
+            for first_row in call.kernel.range(0, call.n_rows, self.tile_rows):
+                n_rows = call.kernel.minimum(call.n_rows - first_row, self.tile_rows)
+                self._columns.copy(call, call.row(first_row), n_rows)
+                if n_stages > 1:
+                    self._comparisons.emit(call, self._columns, self.encoder, n_rows)
+                for tree in call.kernel.range(call.number("n_trees")) if n_stages > 2 else ():
+                    self._leaves._circuits.emit(call, tree)
             return None
 
     forest = splits.forest

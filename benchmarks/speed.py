@@ -21,7 +21,8 @@ from quickwood.model import cpu_plan_of
 
 OURS, OURS_AVX2 = "quickwood", "quickwood, AVX2"
 ONE_THREAD, TWO_THREADS = "one thread", "two threads"
-BATCH_SECONDS, ONE_ROW_SECONDS = 3.0, 1.5
+BATCH_SECONDS, ONE_ROW_SECONDS = 8.0, 4.0
+SIZE_SECONDS = 1.0
 LARGE_BATCH_REPEATS = 50
 
 # By contender: "ns" a row, and the number of "wrong_rows".
@@ -108,7 +109,7 @@ def sizes(contest: Contest) -> dict[int, Race]:
     for size in sorted(count for count in counts if 2 <= count <= 2**12):
         calls = [contest.trained.rows[begin : begin + size] for begin in range(0, max(512, size), size)]
         peers = contest.load_peers("one-row" if size <= 16 else "batch")
-        races[size] = contest.race({OURS: contest.model}, peers, calls, 0)
+        races[size] = contest.race({OURS: contest.model}, peers, calls, SIZE_SECONDS)
     return races
 
 

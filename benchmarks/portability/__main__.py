@@ -1,11 +1,10 @@
-"""Measure CatBoost's trees, exported objects, .qwf files and the memory of `quickwood predict`."""
+"""Measure exported objects, .qwf files and the memory of `quickwood predict`."""
 
 from benchmarks import experiments
-from benchmarks.portability import exported, loading, report, streaming, symmetric
+from benchmarks.portability import exported, loading, report, streaming
 from benchmarks.portability.subjects import Subjects
 
 SECTIONS = {
-    "symmetric": symmetric.measure,
     "exported": exported.measure,
     "loading": loading.measure,
     "streaming": streaming.measure,

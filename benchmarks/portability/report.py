@@ -5,22 +5,12 @@ from pathlib import Path
 from benchmarks.experiments import write_page
 from benchmarks.markdown import figure, table
 from benchmarks.results import Results
-from benchmarks.speed import speed_up
 
 
 def publish(results: Results, page: Path) -> str:
-    writers = {"symmetric": _symmetric, "exported": _exported, "loading": _loading, "streaming": _streaming}
+    writers = {"exported": _exported, "loading": _loading, "streaming": _streaming}
     tables = {name: write(results[name]) for name, write in writers.items() if name in results}
     return write_page(page, results, tables, {})
-
-
-def _symmetric(races: Results) -> str:
-    names = list(races["One row"])
-    rows = (
-        [call, *(figure(race[name]["ns"]) for name in names), f"**{speed_up(race):.1f}x**"]
-        for call, race in races.items()
-    )
-    return table(["Call", *names, "Speed-up"], rows)
 
 
 def _exported(cases: Results) -> str:
