@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 import quickwood as qw
 from quickwood.errors import InputError
 from quickwood.model import forest_of
+from tests.forests import random_forest, with_trees
 from tests.tables.trained import (
     COLOURS,
     LIBRARIES,
@@ -226,3 +227,15 @@ def test_a_large_frame_may_mix_number_types_but_not_hide_text_in_an_untested_col
     assert_array_equal(model.predict(kind(frame[list("daebc")])), source.predict(frame))
     with pytest.raises(InputError, match=f"column '{untested}' holds 'x'"):
         model.predict(kind(frame.assign(**{untested: "x"})))
+
+
+@each_kind
+def test_a_missing_value_that_float32_lacks_means_the_same_at_every_size(kind):
+    forest = random_forest(0, leaves=[2], n_columns=2, dtype=np.float64, missing_value=-999.9)
+    forest = with_trees(forest, threshold=np.zeros(3), missing_left=np.zeros(3, bool))
+    model, frame = qw.compile(forest), pd.DataFrame(np.full((MANY, 2), -999.9), columns=["0", "1"])
+    frame = frame.astype({str(forest.used_columns[0]): "float32"})
+    expected = model.predict(frame.to_numpy())
+    assert model.predict([np.nan, np.nan]) != expected[0]
+    for n_rows in (100, MANY):
+        assert_array_equal(model.predict(kind(frame[:n_rows])), expected[:n_rows])

@@ -4,6 +4,7 @@ A column is anything that gives numbers when sliced: a NumPy view of the user's 
 is one, and otherwise a `Converted`, which does its work a slice at a time.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -52,22 +53,27 @@ def with_gaps(values: Array, is_missing: Array, dtype: np.dtype[Any]) -> Array:
     return floats
 
 
-def is_small(schema: Schema, n_rows: int) -> bool:
-    return n_rows * schema.n_columns <= SMALL
+def may_skip_unused(schema: Schema, n_rows: int) -> bool:
+    """Whether, in a table of nothing but numbers, the columns that no tree tests may go unseen.
+
+    They share in choosing the precision, which matters only to how a `missing=` value is rounded.
+    """
+    keeps_answers = schema.dtype == FLOAT32 or math.isnan(schema.encoding.missing_value)
+    return keeps_answers and not schema.has_categories and n_rows * schema.n_columns > SMALL
 
 
 def join(schema: Schema, columns: Sequence[Column], n_rows: int) -> Array | Rows:
     """Return the rows of a table that has one column for each of the model's."""
-    if is_small(schema, n_rows):
+    if n_rows * len(columns) <= SMALL:
         return block_of(columns, slice(0, n_rows), _dtype_of(schema, columns))
-    unused = [columns[at] for at in schema.unused_columns]
+    used, unused = ([columns[at] for at in part] for part in (schema.used_columns, schema.unused_columns))
+    return join_used(schema, used, n_rows, unused)
+
+
+def join_used(schema: Schema, used: Sequence[Column], n_rows: int, unused: Sequence[Column] = ()) -> Rows:
+    """Return the rows of the columns that trees test."""
+    dtype = _dtype_of(schema, [*used, *unused])
     checked = [column for column in unused if isinstance(column, Converted) and column.may_refuse]
-    return join_used(schema, [columns[at] for at in schema.used_columns], n_rows, checked)
-
-
-def join_used(schema: Schema, used: Sequence[Column], n_rows: int, checked: Sequence[Converted] = ()) -> Rows:
-    """Return the rows of the columns that trees test. The `checked` are read only for their errors."""
-    dtype = _dtype_of(schema, used)
 
     def read(begin: int, end: int) -> Array:
         span = slice(begin, min(end, n_rows))

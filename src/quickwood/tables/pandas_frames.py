@@ -13,9 +13,9 @@ from quickwood.tables.columns import (
     NUMERIC_KINDS,
     Column,
     Converted,
-    is_small,
     join,
     join_used,
+    may_skip_unused,
     numpy_column,
     with_gaps,
 )
@@ -29,7 +29,7 @@ def read_pandas(schema: Schema, frame: Any) -> Array | Rows:
         view: Array = frame.to_numpy()
         if view.flags.aligned:
             return view
-    if not (schema.has_categories or is_small(schema, len(frame))) and _holds_only_numbers(frame):
+    if may_skip_unused(schema, len(frame)) and _holds_only_numbers(frame):
         return join_used(schema, _arrays_of(frame, [positions[at] for at in schema.used_columns]), len(frame))
     parts = _arrays_of(frame, positions)
     fields = schema.fields_for(parts, lambda cells: cells.dtype.kind in "OU")

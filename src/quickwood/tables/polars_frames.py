@@ -9,7 +9,7 @@ from quickwood.errors import InputError
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
 from quickwood.tables.arrow_frames import sliced_column
-from quickwood.tables.columns import Column, Converted, is_small, join, join_used
+from quickwood.tables.columns import Column, Converted, join, join_used, may_skip_unused
 from quickwood.tables.fields import Field
 from quickwood.tables.records import RecordReader
 from quickwood.tables.schema import Schema
@@ -22,7 +22,7 @@ def read_polars(schema: Schema, records: RecordReader, frame: Any) -> Array | Ro
         with suppress(InputError):
             values = frame.row(0)
             return records.read_values([values[at] for at in positions])[None]
-    if not (schema.has_categories or is_small(schema, frame.height)) and _holds_only_numbers(frame):
+    if may_skip_unused(schema, frame.height) and _holds_only_numbers(frame):
         used = [
             _column(frame.to_series(positions[at]), schema.fields[at], schema.dtype)
             for at in schema.used_columns
