@@ -166,19 +166,19 @@ def test_a_model_that_does_not_load_stops_the_start(folder):
 
 
 def test_what_cannot_be_served_is_refused_with_its_cause(folder, capfd, monkeypatch):
-    def refusal(*arguments):
-        assert main(["serve", *map(str, arguments)]) == 1
+    def refusal(*arguments, status=1):
+        assert main(["serve", *map(str, arguments)]) == status
         return capfd.readouterr().err
 
     path = put(folder, "numbers")
     (folder / "m.txt").write_text("kept")
-    assert "both be named 'm'" in refusal(path, folder / "m.txt")
+    assert "both be named 'm'" in refusal(path, folder / "m.txt", status=2)
     assert "absent.json" in refusal(folder / "absent.json")
     assert "is not a socket" in refusal(path, "--port", 0, "--socket", folder / "m.txt")
     assert (folder / "m.txt").read_text() == "kept"
-    assert "no room" in refusal(path, "--max-queue", "1M")
+    assert "no room" in refusal(path, "--max-queue", "1M", status=2)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in refusal(path, "--port", taken.getsockname()[1])
         assert "in use" in refusal(path, "--port", 0, "--grpc-port", taken.getsockname()[1])
     monkeypatch.setenv("QUICKWOOD_TOKEN", "")
-    assert "not empty" in refusal(path)
+    assert "not empty" in refusal(path, status=2)
