@@ -105,8 +105,7 @@ class RowEncoder:
     def read(self, call: Call, row: Pointer) -> Iterator[tuple[Value, Value]]:
         """Yield vectors of features, each with the position of its first."""
         kernel, lanes, encoder = call.kernel, self._lanes, self._encoder
-        is_adjacent = (call.column_stride == row.dtype.itemsize) & ~call.is_compact
-        n_windows = kernel.where(is_adjacent, call.number("n_windows"), 0)
+        n_windows = kernel.where(call.is_row_major, call.number("n_windows"), 0)
         for window in kernel.range(n_windows):
             picks, rules = (
                 call.array(name).load(window * lanes, lanes) for name in ("window_picks", "window_rules")

@@ -60,6 +60,11 @@ class Call:
         self.is_scattered = (self.flags & SCATTERED) != 0
         self.refused = kernel.variable(0, np.bool_)
 
+    @property
+    def is_row_major(self) -> Value:
+        """Whether each row has all its columns, side by side."""
+        return (self.column_stride == self.rows.dtype.itemsize) & ~self.is_compact
+
     def row(self, index: Value) -> Pointer:
         return self.rows.skip(index * self.row_stride)
 

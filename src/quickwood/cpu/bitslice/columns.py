@@ -53,7 +53,7 @@ class Columns:
 
     def copy(self, call: Call, tile: Pointer, n_rows: Value) -> None:
         kernel, itemsize = call.kernel, tile.dtype.itemsize
-        is_row_major = (call.column_stride == itemsize) & ~call.is_compact
+        is_row_major = call.is_row_major
         is_column_major = (call.row_stride == itemsize) & ~is_row_major
         fast_rows = kernel.where(is_row_major | is_column_major, n_rows & -GROUP_ROWS, 0)
         with kernel.when(is_row_major):

@@ -10,7 +10,7 @@ import numpy as np
 from quickwood.cpu.channels import Channels
 from quickwood.cpu.engine import Cost, read_cycles
 from quickwood.cpu.program import Call
-from quickwood.cpu.walk.walker import MOST_WALKS, SPARE_WALKS, Walker
+from quickwood.cpu.walk.walker import MOST_WALKS, SPARE_WALKS, Walker, expected_passes
 from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import (
     MAX_SET_BITS,
@@ -45,11 +45,11 @@ class Chase(Walker):
     @classmethod
     def estimate(cls, splits: Splits, target: Target) -> Cost:
         trees, steps = splits.trees, _steps_per_pass(splits)
-        passes = np.maximum(-(-trees.depth[trees.is_leaf] // steps), 1) @ splits.reach[trees.is_leaf]
+        passes = expected_passes(splits, steps)
         step_cycles = 6.5 if len(splits.set_tests.nodes) else 3.0
         step_cycles += 3.0 * max(0.0, 1 - 200_000 / max(trees.n_nodes, 1))  # Nodes beyond the L2 cache.
         return Cost(
-            per_row=float(passes) * (steps * step_cycles + 3)
+            per_row=passes * (steps * step_cycles + 3)
             + 4 * trees.n_trees
             + splits.n_features
             + read_cycles(splits)

@@ -13,7 +13,7 @@ import numpy as np
 from quickwood.cpu.channels import Channels
 from quickwood.cpu.engine import Cost, read_cycles
 from quickwood.cpu.program import Call
-from quickwood.cpu.walk.walker import Walker
+from quickwood.cpu.walk.walker import Walker, expected_passes
 from quickwood.forest.arrays import Array, offsets_of
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import LINE_BYTES, Blob
@@ -48,10 +48,8 @@ class Hop(Walker):
     @classmethod
     def estimate(cls, splits: Splits, target: Target) -> Cost:
         trees = splits.trees
-        passes = np.maximum(-(-trees.depth[trees.is_leaf] // LEVELS), 1) @ splits.reach[trees.is_leaf]
-        return Cost(
-            per_row=14 * float(passes) + 5 * trees.n_trees + splits.n_features + read_cycles(splits) + 40
-        )
+        passes = expected_passes(splits, LEVELS)
+        return Cost(per_row=14 * passes + 5 * trees.n_trees + splits.n_features + read_cycles(splits) + 40)
 
     def lay_out(self, splits: Splits, blob: Blob) -> None:
         roots = LINE_WORDS * np.arange(splits.trees.n_trees, dtype=np.uint32)

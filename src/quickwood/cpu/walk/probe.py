@@ -123,7 +123,7 @@ class Probe(Engine):
         for first_row in kernel.range(0, call.n_rows, lanes):
             # The last row stands in for those beyond it.
             rows = kernel.minimum(first_row + kernel.constant(list(range(lanes)), np.int64), call.n_rows - 1)
-            is_row_major = (call.column_stride == call.rows.dtype.itemsize) & ~call.is_compact
+            is_row_major = call.is_row_major
             is_large = call.n_rows * call.row_stride > CACHED_BYTES
             has_next = is_row_major & is_large & (first_row + lanes < call.n_rows)
             cursor = kernel.variable(kernel.where(has_next, 0, call.number("n_coming")))

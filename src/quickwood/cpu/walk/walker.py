@@ -25,6 +25,12 @@ SPARE_WALKS = 4  # A pass may pad its list with this many.
 CHANNEL_BYTES = 512 * 1024  # For a block of rows: well within the L2 cache.
 
 
+def expected_passes(splits: Splits, levels: int) -> float:
+    """Return how many passes of so many levels a row's walks take in all."""
+    trees = splits.trees
+    return float(np.maximum(-(-trees.depth[trees.is_leaf] // levels), 1) @ splits.reach[trees.is_leaf])
+
+
 class Walker(Engine):
     """By walk, `walk_node` has its place in the tree and `walk_row` the offset of its channels."""
 
