@@ -68,6 +68,7 @@ class Model:
             self._predicted_classes = tuple(names.astype(labels.predict_dtype) for names in labels.classes)
         self._is_column = labels is not None and labels.predicts_a_column
         self._classifying = labels if forest.link.has_probabilities else None
+        self._has_tables_by_target = bool(labels and len(labels.classes) > 1 and not forest.has_binary_scores)
         self._raw = self._backend.shortcut(Output.RAW)
         self._linked = self._raw if labels and labels.predicts_raw else self._backend.shortcut(Output.LINKED)
         self._probabilities = self._backend.shortcut(Output.PROBABILITIES)
@@ -82,13 +83,15 @@ class Model:
                 return labels
             is_array = hasattr(labels, "ndim") and not isinstance(labels, np.generic)
             return labels[..., None] if is_array else np.array([labels], self._predicted_classes[0].dtype)
-        if base_margin is None and (result := self._linked.call(X)) is not None:
+        call = self._linked.call  # Looked up as a method, it would take CPython's slow path.
+        if base_margin is None and (result := call(X)) is not None:
             return result
         return self._run(self._linked, X, base_margin)
 
     def predict_raw(self, X: Any, *, base_margin: Any = None) -> Any:
         """Return the scores before the output function, of shape (n_rows,) or (n_rows, n_outputs)."""
-        if base_margin is None and (result := self._raw.call(X)) is not None:
+        call = self._raw.call
+        if base_margin is None and (result := call(X)) is not None:
             return result
         return self._run(self._raw, X, base_margin)
 
@@ -102,9 +105,10 @@ class Model:
         """Return a classifier's probabilities: (n_rows, n_classes), or for several targets as the source."""
         if (labels := self._classifying) is None:
             raise self._needs_classifier("predict_proba")
-        if base_margin is not None or (result := self._probabilities.call(X)) is None:
+        call = self._probabilities.call
+        if base_margin is not None or (result := call(X)) is None:
             result = self._run(self._probabilities, X, base_margin)
-        if len(labels.classes) == 1 or self._forest.has_binary_scores:
+        if not self._has_tables_by_target:
             return result
         return [result[..., begin:end] for begin, end in pairwise(accumulate(labels.n_classes, initial=0))]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from quickwood.cpu.driver import build_driver
 from quickwood.cpu.loaded import Loaded, place_of, run_driver
+from quickwood.cpu.program import COMPACT, SCATTERED
 from quickwood.forest import Output
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import aligned_bytes
@@ -47,6 +48,7 @@ CASES = {
 
 REFUSALS = {
     ("Sweep", "large trees"): "a tree has 1,500 leaves; the limit is 256",
+    ("Twigs", "large trees"): "a tree has 1,500 leaves; the limit is 256",
     ("Hop", "shallow"): "nor float64 thresholds",
     ("Hop", "double"): "nor float64 thresholds",
     ("Hop", "categories"): "neither category sets",
@@ -70,7 +72,13 @@ class Runner:
     def scratch_bytes(self, n_rows):
         return self.driver.program.scratch_bytes(n_rows) + self.kernel.program.scratch_bytes(n_rows)
 
-    def __call__(self, rows, flags=0, out=None, scratch=None):
+    def on_columns(self, columns):
+        """Run on the used columns, each where it lies."""
+        offsets = np.array([column.ctypes.data - columns[0].ctypes.data for column in columns], np.int64)
+        place = columns[0].ctypes.data, columns[0].itemsize, offsets.ctypes.data
+        return self(columns[0], COMPACT | SCATTERED, place=place)
+
+    def __call__(self, rows, flags=0, out=None, scratch=None, place=None):
         if out is None:
             out = np.empty(
                 (len(rows), *self.forest.row_shape_of(self.output)), self.forest.dtype_of(self.output)
@@ -78,7 +86,9 @@ class Runner:
         if scratch is None:
             scratch = aligned_bytes(self.scratch_bytes(len(rows)))
         scratch[:] = np.random.default_rng(0).integers(256, size=len(scratch), dtype=np.uint8)
-        self.refused = run_driver(self.driver, self.kernel, place_of(rows), flags, None, out, scratch)
+        self.refused = run_driver(
+            self.driver, self.kernel, place or place_of(rows), flags, None, out, scratch
+        )
         return out
 
 

@@ -14,7 +14,7 @@ from quickwood.cpu.program import COMPACT, SPARSE
 from quickwood.cpu.walk.chase import Chase
 from quickwood.cpu.walk.hop import Hop
 from quickwood.cpu.walk.probe import Probe
-from quickwood.cpu.walk.sweep import Sweep
+from quickwood.cpu.walk.sweep import Seating, Sweep
 from quickwood.errors import InputError
 from quickwood.forest import Output, Rows, reference
 from quickwood.jit.blob import round_up
@@ -26,11 +26,14 @@ PAIRS = [
     pytest.param(engine, target, id=f"{engine.__name__}-{target.name}")
     for engine in ENGINES
     for target in host_targets()
-    if engine is not Sweep or target.byte_table_entries
+    if not issubclass(engine, Sweep) or target.byte_table_entries
 ]
 every_engine = pytest.mark.parametrize(("engine", "target"), PAIRS)
 unlimited_engines = pytest.mark.parametrize(
-    ("engine", "target"), [p for p in PAIRS if p.values[0] not in (Sweep, Probe)]
+    ("engine", "target"), [p for p in PAIRS if not issubclass(p.values[0], Sweep | Probe)]
+)
+sweeping_engines = pytest.mark.parametrize(
+    ("engine", "target"), [p for p in PAIRS if issubclass(p.values[0], Sweep)]
 )
 
 
@@ -86,6 +89,7 @@ def test_scores_match_in_any_batch_and_layout_without_leaving_their_memory(engin
     assert_same_bits(run(np.broadcast_to(rows[3], (40, rows.shape[1]))), scores[[3] * 40])
     for order in "CF":
         assert_same_bits(run(guarded(rows[:, forest.used_columns], order), COMPACT), scores)
+    assert_same_bits(run.on_columns([guarded(rows[:, at]) for at in forest.used_columns]), scores)
     assert not run.refused
 
 
@@ -158,7 +162,19 @@ def test_windows_skip_unused_columns_and_stay_within_the_row(target, dtype):
         assert not run.refused
 
 
-@pytest.mark.parametrize(("engine", "target"), [p for p in PAIRS if p.values[0] is Sweep])
+@sweeping_engines
+@pytest.mark.parametrize("is_sorted", [True, False], ids=["seated by size", "seated in order"])
+def test_each_output_gets_its_trees_in_order_wherever_they_sit(engine, target, is_sorted):
+    leaves = [200, *[2] * 28] * 10 if is_sorted else [9] * 290
+    forest = random_forest(12, leaves=leaves, n_outputs=3)
+    assert Seating(forest.trees, engine.swept_nodes(forest.trees), target).is_sorted == is_sorted
+    rows = edge_rows(forest, 63, F32)
+    for outputs in (np.arange(290) % 3, np.arange(290) // 100):
+        forest = with_trees(forest, tree_output=outputs)
+        assert_same_bits(Runner(engine, target, forest, F32)(rows), expected(forest, rows))
+
+
+@sweeping_engines
 def test_missing_goes_as_a_number_would_among_more_thresholds_than_a_channel_holds(engine, target):
     forest = random_forest(7, leaves=[256, 130] * 6, n_columns=1, n_thresholds=5000)
     forest = with_trees(forest, missing_left=forest.trees.threshold >= 0.3)

@@ -11,6 +11,7 @@ from quickwood.cli.reading import Codebook
 from quickwood.cli.terminal import show, show_json
 from quickwood.compiler import compile
 from quickwood.errors import OptionError, QuickwoodError
+from quickwood.jit.target import TARGETS
 from quickwood.model import Model, cpu_plan_of, forest_of
 
 if TYPE_CHECKING:
@@ -45,9 +46,7 @@ def export(
     target: Annotated[
         str | None, _panel("Object", "TRIPLE", "Such as aarch64-linux-gnu. By default, this machine's.")
     ] = None,
-    isa: Annotated[
-        str | None, _panel("Object", "NAME", "avx512-vbmi, avx512, avx2, neon or generic.")
-    ] = None,
+    isa: Annotated[str | None, _panel("Object", "NAME", f"One of {', '.join(TARGETS)}.")] = None,
     engine: Annotated[str, _panel("Object", "NAME", "auto, bitslice, walk or bolt.")] = "auto",
     cluster_threshold: Annotated[
         int | None, _panel("Object", "N", "Bolt: the most uncommon tests in a cluster.")

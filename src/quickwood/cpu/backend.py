@@ -104,7 +104,7 @@ class Backend(ABC):
         out = np.empty((rows.n_rows, *empty.shape[1:]), (convert(empty) if convert else empty).dtype)
         if not rows.n_rows:
             return out
-        is_scattered = self._reads_scattered(output, rows, choice)
+        is_scattered = bool(rows.columns) and self._reads_scattered
         driver, kernel = self._prepare(output, rows.columns[0].dtype if is_scattered else rows.dtype, choice)
         n_threads = max(min(self.plan.threads, rows.n_rows // self.plan.least_rows_per_thread(choice)), 1)
         workers: AbstractContextManager[None] = nullcontext()
@@ -141,12 +141,10 @@ class Backend(ABC):
             threads.share(work, range(0, rows.n_rows, task_rows), n_threads)
         return out
 
-    def _reads_scattered(self, output: Output, rows: Rows, choice: Choice) -> bool:
-        """Whether a frame's columns can be read where they lie."""
-        is_possible = python.SUPPORTED and choice.engine.reads_scattered and not self._forest.encoding.lookups
-        if not (rows.columns and is_possible):
-            return False
-        return self._prepare(output, rows.columns[0].dtype, choice)[1].program.reads_scattered
+    @property
+    def _reads_scattered(self) -> bool:
+        """Whether a frame's columns can be read where they lie. Only engines can, not drivers or cascades."""
+        return python.SUPPORTED and isinstance(self._forest, Forest) and not self._forest.encoding.lookups
 
     def _priced(self, choice: Choice, output: Output) -> Choice:
         """Counting tests can cost far more than adding leaves, and cost decides on threads and the GIL."""

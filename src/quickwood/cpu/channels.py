@@ -15,7 +15,7 @@ from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import LINE_BYTES, Blob, round_up
 from quickwood.jit.target import Target
-from quickwood.jit.values import Pointer
+from quickwood.jit.values import Index, Pointer, Value
 
 
 class Channels:
@@ -36,13 +36,17 @@ class Channels:
         channel[tests.nodes] = self.lowest + 1 + np.searchsorted(tests.features, splits.feature[tests.nodes])
         return channel
 
-    def fill(self, call: Call, row: Pointer, channels: Pointer) -> None:
-        kernel, lowest = call.kernel, call.number("lowest_channel")
-        for feature, values in self._encoder.read(call, row):
+    def fill(self, call: Call, first_row: Value, n_rows: Index, area: Pointer) -> None:
+        """Write each row's channels, `row_bytes` after those of the last."""
+        kernel, lowest, row_bytes = call.kernel, call.number("lowest_channel"), call.number("row_bytes")
+        for row, feature, values in self._encoder.read(call, first_row, n_rows):
+            channels = area.skip(row * row_bytes)
             channels[feature] = values
             channels[(lowest >> 1) + feature] = kernel.where(values == values, values, -math.inf)
-        channels[lowest] = -math.inf
-        if self._coder:
-            for coded in kernel.range(call.number("n_coded")):
-                code = self._coder.code(call, channels, coded)
-                channels[lowest + 1 + coded] = code.to(f"u{channels.dtype.itemsize}").view(channels.dtype)
+        for row in kernel.range(n_rows):
+            channels = area.skip(row * row_bytes)
+            channels[lowest] = -math.inf
+            if self._coder:
+                for coded in kernel.range(call.number("n_coded")):
+                    code = self._coder.code(call, channels, coded)
+                    channels[lowest + 1 + coded] = code.to(f"u{area.dtype.itemsize}").view(area.dtype)

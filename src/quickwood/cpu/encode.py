@@ -13,7 +13,7 @@ from quickwood.forest.splits import Splits, round_down
 from quickwood.jit.blob import Blob, round_up
 from quickwood.jit.shuffles import look_up
 from quickwood.jit.target import Target
-from quickwood.jit.values import Pointer, Value
+from quickwood.jit.values import Index, Pointer, Value
 
 FEATURE_LANES = 8  # How many features of one row are gathered at once.
 LEAST_WINDOW_FEATURES = 2
@@ -40,14 +40,16 @@ class Encoder:
             zero_band=round_down(np.array([encoding.zero_band]), self.dtype),
         )
 
-    def read(self, call: Call, row: Pointer, feature: Value, lanes: int = 1) -> Value:
-        """Return consecutive features of one row."""
+    def offsets(self, call: Call, feature: Value, lanes: int = 1) -> Value:
+        """Return how many bytes from a row's start each of some consecutive features lies."""
         slots, columns = (
             call.array(name).load(feature, lanes) for name in ("feature_slot", "feature_column")
         )
-        at = call.kernel.where(call.is_compact, slots, columns) * call.column_stride
-        raw = row.gather(at, unit=1)
-        return self.encode(call, raw, call.array("feature_rule").load(feature, lanes))
+        return call.column_offset(call.kernel.where(call.is_compact, slots, columns))
+
+    def read(self, call: Call, row: Pointer, feature: Value) -> Value:
+        raw = row.skip(self.offsets(call, feature))[0]
+        return self.encode(call, raw, call.array("feature_rule")[feature])
 
     def encode(self, call: Call, raw: Value, rule: Value) -> Value:
         kernel, encoding = call.kernel, self._encoding
@@ -70,7 +72,7 @@ class Encoder:
 
 
 class RowEncoder:
-    """Encodes all the features of one row, into an array of `length` values.
+    """Encodes all the features of some rows, each into an array of `length` values.
 
     Where the row's values are adjacent, a vector of them is loaded as a *window*, and one permute picks its
     run of features. Spare lanes repeat the last, and the next window overwrites them.
@@ -102,20 +104,26 @@ class RowEncoder:
             window_rules=encoding.feature_rule[features][picked],
         )
 
-    def read(self, call: Call, row: Pointer) -> Iterator[tuple[Value, Value]]:
-        """Yield vectors of features, each with the position of its first."""
+    def read(self, call: Call, first_row: Value, n_rows: Index) -> Iterator[tuple[Value, Value, Value]]:
+        """Yield vectors of features, each after its row, counted from `first_row`, and its first feature."""
         kernel, lanes, encoder = call.kernel, self._lanes, self._encoder
-        n_windows = kernel.where(call.is_row_major, call.number("n_windows"), 0)
-        for window in kernel.range(n_windows):
-            picks, rules = (
-                call.array(name).load(window * lanes, lanes) for name in ("window_picks", "window_rules")
-            )
-            raw = look_up(row + call.array("window_start")[window], lanes, picks)
-            yield call.array("window_feature")[window], encoder.encode(call, raw, rules)
+        has_windows = call.is_row_major & (call.number("n_windows") > 0)
+        for row in kernel.range(kernel.where(has_windows, n_rows, 0)):
+            for window in kernel.range(call.number("n_windows")):
+                picks, rules = (
+                    call.array(name).load(window * lanes, lanes) for name in ("window_picks", "window_rules")
+                )
+                raw = look_up(call.row(first_row + row) + call.array("window_start")[window], lanes, picks)
+                yield row, call.array("window_feature")[window], encoder.encode(call, raw, rules)
+        # A few columns at a time, since in a frame each has cache lines and pages of its own.
         for feature in kernel.range(
-            0, kernel.where(n_windows == 0, call.number("n_features"), 0), FEATURE_LANES
+            0, kernel.where(has_windows, 0, call.number("n_features")), FEATURE_LANES
         ):
-            yield feature, encoder.read(call, row, feature, FEATURE_LANES)
+            offsets = encoder.offsets(call, feature, FEATURE_LANES)
+            rules = call.array("feature_rule").load(feature, FEATURE_LANES)
+            for row in kernel.range(n_rows):
+                raw = call.row(first_row + row).gather(offsets, unit=1)
+                yield row, feature, encoder.encode(call, raw, rules)
 
 
 class CategoryCoder:

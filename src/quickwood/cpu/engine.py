@@ -39,7 +39,6 @@ class Engine(ABC):
     name: ClassVar[str]  # As `engine=` names it. Several kernels may share one.
     method: ClassVar[str]
     is_automatic: ClassVar[bool] = True  # Whether the planner may pick it unasked.
-    reads_scattered: ClassVar[bool] = False  # Whether its own reading of rows honours `SCATTERED`.
     row_scratch_bytes = 0  # Taken, for each row up to `block_rows`, from the last area that was reserved.
     block_rows = 0
 
@@ -75,5 +74,4 @@ class Engine(ABC):
             row_scratch_bytes=engine.row_scratch_bytes,
             block_rows=engine.block_rows,
             header=tuple(blob.names),
-            reads_scattered=cls.reads_scattered and splits.trees.linear is None,
         )

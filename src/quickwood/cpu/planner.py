@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quickwood.cpu.bitslice.engine import Bitslice, Narrow
+from quickwood.cpu.bitslice.engine import Bitslice, Digits, Narrow
 from quickwood.cpu.bolt.engine import BoltEngine, bolt_engine
 from quickwood.cpu.bolt.options import Bolt
 from quickwood.cpu.engine import Cost, Engine
@@ -12,11 +12,12 @@ from quickwood.cpu.walk.chase import Chase
 from quickwood.cpu.walk.hop import Hop
 from quickwood.cpu.walk.probe import Probe
 from quickwood.cpu.walk.sweep import Sweep
+from quickwood.cpu.walk.twigs import Twigs
 from quickwood.errors import ModelError, OptionError
 from quickwood.forest.splits import Splits
 from quickwood.jit.target import Target
 
-ENGINES: tuple[type[Engine], ...] = (Bitslice, Narrow, Sweep, Probe, Chase, Hop, BoltEngine)
+ENGINES: tuple[type[Engine], ...] = (Bitslice, Narrow, Digits, Sweep, Twigs, Probe, Chase, Hop, BoltEngine)
 
 CYCLES_PER_MICROSECOND = 3000
 LARGE_BATCH = 2**14

@@ -34,7 +34,6 @@ class Program:
     row_scratch_bytes: int = 0  # Needed for each row of a call, up to `block_rows`.
     block_rows: int = 0
     header: tuple[str, ...] = ()  # The names of the blob's first words.
-    reads_scattered: bool = False
 
     def scratch_bytes(self, n_rows: int) -> int:
         return self.fixed_scratch_bytes + self.row_scratch_bytes * min(n_rows, self.block_rows)
@@ -57,13 +56,19 @@ class Call:
         bound = blob.bind(self.blob, self.scratch)
         self.number, self.array = bound.number, bound.array
         self.is_compact, self.is_sparse = (self.flags & COMPACT) != 0, (self.flags & SPARSE) != 0
-        self.is_scattered = (self.flags & SCATTERED) != 0
         self.refused = kernel.variable(0, np.bool_)
 
     @property
     def is_row_major(self) -> Value:
         """Whether each row has all its columns, side by side."""
         return (self.column_stride == self.rows.dtype.itemsize) & ~self.is_compact
+
+    def column_offset(self, column: Value) -> Value:
+        """Return how many bytes from a row's start a column lies, or each of a vector of them."""
+        offset = self.kernel.variable(column.to(np.int64) * self.column_stride)
+        with self.kernel.when((self.flags & SCATTERED) != 0):
+            offset.value = self.kernel.pointer(self.column_stride, np.int64).gather(column)
+        return offset.value
 
     def row(self, index: Value) -> Pointer:
         return self.rows.skip(index * self.row_stride)

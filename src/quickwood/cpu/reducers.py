@@ -8,6 +8,7 @@ gives the same bits.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from quickwood.jit.blob import Blob
 from quickwood.jit.values import Index, Pointer, Value
 
 MOST_REGISTER_OUTPUTS = 32  # Wider leaves are added in memory, this many at a time.
+UNROLLED = 4  # Additions in one turn of the loop over scalar leaves.
 CLIMB_CYCLES = 5  # A step waits for the load of the one before.
 
 
@@ -35,6 +37,7 @@ class Found:
     first_row: Value
     n_rows: Index
     payload: Callable[[Value, Value], Value]
+    values: Pointer | None = None  # The engine's own copy of `Reducer.scalars`, if its payloads index that.
 
 
 class Reducer(ABC):
@@ -120,58 +123,71 @@ class LeafSums(Reducer):
         else:
             self.scalars = values[:, 0]
         self._stride = values.shape[1]
+        self._outputs_take_turns = np.array_equal(
+            trees.tree_output, np.arange(trees.n_trees) % self._n_outputs
+        )
         blob.add(n_trees=trees.n_trees, leaf_values=values, tree_output=trees.tree_output)
 
     def reduce(self, call: Call, found: Found) -> None:
-        """Each addition waits for the last, so a known number of rows take turns within each tree."""
-        kernel, n_rows = call.kernel, found.n_rows
-        add = (
-            self._add_in_registers
-            if self._width == self._n_outputs <= MOST_REGISTER_OUTPUTS
-            else self._add_in_memory
-        )
-        if isinstance(n_rows, int) and self._width == 1 and not self._is_linear:
-            add(call, found, [kernel.constant(row, np.int64) for row in range(n_rows)])
+        if isinstance(found.n_rows, int) and self.scalars is not None and self._outputs_take_turns:
+            self._add_scalars(call, found, found.n_rows)
             return
-        for row in kernel.range(n_rows):
-            add(call, found, [row])
+        fits = self._width == self._n_outputs <= MOST_REGISTER_OUTPUTS
+        for row in call.kernel.range(found.n_rows):
+            (self._add_in_registers if fits else self._add_in_memory)(call, found, row)
 
     def _sums(self, call: Call, found: Found, row: Value) -> Pointer:
         return call.results + (found.first_row + row) * self._n_outputs
 
-    def _add_in_memory(self, call: Call, found: Found, rows: list[Value]) -> None:
+    def _add_scalars(self, call: Call, found: Found, n_rows: int) -> None:
+        """Add one output's trees at a time. Each addition waits for the last, so the rows take turns."""
+        kernel, stride = call.kernel, self._n_outputs
+        rows = [kernel.constant(row, np.int64) for row in range(n_rows)]
+        for first in kernel.range(
+            found.first_tree, kernel.minimum(found.first_tree + stride, found.stop_tree)
+        ):
+            sums = [self._sums(call, found, row) + call.array("tree_output")[first] for row in rows]
+            totals, done = [kernel.variable(place[0]) for place in sums], kernel.variable(first)
+            for n_trees in dict.fromkeys((max(UNROLLED // n_rows, 1), 1)):
+                for tree in kernel.range(
+                    done.value, found.stop_tree - (n_trees - 1) * stride, n_trees * stride
+                ):
+                    for later, (row, total) in product(range(n_trees), zip(rows, totals, strict=True)):
+                        total.value += self._leaf(
+                            call, found, row, found.payload(tree + later * stride, row), 0, 1
+                        )
+                    done.value = tree + n_trees * stride
+            for place, total in zip(sums, totals, strict=True):
+                place[0] = total.value
+
+    def _add_in_memory(self, call: Call, found: Found, row: Value) -> None:
         kernel, width = call.kernel, self._width
         whole = width - width % MOST_REGISTER_OUTPUTS
         for tree in kernel.range(found.first_tree, found.stop_tree):
-            for row in rows:
-                outputs, payload = (
-                    self._sums(call, found, row) + call.array("tree_output")[tree],
-                    found.payload(tree, row),
-                )
-                for begin, end, lanes in ((0, whole, MOST_REGISTER_OUTPUTS), (whole, width, width - whole)):
-                    for at in kernel.range(begin, end, lanes) if end > begin else ():
-                        leaf = self._leaf(call, found.first_row + row, payload, at, lanes)
-                        outputs[at] = outputs.load(at, lanes) + leaf
+            outputs = self._sums(call, found, row) + call.array("tree_output")[tree]
+            payload = found.payload(tree, row)
+            for begin, end, lanes in ((0, whole, MOST_REGISTER_OUTPUTS), (whole, width, width - whole)):
+                for at in kernel.range(begin, end, lanes) if end > begin else ():
+                    outputs[at] = outputs.load(at, lanes) + self._leaf(call, found, row, payload, at, lanes)
 
-    def _add_in_registers(self, call: Call, found: Found, rows: list[Value]) -> None:
+    def _add_in_registers(self, call: Call, found: Found, row: Value) -> None:
         kernel, most_lanes = call.kernel, call.kernel.target.vector_bytes // self.result_dtype.itemsize
-        pieces, at = [], 0
+        sums, pieces, at = self._sums(call, found, row), [], 0
         while at < self._width:  # Powers of two: LLVM takes any other vector apart between iterations.
             lanes = min(most_lanes, 1 << (self._stride - at).bit_length() - 1)
             used = min(lanes, self._width - at)
-            for row in rows:
-                total = kernel.variable(self._sums(call, found, row).load(at, used).resize(lanes))
-                pieces.append((row, at, used, lanes, total))
+            pieces.append((at, used, lanes, kernel.variable(sums.load(at, used).resize(lanes))))
             at += lanes
         for tree in kernel.range(found.first_tree, found.stop_tree):
-            for row, at, _, lanes, total in pieces:
-                total.value += self._leaf(call, found.first_row + row, found.payload(tree, row), at, lanes)
-        for row, at, used, _, total in pieces:
-            self._sums(call, found, row)[at] = total.value.resize(used)
+            payload = found.payload(tree, row)
+            for at, _, lanes, total in pieces:
+                total.value += self._leaf(call, found, row, payload, at, lanes)
+        for at, used, _, total in pieces:
+            sums[at] = total.value.resize(used)
 
-    def _leaf(self, call: Call, row: Value, payload: Value, first: Index, lanes: int) -> Value:
+    def _leaf(self, call: Call, found: Found, row: Value, payload: Value, first: Index, lanes: int) -> Value:
         kernel, leaf = call.kernel, payload.to(np.int64)
-        plain = call.array("leaf_values").load(leaf * self._stride + first, lanes)
+        plain = (found.values or call.array("leaf_values")).load(leaf * self._stride + first, lanes)
         if not self._is_linear:
             return plain
         total, any_missing = (
@@ -179,7 +195,8 @@ class LeafSums(Reducer):
             kernel.variable(0, np.bool_),
         )
         for term in kernel.range(call.array("term_start")[leaf], call.array("term_start")[leaf + 1]):
-            value = self._encoder.read(call, call.row(row), call.array("term_feature")[term])
+            feature = call.array("term_feature")[term]
+            value = self._encoder.read(call, call.row(found.first_row + row), feature)
             total.value += call.array("term_weight")[term] * value.to(np.float64)
             any_missing.value |= value != value
         return kernel.where(any_missing.value, plain, total.value)

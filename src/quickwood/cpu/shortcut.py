@@ -21,7 +21,7 @@ from quickwood.jit.target import GENERIC
 from quickwood.jit.values import Pointer, Value
 
 STACK_BYTES = 16 * 1024  # Scratch up to this size lies on the stack, which spares `malloc`.
-MOST_ROUTES = 4  # For each dtype.
+MOST_ROUTES = 6  # For each dtype.
 
 _ROUTE_FIELDS = (
     "least_rows",

@@ -30,10 +30,10 @@ class Decider:
         encoder = Encoder(splits, dtype, blob)
         columns, comparisons = (
             Columns(splits.forest, target, dtype, TILE_ROWS, blob),
-            Comparisons(splits, wires),
+            Comparisons(splits, wires, by_digits=False),
         )
         comparisons.store(blob)
-        split_wires = wires.positions(comparisons.node_wire[~forest.trees.is_leaf])
+        split_wires = wires.positions(comparisons.node_wires[~forest.trees.is_leaf, 0])
         self._n_splits = len(split_wires)
         blob.add(n_splits=self._n_splits, split_wires=split_wires)
         wires.reserve(blob)

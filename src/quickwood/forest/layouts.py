@@ -40,6 +40,20 @@ def places_in_levels(trees: Trees) -> Array:
     return place
 
 
+def complete_below(trees: Trees, heads: Array, n_levels: int) -> tuple[Array, Array]:
+    """Pad the top levels under each head to be complete. Return their nodes by level, and those below them.
+
+    A leaf is its own left child. No row may reach its right one, which is -1, the forest's last leaf.
+    """
+    levels = [heads[:, None]]
+    for level in range(1, n_levels + 1):
+        nodes = levels[-1]
+        is_split = ~trees.is_leaf[nodes]
+        children = nodes + is_split, np.where(is_split, trees.right[nodes], -1)
+        levels.append(np.stack(children, axis=2, dtype=np.int32).reshape(len(heads), 2**level))
+    return np.hstack(levels[:-1]), levels[-1]
+
+
 def set_bit_starts(splits: Splits) -> Array:
     """Return where each set test's bits start in `set_bitmap`, and then where the last ends."""
     tests = splits.set_tests

@@ -185,7 +185,7 @@ def look_up_bytes(table: Sequence[Value], indices: Value) -> Value:
     def call(name: str, *arguments: Value) -> Value:
         return kernel.intrinsic(f"llvm.{name}", arguments, np.uint8, lanes)
 
-    if target.name == "avx512-vbmi":
+    if "avx512vbmi" in target.features:
         if len(table) == 1:
             return call("x86.avx512.permvar.qi.512", table[0], indices)
         if len(table) == 2:

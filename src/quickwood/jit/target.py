@@ -17,6 +17,7 @@ class Target:
     features: tuple[str, ...]  # Enabled beside the CPU's own, and required of the host.
     vector_bytes: int
     byte_table_entries: int  # How many table bytes one instruction can pick from; 0 if none can.
+    has_quick_gathers: bool = False
 
     @property
     def is_avx512(self) -> bool:
@@ -25,14 +26,17 @@ class Target:
 
 _AVX2 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+_VBMI = (*_AVX512, "avx512vbmi", "gfni")
 
-AVX512_VBMI = Target("avx512-vbmi", "x86_64", "x86-64-v4", (*_AVX512, "avx512vbmi", "gfni"), 64, 128)
+# No kernel needs half precision. It marks the cores from Sapphire Rapids on, whose gathers beat plain loads.
+AVX512_SPR = Target("avx512-spr", "x86_64", "x86-64-v4", (*_VBMI, "avx512fp16"), 64, 128, True)
+AVX512_VBMI = Target("avx512-vbmi", "x86_64", "x86-64-v4", _VBMI, 64, 128)
 AVX512 = Target("avx512", "x86_64", "x86-64-v4", _AVX512, 64, 16)
 AVX2 = Target("avx2", "x86_64", "x86-64-v3", _AVX2, 32, 16)
 NEON = Target("neon", "aarch64", "generic", ("neon",), 16, 64)
 GENERIC = Target("generic", "", "", (), 16, 0)
 
-TARGETS = {target.name: target for target in (AVX512_VBMI, AVX512, AVX2, NEON, GENERIC)}
+TARGETS = {target.name: target for target in (AVX512_SPR, AVX512_VBMI, AVX512, AVX2, NEON, GENERIC)}
 
 
 @cache

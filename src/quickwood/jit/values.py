@@ -230,12 +230,18 @@ class Pointer:
     def gather(self, indices: Value, unit: int | None = None) -> Value:
         """Load one element for each lane. Indices count `unit` bytes, by default an element's size.
 
-        These are plain loads. x86's own gathers overlap few cache misses on AMD, and are several times
-        slower on the Intel cores whose microcode guards against Gather Data Sampling.
+        On most targets these are plain loads. x86's own gathers overlap few cache misses on AMD, and are
+        several times slower on the Intel cores whose microcode guards against Gather Data Sampling.
         """
         kernel, lanes, unit = self.kernel, indices.lanes, unit or self.dtype.itemsize
         if lanes == 1:
             return self.skip(indices.to(np.int64) * unit)[0]
+        if kernel.target.has_quick_gathers:
+            text = f"getelementptr [{unit} x i8], {self}, {indices}"
+            zeros = kernel.constant(0, self.dtype, lanes)
+            arguments = [f"<{lanes} x ptr> {kernel.assign(text)}", kernel.constant(1, BOOL, lanes), zeros]
+            name = f"llvm.masked.gather.{zeros.suffix}.v{lanes}p0"
+            return kernel.intrinsic(name, arguments, self.dtype, lanes)
         # Indices go through memory, or LLVM would take each from its vector by a shuffle or two.
         spilled, loaded = kernel.stack(lanes, indices.dtype), kernel.constant(0, self.dtype, lanes)
         spilled[0] = indices

@@ -12,7 +12,7 @@ In a forest of symmetric trees, each level's one test is its plane.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,30 +26,39 @@ from quickwood.jit.values import Pointer, Value
 
 BLOCK = 8  # Gates are padded to blocks of this many, whose three lowest planes have a fixed pattern.
 MOST_COMPLETE_DEPTH = 8
+NEAR_LEAVES = 256  # A large tree's gates run in stretches of this many, whose wires stay in the L1 cache.
 
 
-def choose_complete(trees: Trees) -> tuple[int, Array, float]:
-    """Return the best depth for complete trees, which trees take that form, and the cycles for a tile."""
-    gate_cycles = 30 + 4.5 * BLOCK * -(-(trees.leaf_counts - 1) // BLOCK)
-    best = 0, np.zeros(trees.n_trees, bool), float(gate_cycles.sum())
-    for depth in range(1, MOST_COMPLETE_DEPTH + 1):
+@dataclass(frozen=True, eq=False)
+class Forms:
+    """Which trees are run as complete ones, all to one depth, and what the circuits then cost for a tile."""
+
+    depth: int
+    is_complete: Array
+    n_gates: Array  # By tree, with its padding.
+    cycles: float
+
+
+def choose_forms(trees: Trees, by_digits: bool) -> Forms:
+    """Only a gate can take a test of three wires."""
+    if trees.is_symmetric and not by_digits:
+        no_gates = np.zeros(trees.n_trees, np.int64)
+        return Forms(trees.max_depth, no_gates == 0, no_gates, 2.0 * trees.n_trees * trees.max_depth)
+    n_gates = BLOCK * -(-(trees.leaf_counts - 1) // BLOCK)
+    gate_cycles = 30 + (7.0 if by_digits else 4.5) * n_gates
+    best = Forms(0, np.zeros(trees.n_trees, bool), n_gates, float(gate_cycles.sum()))
+    for depth in () if by_digits else range(1, MOST_COMPLETE_DEPTH + 1):
         complete_cycles = 2**depth + 1.5 * trees.leaf_counts
         is_complete = (trees.tree_depths <= depth) & (complete_cycles < gate_cycles)
-        if (total := float(np.where(is_complete, complete_cycles, gate_cycles).sum())) < best[2]:
-            best = depth, is_complete, total
+        if (total := float(np.where(is_complete, complete_cycles, gate_cycles).sum())) < best.cycles:
+            best = Forms(depth, is_complete, n_gates * ~is_complete, total)
     return best
 
 
-def circuit_cycles(trees: Trees) -> float:
-    return 2.0 * trees.n_trees * trees.max_depth if trees.is_symmetric else choose_complete(trees)[2]
-
-
-def count_gates(trees: Trees) -> int:
-    return 0 if trees.is_symmetric else int((trees.leaf_counts - 1)[~choose_complete(trees)[1]].sum())
-
-
-def circuits_of(trees: Trees, wires: Wires) -> "Circuits":
-    return (LevelCircuits if trees.is_symmetric else NodeCircuits)(trees, wires)
+def circuits_of(trees: Trees, wires: Wires, by_digits: bool) -> "Circuits":
+    if trees.is_symmetric and not by_digits:
+        return LevelCircuits(trees, wires)
+    return NodeCircuits(trees, wires, choose_forms(trees, by_digits))
 
 
 class Circuits(ABC):
@@ -61,7 +70,7 @@ class Circuits(ABC):
         return max(int(self.code_bits.max(initial=0)), 1)
 
     @abstractmethod
-    def store(self, node_wire: Array, blob: Blob) -> None: ...
+    def store(self, node_wires: Array, blob: Blob) -> None: ...
 
     @abstractmethod
     def emit(self, call: Call, tree: Value) -> None:
@@ -78,9 +87,9 @@ class LevelCircuits(Circuits):
         self._trees, self._wires, self.code_bits = trees, wires, trees.tree_depths
         self.leaf_code = ranges(np.zeros(trees.n_trees, np.int64), trees.leaf_counts)
 
-    def store(self, node_wire: Array, blob: Blob) -> None:
+    def store(self, node_wires: Array, blob: Blob) -> None:
         level = self.code_bits[:, None] - 1 - np.arange(self.n_planes)
-        tests = np.where(level < 0, ZEROS, node_wire[self._trees.roots[:, None] + level.clip(min=0)])
+        tests = np.where(level < 0, ZEROS, node_wires[self._trees.roots[:, None] + level.clip(min=0), 0])
         blob.add(tests=self._wires.positions(tests))
 
     def emit(self, call: Call, tree: Value) -> None:
@@ -91,10 +100,9 @@ class LevelCircuits(Circuits):
 
 
 class NodeCircuits(Circuits):
-    def __init__(self, trees: Trees, wires: Wires) -> None:
+    def __init__(self, trees: Trees, wires: Wires, forms: Forms) -> None:
         self._trees, self._wires = trees, wires
-        self._depth, self._is_complete, _ = choose_complete(trees)
-        self._n_gates = np.where(self._is_complete, 0, BLOCK * -(-(trees.leaf_counts - 1) // BLOCK))
+        self._depth, self._is_complete, self._n_gates = forms.depth, forms.is_complete, forms.n_gates
         self._first_wire = wires.count - 1  # Split i's wire is i after this; each tree in turn uses them.
         wires.take(int(self._n_gates.max(initial=0)))
         self.code_bits = np.where(self._is_complete, trees.tree_depths, np.frexp(trees.leaf_counts - 1)[1])
@@ -107,24 +115,25 @@ class NodeCircuits(Circuits):
         gray = self._leaf_number ^ (self._leaf_number >> 1)
         self.leaf_code = np.where(self._is_complete[trees.tree_of_node], self._path, gray)[trees.is_leaf]
 
-    def store(self, node_wire: Array, blob: Blob) -> None:
+    def store(self, node_wires: Array, blob: Blob) -> None:
         trees, is_complete = self._trees, self._is_complete
         in_complete = is_complete[trees.tree_of_node]
         test_start = offsets_of(is_complete.astype(np.int64) << self._depth)
         tests = np.full(test_start[-1], ZEROS)
         nodes = np.flatnonzero(in_complete & ~trees.is_leaf)
         tests[test_start[trees.tree_of_node[nodes]] + (1 << trees.depth[nodes]) + self._path[nodes]] = (
-            node_wire[nodes]
+            node_wires[nodes, 0]
         )
+        self._n_fields = 3 + node_wires.shape[1]
         blob.add(test_start=test_start, tests=self._wires.positions(tests))
         blob.add(
             gate_start=offsets_of(self._n_gates),
-            gates=self._wires.positions(self._gates(node_wire, in_complete)),
+            gates=self._wires.positions(self._gates(node_wires, in_complete)),
         )
         blob.add(first_tree_wire=self._first_wire)
         blob.reserve("planes", (self.n_planes + 4) * self._wires.words, np.uint64)
 
-    def _gates(self, node_wire: Array, in_complete: Array) -> Array:
+    def _gates(self, node_wires: Array, in_complete: Array) -> Array:
         """Return each tree's gates, a level after another, so that neighbours do not wait for each other."""
         trees = self._trees
         out = (self._first_wire + self._leaf_number[trees.right]).astype(np.int32)
@@ -139,12 +148,12 @@ class NodeCircuits(Circuits):
             )
         nodes = np.concatenate([np.zeros(0, np.int32), *trees.levels])
         nodes = nodes[~in_complete[nodes]]
-        nodes = nodes[np.argsort(trees.tree_of_node[nodes], kind="stable")]
+        nodes = nodes[np.lexsort((self._leaf_number[nodes] // NEAR_LEAVES, trees.tree_of_node[nodes]))]
         start = offsets_of(self._n_gates)
         number = np.arange(start[-1]) - start[owners_of(self._n_gates)] + 1
-        all_gates = gates((self._first_wire + number).astype(np.int32), ZEROS, ZEROS, ZEROS)
+        all_gates = gates((self._first_wire + number).astype(np.int32), *[ZEROS] * (self._n_fields - 1))
         real = ranges(start[:-1], np.where(self._is_complete, 0, trees.leaf_counts - 1))
-        all_gates[real] = gates(out[nodes], high[nodes], low[nodes], node_wire[nodes])
+        all_gates[real] = gates(out[nodes], high[nodes], low[nodes], *node_wires[nodes].T)
         return all_gates
 
     def plane(self, call: Call, tree: Value, number: int) -> Pointer:
@@ -175,8 +184,9 @@ class NodeCircuits(Circuits):
     def _emit_gates(self, call: Call, first: Value, stop: Value) -> None:
         kernel, wires, planes = call.kernel, call.array("wires"), call.array("planes")
         for gate in kernel.range(first, stop, BLOCK):
+            block = call.array("gates") + self._n_fields * gate
             for i in range(BLOCK):
-                self._wires.run_gate(wires, call.array("gates") + 4 * gate, i)
+                self._wires.run_gate(wires, block + self._n_fields * i, self._n_fields)
         zeros = kernel.constant(0, np.uint64, self._wires.words)
         lowest = [kernel.variable(zeros) for _ in range(3)]
         for plane in range(3, self.n_planes):

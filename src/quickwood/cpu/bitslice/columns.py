@@ -62,10 +62,7 @@ class Columns:
             kernel.where(is_column_major | (fast_rows < n_rows), call.number("n_slots"), 0)
         ):
             position = kernel.where(call.is_compact, slot, call.array("slot_column")[slot])
-            offset = kernel.variable(position * call.column_stride)
-            with kernel.when(call.is_scattered):
-                offset.value = kernel.pointer(call.column_stride, np.int64)[slot]
-            column = tile.skip(offset.value)
+            column = tile.skip(call.column_offset(position))
             for row in kernel.range(0, kernel.where(is_column_major, fast_rows, 0), GROUP_ROWS):
                 self._group(call, row)[slot * GROUP_ROWS] = column.load(row, GROUP_ROWS)
             for row in kernel.range(fast_rows, n_rows, GROUP_ROWS):

@@ -5,6 +5,10 @@ one bit plane of the rank. The search tree is then a tree like any other (see `c
 level all test that level's plane: one gate gives each threshold's wire. A feature with few thresholds is
 compared directly.
 
+Where those wires would outgrow the cache, a rank is written as two *digits*, and only each digit's values
+have wires. A test is then three of them, `above | (level & low)`: the high digit is above the threshold's,
+or it is at least level with it and the low digit is above.
+
 Missing values are replaced by a *fill* that sends them the right way at most splits, and one more gate
 mends each of the others. A category set is the AND of "differs from this member" wires, built as a binary
 tree over the codes so that sets share their equal parts.
@@ -19,7 +23,7 @@ from quickwood.cpu.bitslice.columns import GROUP_ROWS, Columns
 from quickwood.cpu.bitslice.wires import ONES, ZEROS, Wires, gates
 from quickwood.cpu.encode import Encoder
 from quickwood.cpu.program import Call
-from quickwood.forest.arrays import Array, offsets_of
+from quickwood.forest.arrays import Array, offsets_of, owners_of
 from quickwood.forest.splits import Splits, distinct
 from quickwood.jit.blob import Blob
 from quickwood.jit.shuffles import TABLE_PADDING, look_up, permute_entries
@@ -36,20 +40,24 @@ def search_levels(splits: Splits) -> Array:
     return np.where(counts > MOST_DIRECT, np.frexp(counts)[1], 0).astype(np.int64)
 
 
-class Comparisons:
-    """`node_wire` gives each split's wire. Call `store` once the whole circuit has its wires."""
+def low_digit_bits(splits: Splits) -> Array:
+    return np.ceil(search_levels(splits) / 2).astype(np.int64)
 
-    def __init__(self, splits: Splits, wires: Wires) -> None:
+
+class Comparisons:
+    """`node_wires` has each split's wire or, by digits, its three. Call `store` once all wires are taken."""
+
+    def __init__(self, splits: Splits, wires: Wires, by_digits: bool) -> None:
         self._splits, self._wires = splits, wires
         self._levels = search_levels(splits)
+        self._low_bits = low_digit_bits(splits) * by_digits
         # These are used again by each feature in turn.
         self._missing, self._present = wires.take(2).tolist()
         self._planes = wires.take(int(self._levels.max(initial=0)) + 1)
-        self._cut_wire = wires.take(len(splits.cuts.value))
         self._member_wire = wires.take(len(splits.set_tests.members.value))
         self._gates = [(np.zeros(0, np.int64), np.zeros((0, 4), np.int64))]  # Each with its feature.
-        self.node_wire = np.full(splits.trees.n_nodes, ZEROS, np.int32)
-        self._search = self._add_searches()
+        self.node_wires = np.full((splits.trees.n_nodes, 3 if by_digits else 1), ZEROS, np.int32)
+        self._cut_wires = self._add_cuts()[:, : self.node_wires.shape[1]]
         self._fill = self._add_numeric_splits()
         self._add_set_splits()
 
@@ -60,10 +68,10 @@ class Comparisons:
             fill=self._fill,
             search_levels=self._levels,
             search_start=offsets_of(1 << self._levels),
-            search=self._search,
+            search=self._search_trees(),
             cut_start=cuts.start,
             cuts=cuts.value,
-            cut_wires=self._wires.positions(self._cut_wire),
+            cut_wires=self._wires.positions(self._cut_wires[:, 0]),
             member_start=members.start,
             members=members.value,
             member_wires=self._wires.positions(self._member_wire),
@@ -73,18 +81,41 @@ class Comparisons:
         blob.reserve("values", self._wires.tile_rows, splits.dtype)
         blob.reserve("search_nodes", self._wires.tile_rows, f"i{splits.dtype.itemsize}")
 
-    def _add_searches(self) -> Array:
-        """Add the gates from planes to thresholds; return the search trees, a level after another."""
-        cuts = self._splits.cuts
+    def _add_cuts(self) -> Array:
+        """Return each threshold's three wires. The first suffices where its low digit is zero."""
+        cuts, low_values = self._splits.cuts, 1 << self._low_bits
+        high_digit, low_digit = np.divmod(cuts.rank + 1, low_values[cuts.group])
+        highs = self._add_digit(cuts.counts // low_values, self._levels - self._low_bits)
+        lows = self._add_digit(low_values - 1, self._levels)
+        level, above = highs(cuts.group, high_digit), highs(cuts.group, high_digit + (low_digit > 0))
+        return np.column_stack([above, level, lows(cuts.group, low_digit)])
+
+    def _add_digit(self, most: Array, stop_plane: Array) -> Callable[[Array, Array], Array]:
+        """Add wires for "the digit is at least 1, 2, ... `most`". Return a look-up by feature and value."""
+        start = offsets_of(most)
+        wires = np.append(self._wires.take(int(start[-1])), [ZEROS, ONES])
+
+        def at_least(feature: Array, value: Array) -> Array:
+            at = np.select([value == 0, value > most[feature]], [-1, -2], start[feature] + value - 1)
+            return wires.take(at)
+
+        searched = np.flatnonzero(self._levels[owners_of(most)] > 0)
+        feature = owners_of(most)[searched]
+        value = searched - start[feature] + 1
+        step = value & -value  # How far away its ancestors on either side are.
+        plane = stop_plane[feature] - np.frexp(step)[1]
+        out, high, low = (at_least(feature, value + away) for away in (0, step, -step))
+        order = np.argsort(plane, kind="stable")
+        self._gates.append((feature[order], gates(out, high, low, self._planes[plane])[order]))
+        return at_least
+
+    def _search_trees(self) -> Array:
+        """Return each feature's thresholds, a level of its search after another."""
+        cuts, start = self._splits.cuts, offsets_of(1 << self._levels)
         searched = np.flatnonzero(self._levels[cuts.group] > 0)
-        feature, number, wire = cuts.group[searched], cuts.rank[searched] + 1, self._cut_wire[searched]
-        step = number & -number  # How far away its ancestors on either side are.
+        feature, number = cuts.group[searched], cuts.rank[searched] + 1
+        step = number & -number
         level = self._levels[feature] - np.frexp(step)[1]
-        low = np.where(number > step, wire - step, ONES)
-        high = np.where(number + step <= cuts.counts[feature], wire + step, ZEROS)
-        order = np.argsort(level, kind="stable")
-        self._gates.append((feature[order], gates(wire, high, low, self._planes[level])[order]))
-        start = offsets_of(1 << self._levels)
         search = np.full(start[-1] + TABLE_PADDING, np.inf, self._splits.dtype)
         search[start[feature] + (1 << level) + number // (2 * step)] = cuts.value[searched]
         return search
@@ -98,16 +129,16 @@ class Comparisons:
             [np.bincount(feature[misses], minlength=splits.n_features) for misses in wrong], axis=0
         )
         choice[splits.set_tests.features] = 0  # Any other fill could be a member.
-        self.node_wire[nodes] = self._cut_wire[splits.cuts.number]
+        self.node_wires[nodes] = self._cut_wires[splits.cuts.number]
 
         mended = np.flatnonzero(wrong[choice[feature], np.arange(len(nodes))])
-        first, number = distinct(splits.cuts.number[mended])
-        right, out = missing_right[mended[first]], self._wires.take(len(first))
-        high, low = np.where(right, self._missing, ZEROS), np.where(right, ONES, self._present)
-        self._gates.append(
-            (feature[mended[first]], gates(out, high, low, self.node_wire[nodes[mended[first]]]))
-        )
-        self.node_wire[nodes[mended]] = out[number]
+        for column in self.node_wires.T[:2]:  # Once the high digit is mended, the low one has no say.
+            wire = column[nodes[mended]]
+            first, number = distinct(feature[mended], wire, missing_right[mended])
+            right, out = missing_right[mended[first]], self._wires.take(len(first))
+            high, low = np.where(right, self._missing, ZEROS), np.where(right, ONES, self._present)
+            self._gates.append((feature[mended[first]], gates(out, high, low, wire[first])))
+            column[nodes[mended]] = out[number]
         fills: Array = np.array(FILLS, splits.dtype)[choice]
         return fills
 
@@ -131,8 +162,8 @@ class Comparisons:
         alone = np.flatnonzero(wire == self._present)
         wire[alone] = self._wires.take(len(alone))
         self._gates.append((test_feature[test[alone]], gates(wire[alone], ZEROS, ONES, self._present)))
-        self.node_wire[tests.nodes] = ONES
-        self.node_wire[tests.nodes[test]] = wire
+        self.node_wires[tests.nodes, 0] = ONES
+        self.node_wires[tests.nodes[test], 0] = wire
 
     def emit(self, call: Call, columns: Columns, encoder: Encoder, n_rows: Value) -> None:
         kernel, wires, values = call.kernel, call.array("wires"), call.array("values")
@@ -165,7 +196,7 @@ class Comparisons:
                 self._missing * self._wires.words, self._wires.words
             )
             for gate in kernel.range(*entries("feature_gate_start", feature)):
-                self._wires.run_gate(wires, call.array("feature_gates"), gate)
+                self._wires.run_gate(wires, call.array("feature_gates") + 4 * gate)
 
     def _emit_search(self, call: Call, search: Pointer, n_levels: Value, n_rows: Value) -> None:
         kernel, nodes = call.kernel, call.array("search_nodes")

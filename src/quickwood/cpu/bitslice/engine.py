@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quickwood.cpu.bitslice.circuits import circuit_cycles, circuits_of, count_gates
+from quickwood.cpu.bitslice.circuits import choose_forms, circuits_of
 from quickwood.cpu.bitslice.columns import Columns
-from quickwood.cpu.bitslice.comparisons import Comparisons, search_levels
+from quickwood.cpu.bitslice.comparisons import Comparisons, low_digit_bits, search_levels
 from quickwood.cpu.bitslice.leaves import Leaves, look_up_cycles
 from quickwood.cpu.bitslice.wires import TILE_ROWS, Wires
 from quickwood.cpu.encode import Encoder
@@ -13,7 +13,7 @@ from quickwood.cpu.program import Call
 from quickwood.cpu.reducers import Reducer
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import Blob
-from quickwood.jit.target import AVX512, Target
+from quickwood.jit.target import Target
 
 CACHED_WIRES = 12_000  # About as many as stay in an L2 cache beside the rest.
 CACHED_GATES = 60_000
@@ -23,8 +23,8 @@ MAX_NODES = 2**26  # Keeps every wire's position within 32 bits.
 class Bitslice(Engine):
     name = "bitslice"
     method = f"runs the forest as a circuit, with one bit for each of {TILE_ROWS} rows"
-    reads_scattered = True
     tile_rows = TILE_ROWS
+    by_digits = False
 
     @classmethod
     def why_unsupported(cls, splits: Splits, target: Target) -> str | None:
@@ -35,9 +35,11 @@ class Bitslice(Engine):
     @classmethod
     def estimate(cls, splits: Splits, target: Target) -> Cost:
         trees, tests, narrowness = splits.trees, splits.set_tests, 64 / target.vector_bytes
-        n_wires = len(splits.cuts.value) + len(tests.nodes)
+        forms, low_values = choose_forms(trees, cls.by_digits), 1 << low_digit_bits(splits) * cls.by_digits
+        n_high = int((splits.cuts.counts // low_values).sum())
+        n_wires = n_high * (3 if cls.by_digits else 1) + int((low_values - 1).sum()) + len(tests.nodes)
         miss_cycles = 20 * max(0.0, 1 - CACHED_WIRES * TILE_ROWS / cls.tile_rows / max(n_wires, 1))
-        gate_cycles = circuit_cycles(trees) * narrowness**0.5 + (6 + miss_cycles) * n_wires
+        gate_cycles = forms.cycles * narrowness**0.5 + (6 + miss_cycles) * n_wires
         gate_cycles += miss_cycles * (
             trees.tree_depths.sum() if trees.is_symmetric else len(splits.feature) / 2
         )
@@ -50,11 +52,10 @@ class Bitslice(Engine):
         per_row = comparisons * narrowness * splits.dtype.itemsize / 50 + (
             0 if adds_scalars else 2 * trees.n_trees
         )
-        if cls.tile_rows < TILE_ROWS:  # Short wires were measured to halve a gate's cost.
-            gate_cycles /= 1.8 * narrowness**0.5
+        if cls.tile_rows < TILE_ROWS:  # Short wires were measured to take a third off a gate's cost.
+            gate_cycles /= 1.5 * narrowness**0.25
             per_row, look_ups = per_row + look_ups / TILE_ROWS, look_ups / 16
-        # Every tile reads the whole list of gates. Skylake's last cache is the slowest to give it.
-        gate_cycles += (8 if target == AVX512 else 3) * max(count_gates(trees) - CACHED_GATES, 0)
+        gate_cycles += 7 * max(int(forms.n_gates.sum()) - CACHED_GATES, 0)  # Each tile reads the whole list.
         return Cost(
             per_row=float(per_row) + 1.7 * read_cycles(splits) + 8,
             per_tile=gate_cycles + look_ups + 300,
@@ -67,10 +68,10 @@ class Bitslice(Engine):
         super().__init__(splits, target, encoder, reducer, blob)
         self._wires = wires = Wires(self.tile_rows)
         self._columns = Columns(splits.forest, target, encoder.input_dtype, self.tile_rows, blob)
-        self._comparisons = Comparisons(splits, wires)
-        circuits = circuits_of(splits.trees, wires)
+        self._comparisons = Comparisons(splits, wires, self.by_digits)
+        circuits = circuits_of(splits.trees, wires, self.by_digits)
         self._comparisons.store(blob)
-        circuits.store(self._comparisons.node_wire, blob)
+        circuits.store(self._comparisons.node_wires, blob)
         self._leaves = Leaves(splits.forest, target, circuits, reducer, self.tile_rows, blob)
         wires.reserve(blob)
 
@@ -88,5 +89,12 @@ class Bitslice(Engine):
 class Narrow(Bitslice):
     """A gate costs the same for few rows as for many, but short wires stay in the nearest caches."""
 
-    tile_rows = 128
+    tile_rows = 256
     method = f"runs the forest as a circuit, with one bit for each of {tile_rows} rows"
+
+
+class Digits(Bitslice):
+    """Each gate reads two wires more, but the wires of thousands of thresholds stay in the nearest caches."""
+
+    by_digits = True
+    method = f"runs the forest as a circuit on two-digit ranks, with one bit for each of {TILE_ROWS} rows"

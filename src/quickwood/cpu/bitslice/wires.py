@@ -5,7 +5,7 @@ import numpy as np
 from quickwood.cpu.program import Call
 from quickwood.forest.arrays import Array
 from quickwood.jit.blob import Blob
-from quickwood.jit.values import Index, Pointer
+from quickwood.jit.values import Pointer
 
 TILE_ROWS = 512  # Of the widest wires.
 ZEROS, ONES = 0, 1
@@ -32,12 +32,16 @@ class Wires:
         for wire, bits in ((ZEROS, 0), (ONES, -1)):
             call.array("wires")[wire * self.words] = call.kernel.constant(bits, np.uint64, self.words)
 
-    def run_gate(self, wires: Pointer, gate_list: Pointer, index: Index) -> None:
-        out, *inputs = (gate_list[4 * index + i] for i in range(4))
-        high, low, test = (wires.load(position, self.words) for position in inputs)
-        wires[out] = high | (low & test)
+    def run_gate(self, wires: Pointer, gate: Pointer, n_fields: int = 4) -> None:
+        """A gate of six fields has, as its test, the three inputs of another."""
+        out, *positions = (gate[field] for field in range(n_fields))
+        inputs = [wires.load(position, self.words) for position in positions]
+        while len(inputs) > 1:
+            high, low, test = inputs[-3:]
+            inputs[-3:] = [high | (low & test)]
+        wires[out] = inputs[0]
 
 
-def gates(out: Array, high: Array | int, low: Array | int, test: Array | int) -> Array:
+def gates(out: Array, *inputs: Array | int) -> Array:
     """Return a row for each gate."""
-    return np.stack(np.broadcast_arrays(out, high, low, test), axis=1)
+    return np.stack(np.broadcast_arrays(out, *inputs), axis=1)

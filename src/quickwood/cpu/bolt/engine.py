@@ -167,7 +167,7 @@ class BoltEngine(Engine):
 
         for row in call.kernel.range(n_rows):
             found = call.array("found").skip(row * call.number("found_bytes"))
-            self._channels.fill(call, call.row(first_row + row), channels)
+            self._channels.fill(call, first_row + row, 1, channels)
             self.dictionary.compare(call, channels, bits)
             self.dictionary.scan(call, part // table_parts, bits, take_key)
 

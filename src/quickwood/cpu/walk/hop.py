@@ -15,6 +15,7 @@ from quickwood.cpu.engine import Cost, read_cycles
 from quickwood.cpu.program import Call
 from quickwood.cpu.walk.walker import Walker, expected_passes
 from quickwood.forest.arrays import Array, offsets_of
+from quickwood.forest.layouts import complete_below
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import LINE_BYTES, Blob
 from quickwood.jit.target import Target
@@ -84,15 +85,10 @@ def _lay_out_lines(splits: Splits, payloads: Array, channels: Channels) -> Array
     trees, heads = splits.trees, splits.trees.roots
     inside, below = [np.zeros((0, 2**LEVELS - 1), np.int32)], [np.zeros((0, 2**LEVELS), np.int32)]
     while len(heads):
-        levels = [heads[:, None]]
-        for _ in range(LEVELS):  # A leaf sends every row left, to itself. No row reaches -1, the last leaf.
-            nodes = levels[-1]
-            is_split = ~trees.is_leaf[nodes]
-            children = nodes + is_split, np.where(is_split, trees.right[nodes], -1)
-            levels.append(np.stack(children, axis=2, dtype=np.int32).reshape(len(heads), -1))
-        inside.append(np.hstack(levels[:-1]))
-        below.append(levels[-1])
-        heads = levels[-1][~trees.is_leaf[levels[-1]]]
+        nodes, exits = complete_below(trees, heads, LEVELS)
+        inside.append(nodes)
+        below.append(exits)
+        heads = exits[~trees.is_leaf[exits]]
     nodes, exits = np.concatenate(inside), np.concatenate(below)
     is_child = ~trees.is_leaf[exits]
     is_payload = ~is_child & (exits >= 0)

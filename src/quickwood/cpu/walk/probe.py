@@ -32,7 +32,7 @@ from quickwood.jit.values import Pointer, Value
 MAX_DEPTH = 12
 MAX_ENTRIES = 2**18  # Over all padded trees: 3 MB of float32 nodes and payloads.
 GROUP_TREES = 32
-CACHED_BYTES = 2**18  # A smaller call is probably in cache, where prefetching only costs.
+CACHED_VALUES = 2**16  # A smaller call is probably in cache, where prefetching only costs.
 LEAST_VISITS = 0.3  # A line that a row reads less often is not worth fetching ahead.
 
 
@@ -43,7 +43,6 @@ def _lanes(splits: Splits, target: Target) -> int:
 class Probe(Engine):
     name = "walk"
     method = "takes a vector of rows down each tree, reading only the values on their paths"
-    reads_scattered = True
 
     @classmethod
     def why_unsupported(cls, splits: Splits, target: Target) -> str | None:
@@ -95,11 +94,14 @@ class Probe(Engine):
             table[entries] = np.where(trees.missing_left[nodes], ~positions, positions)
         payloads = np.zeros(n_entries, self._word)
         payloads[(first_entry + (place << (self._depth - trees.depth)))[trees.is_leaf]] = reducer.payloads
+        blob.add(n_columns=forest.encoding.n_columns)
         blob.add(n_entries=n_entries, thresholds=thresholds, tests=tests, payloads=payloads)
         coming = _coming_lines(splits, columns, self._lanes, encoder.input_dtype.itemsize)
-        n_steps = max(trees.n_trees * self._depth, 1)
-        per_step = -(-len(coming) // n_steps)
-        blob.add(coming=coming, per_step=per_step, n_coming=len(coming))
+        visits = np.bincount(splits.feature[nodes], splits.reach[nodes] * self._lanes)
+        features, n_steps = np.flatnonzero(visits >= LEAST_VISITS), max(trees.n_trees * self._depth, 1)
+        for name, listed in (("lines", coming), ("features", features)):
+            blob.add(**{f"coming_{name}": listed, f"n_coming_{name}": len(listed)})
+            blob.add(**{f"{name}_per_step": -(-len(listed) // n_steps)})
         blob.reserve("places", GROUP_TREES * self._lanes, self._word)
 
     def emit(self, call: Call) -> None:
@@ -116,17 +118,19 @@ class Probe(Engine):
         def take_level(step: Callable[[Value, Value], Value], prefetches: bool = False) -> None:
             for tree in kernel.range(first_tree, stop_tree):
                 if prefetches:
-                    self._prefetch(call, call.row(first_row + lanes), cursor)
+                    self._prefetch(call, call.row(first_row + lanes), cursor, n_coming)
                 at = (tree - first_tree) * lanes
                 places[at] = step(tree << self._depth, places.load(at, lanes))
 
         for first_row in kernel.range(0, call.n_rows, lanes):
             # The last row stands in for those beyond it.
             rows = kernel.minimum(first_row + kernel.constant(list(range(lanes)), np.int64), call.n_rows - 1)
-            is_row_major = call.is_row_major
-            is_large = call.n_rows * call.row_stride > CACHED_BYTES
-            has_next = is_row_major & is_large & (first_row + lanes < call.n_rows)
-            cursor = kernel.variable(kernel.where(has_next, 0, call.number("n_coming")))
+            is_large = call.n_rows * call.number("n_columns") > CACHED_VALUES
+            n_coming = kernel.where(
+                call.is_row_major, call.number("n_coming_lines"), call.number("n_coming_features")
+            )
+            n_coming = kernel.where(is_large & (first_row + lanes < call.n_rows), n_coming, 0)
+            cursor = kernel.variable(0)
             for first_tree in kernel.range(0, n_trees, GROUP_TREES):
                 stop_tree = kernel.minimum(first_tree + GROUP_TREES, n_trees)
                 take_level(lambda _, place: place & 0)
@@ -141,13 +145,21 @@ class Probe(Engine):
                 n_rows = kernel.minimum(lanes, call.n_rows - first_row)
                 self.reducer.reduce(call, Found(first_tree, stop_tree, first_row, n_rows, payload))
 
-    def _prefetch(self, call: Call, next_rows: Pointer, cursor: Variable) -> None:
+    def _prefetch(self, call: Call, next_rows: Pointer, cursor: Variable, n_coming: Value) -> None:
         """Ask for one step's share of the next rows, so that they arrive while these descend."""
         kernel, first = call.kernel, cursor.value
-        cursor.value = kernel.minimum(first + call.number("per_step"), call.number("n_coming"))
-        for at in kernel.range(first, cursor.value):
-            row, offset = (call.array("coming")[2 * at + field].to(np.int64) for field in range(2))
-            next_rows.skip(row * call.row_stride + offset).prefetch(level=2)
+        with kernel.when(call.is_row_major):
+            cursor.value = kernel.minimum(first + call.number("lines_per_step"), n_coming)
+            for at in kernel.range(first, cursor.value):
+                row, offset = (call.array("coming_lines")[2 * at + field].to(np.int64) for field in range(2))
+                next_rows.skip(row * call.row_stride + offset).prefetch(level=2)
+        with kernel.when(~call.is_row_major):
+            cursor.value = kernel.minimum(first + call.number("features_per_step"), n_coming)
+            for at in kernel.range(first, cursor.value):
+                column = next_rows.skip(self.encoder.offsets(call, call.array("coming_features")[at]))
+                n_bytes = self._lanes * column.dtype.itemsize
+                for behind in range(0, n_bytes, LINE_BYTES):  # The line of the first row has been read.
+                    column.skip(n_bytes - 1 - behind).prefetch(level=2)
 
     def _descend(
         self, call: Call, row_offsets: Value, width: Value, entries: int, first_entry: Value, place: Value
@@ -158,10 +170,7 @@ class Probe(Engine):
         test = look_up(tests + first_entry + width, entries, place)
         threshold = look_up(call.array("thresholds") + first_entry + width, entries, place)
         column = kernel.where(test < 0, ~test, test)
-        offsets = kernel.variable(column.to(np.int64) * call.column_stride)
-        with kernel.when(call.is_scattered):
-            offsets.value = kernel.pointer(call.column_stride, np.int64).gather(column)
-        raw = call.rows.gather(row_offsets + offsets.value, unit=1)
+        raw = call.rows.gather(row_offsets + call.column_offset(column), unit=1)
         value = self.encoder.encode(call, raw, kernel.constant(FeatureRule.PLAIN, np.uint8))
         goes_right = (value > threshold) | ((value != value) & (test >= 0))
         return kernel.where(goes_right, place + place + 1, place + place)

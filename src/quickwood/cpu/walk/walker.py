@@ -65,9 +65,7 @@ class Walker(Engine):
         kernel, n_trees, block_rows = call.kernel, call.number("n_trees"), call.number("block_rows")
         for first_row in kernel.range(0, call.n_rows, block_rows):
             n_rows = kernel.minimum(block_rows, call.n_rows - first_row)
-            for row in kernel.range(n_rows):
-                channels = call.array("channels").skip(row * call.number("row_bytes"))
-                self._channels.fill(call, call.row(first_row + row), channels)
+            self._channels.fill(call, first_row, n_rows, call.array("channels"))
             block_trees = MOST_WALKS // n_rows
             for first_tree in kernel.range(0, n_trees, block_trees):
                 self._walk_block(
