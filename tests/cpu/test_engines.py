@@ -18,15 +18,23 @@ from quickwood.cpu.walk.sweep import Seating, Sweep
 from quickwood.errors import InputError
 from quickwood.forest import Output, Rows, reference
 from quickwood.jit.blob import round_up
-from quickwood.jit.target import host_targets
+from quickwood.jit.target import AVX512_VBMI, host_targets
 from tests.cpu.kernels import CASES, F32, F64, REFUSALS, Runner, in_column_order, why_unsupported
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest, symmetric_forest, with_trees
+
+
+def is_tested(engine, target):
+    if issubclass(engine, Sweep):
+        return target.byte_table_entries > 0
+    # Only the sweeps shuffle bytes, so the others' code for VBMI is their code for plain AVX-512.
+    return target is not AVX512_VBMI or target is host_targets()[0]
+
 
 PAIRS = [
     pytest.param(engine, target, id=f"{engine.__name__}-{target.name}")
     for engine in ENGINES
     for target in host_targets()
-    if not issubclass(engine, Sweep) or target.byte_table_entries
+    if is_tested(engine, target)
 ]
 every_engine = pytest.mark.parametrize(("engine", "target"), PAIRS)
 unlimited_engines = pytest.mark.parametrize(

@@ -32,7 +32,9 @@ from quickwood.jit.values import Pointer, Value
 MAX_DEPTH = 12
 MAX_ENTRIES = 2**18  # Over all padded trees: 3 MB of float32 nodes and payloads.
 GROUP_TREES = 32
-CACHED_VALUES = 2**16  # A smaller call is probably in cache, where prefetching only costs.
+CACHED_BYTES = 2**18  # A smaller call is probably in cache, where prefetching only costs.
+GATHERED_BYTES = 2**21  # The same, on the cores that have quick gathers and a larger L2 cache.
+LEAST_STEPS = 64  # With fewer for a row, quick gathers already keep the memory as busy as it can be.
 LEAST_VISITS = 0.3  # A line that a row reads less often is not worth fetching ahead.
 
 
@@ -94,11 +96,14 @@ class Probe(Engine):
             table[entries] = np.where(trees.missing_left[nodes], ~positions, positions)
         payloads = np.zeros(n_entries, self._word)
         payloads[(first_entry + (place << (self._depth - trees.depth)))[trees.is_leaf]] = reducer.payloads
-        blob.add(n_columns=forest.encoding.n_columns)
+        row_bytes = max(forest.encoding.n_columns, 1) * encoder.input_dtype.itemsize
+        blob.add(most_cached_rows=(GATHERED_BYTES if target.has_quick_gathers else CACHED_BYTES) // row_bytes)
         blob.add(n_entries=n_entries, thresholds=thresholds, tests=tests, payloads=payloads)
         coming = _coming_lines(splits, columns, self._lanes, encoder.input_dtype.itemsize)
         visits = np.bincount(splits.feature[nodes], splits.reach[nodes] * self._lanes)
         features, n_steps = np.flatnonzero(visits >= LEAST_VISITS), max(trees.n_trees * self._depth, 1)
+        if target.has_quick_gathers and n_steps < LEAST_STEPS:
+            coming = coming[:0]
         for name, listed in (("lines", coming), ("features", features)):
             blob.add(**{f"coming_{name}": listed, f"n_coming_{name}": len(listed)})
             blob.add(**{f"{name}_per_step": -(-len(listed) // n_steps)})
@@ -125,7 +130,7 @@ class Probe(Engine):
         for first_row in kernel.range(0, call.n_rows, lanes):
             # The last row stands in for those beyond it.
             rows = kernel.minimum(first_row + kernel.constant(list(range(lanes)), np.int64), call.n_rows - 1)
-            is_large = call.n_rows * call.number("n_columns") > CACHED_VALUES
+            is_large = call.n_rows > call.number("most_cached_rows")
             n_coming = kernel.where(
                 call.is_row_major, call.number("n_coming_lines"), call.number("n_coming_features")
             )
