@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from quickwood.cpu.bitslice.engine import Bitslice
+from quickwood.cpu.bitslice.engine import Bitslice, Digits
 from quickwood.cpu.planner import ENGINES
 from quickwood.cpu.program import COMPACT, SPARSE
 from quickwood.cpu.walk.chase import Chase
@@ -101,7 +101,7 @@ def test_scores_match_in_any_batch_and_layout_without_leaving_their_memory(engin
     assert not run.refused
 
 
-@pytest.mark.parametrize(("engine", "target"), [p for p in PAIRS if p.values[0] in (Bitslice, Sweep)])
+@pytest.mark.parametrize(("engine", "target"), [p for p in PAIRS if p.values[0] in (Bitslice, Digits, Sweep)])
 @pytest.mark.parametrize(
     ("depths", "options"),
     [

@@ -32,6 +32,22 @@ def test_multiply_and_add_are_never_fused(target):
     assert "fmadd" not in text
 
 
+@pytest.mark.parametrize("target", host_targets(), ids=lambda t: t.name)
+def test_unsigned_indices_gather_forwards(target):
+    kernel = Kernel("pick", target)
+    table, indices = kernel.pointer_argument(np.int32), kernel.pointer_argument(np.uint8)
+    table[0] = table.gather(indices.load(0, 8))
+    address = compiler.load(kernel.finish(kernel.constant(0, np.int32)))
+    numbers, picks = (
+        np.arange(-256, 256, dtype=np.int32),
+        np.array([0, 1, 127, 128, 129, 200, 254, 255], np.uint8),
+    )
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(address)(
+        numbers[256:].ctypes.data, picks.ctypes.data
+    )
+    assert numbers[256:264].tolist() == picks.tolist()
+
+
 def test_mixed_types_and_python_branches_are_caught_while_emitting():
     kernel = Kernel("wrong", GENERIC)
     single, double = kernel.argument(np.float32), kernel.argument(np.float64)

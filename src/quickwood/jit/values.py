@@ -237,7 +237,8 @@ class Pointer:
         if lanes == 1:
             return self.skip(indices.to(np.int64) * unit)[0]
         if kernel.target.has_quick_gathers:
-            text = f"getelementptr [{unit} x i8], {self}, {indices}"
+            signed = indices if indices.dtype.kind == "i" else indices.to(np.int64)  # As LLVM reads them.
+            text = f"getelementptr [{unit} x i8], {self}, {signed}"
             zeros = kernel.constant(0, self.dtype, lanes)
             arguments = [f"<{lanes} x ptr> {kernel.assign(text)}", kernel.constant(1, BOOL, lanes), zeros]
             name = f"llvm.masked.gather.{zeros.suffix}.v{lanes}p0"

@@ -8,7 +8,7 @@ none). XOR each wire i into plane ctz(i), and the planes are the leaf's Gray cod
 A shallow, well-filled tree is cheaper as a *complete* one: plane d is the test at depth d, picked among
 that level's wires by the planes above it. That needs no stores, and the code is the path itself.
 
-In a forest of symmetric trees, each level's one test is its plane.
+In a forest of symmetric trees, each level's one test is its plane, unless tests come as digits.
 """
 
 from abc import ABC, abstractmethod
