@@ -26,8 +26,9 @@ within = LD_LIBRARY_PATH="$(abspath $(1))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRAR
 demo: $(VENV)/.ready
 	@$(call within,$(VENV))/python examples/demo.py
 
+# ALL=1 adds the tests that are marked as extended.
 test: $(VENV)/.ready
-	$(call within,$(VENV))/python -m pytest -n 2 $(ARGS)
+	$(call within,$(VENV))/python -m pytest -n 2 $(if $(ALL),,-m 'not extended') $(ARGS)
 
 lint: $(VENV)/.ready
 	$(VENV)/bin/ruff check .

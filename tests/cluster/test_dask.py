@@ -29,6 +29,8 @@ from tests.cluster.cases import (
     watched,
 )
 
+pytestmark = pytest.mark.extended
+
 TIMEOUT = 120  # So that a job that would wait for ever fails.
 
 

@@ -32,7 +32,10 @@ from tests.cluster.cases import (
 )
 from tests.tools import require_tool
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = [
+    pytest.mark.extended,
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
+]
 
 BATCH_ROWS = 280  # Each partition is then one large batch and one small, which take different paths.
 MATRIX = TABLE[NUMBERS].to_numpy()

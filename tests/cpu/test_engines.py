@@ -30,12 +30,12 @@ def is_tested(engine, target):
     return target is not AVX512_VBMI or target is host_targets()[0]
 
 
-PAIRS = [
-    pytest.param(engine, target, id=f"{engine.__name__}-{target.name}")
-    for engine in ENGINES
-    for target in host_targets()
-    if is_tested(engine, target)
-]
+def pair(engine, target):
+    marks = () if target is host_targets()[0] else pytest.mark.extended
+    return pytest.param(engine, target, id=f"{engine.__name__}-{target.name}", marks=marks)
+
+
+PAIRS = [pair(engine, target) for engine in ENGINES for target in host_targets() if is_tested(engine, target)]
 every_engine = pytest.mark.parametrize(("engine", "target"), PAIRS)
 unlimited_engines = pytest.mark.parametrize(
     ("engine", "target"), [p for p in PAIRS if not issubclass(p.values[0], Sweep | Probe)]

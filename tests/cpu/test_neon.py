@@ -18,6 +18,8 @@ from tests.cpu.kernels import CASES, REFUSALS
 from tests.forests import assert_same_bits, edge_rows
 from tests.tools import require_tool
 
+pytestmark = pytest.mark.extended
+
 HARNESS = r"""
 #include <stdint.h>
 #include <stdio.h>

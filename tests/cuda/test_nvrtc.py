@@ -17,6 +17,8 @@ from tests.cuda.cases import CASES, SHALLOW_REFUSALS, compile_for_gpu, prepared
 from tests.cuda.nvrtc import INEXACT
 from tests.forests import random_forest
 
+pytestmark = pytest.mark.extended
+
 REGISTERS_PER_BLOCK = 2**16
 
 every_architecture = pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])

@@ -17,6 +17,8 @@ from tests.cuda.host_compilers import Sanitized
 from tests.cuda.host_memory import DeviceFault
 from tests.forests import assert_same_bits, edge_rows
 
+pytestmark = pytest.mark.extended
+
 THREAD, ADDRESS = "thread", "address,undefined"
 BARRIER, SYNCHRONISE = r"__syncthreads\(\);", r"[\w.]+\.synchronize\(\)"
 

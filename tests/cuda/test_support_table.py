@@ -22,6 +22,8 @@ from tests.importers.agreement import BINARY, CLASSES, X, Y, assert_same_bits, f
 from tests.importers.test_onnx_ensembles import model_of, regressor
 from tests.importers.test_tmva import weights_xml
 
+pytestmark = pytest.mark.extended
+
 LINES = (Path(__file__).parents[2] / "docs" / "support.md").read_text().splitlines()
 _, *CELLS = [[cell.strip() for cell in line.split("|")[1:-1]] for line in LINES if line.startswith("| ")]
 TABLE = {(library, model): claims for library, model, *claims in CELLS}

@@ -16,6 +16,8 @@ from tests.cuda.host_memory import DeviceFault
 from tests.cuda.training import TINY, check_fit, check_trees, mixed_rows
 from tests.train.growths import growth_of
 
+pytestmark = pytest.mark.extended
+
 THREAD, ADDRESS = "thread", "address,undefined"
 
 

@@ -77,6 +77,7 @@ def test_an_object_for_a_lesser_cpu(isa, tmp_path):
 
 @pytest.mark.parametrize("to", ["c", "object"])
 @pytest.mark.parametrize("name", ["linear leaves", "look-ups"])
+@pytest.mark.extended
 def test_on_aarch64(name, to, tmp_path):
     check(replace(FORESTS[name](), link=Link(Function.SOFTMAX, scale=0.1)), to, tmp_path, on_arm=True)
 

@@ -28,7 +28,8 @@ LOADED = [target for target in TARGETS if target[0] != "unrolled"]
 
 
 def on_each(targets):
-    return pytest.mark.parametrize(("architecture", "language"), targets)
+    cases = [pytest.param(*it, marks=pytest.mark.extended if it[1] == "hls" else ()) for it in targets]
+    return pytest.mark.parametrize(("architecture", "language"), cases)
 
 
 @cache

@@ -53,6 +53,7 @@ def test_rows_on_thresholds_give_the_twins_scores(architecture, language, case):
 
 @pytest.mark.parametrize("architecture", ["unrolled", "engines"])
 @pytest.mark.parametrize("case", ["float32", "signed", "unsigned", "wide scores"])
+@pytest.mark.extended
 def test_rows_on_thresholds_give_the_twins_scores_in_hls(architecture, case):
     habits, options = SYNTHETIC[case]
     forest = random_forest(len(case), **{"leaves": SMALL} | habits)

@@ -9,6 +9,8 @@ from quickwood.errors import OptionError
 from quickwood.fpga import tools
 from tests.fpga.designs import trained
 
+pytestmark = pytest.mark.extended
+
 
 def full_tree(depth):
     X = np.arange(2.0**depth)[:, None]

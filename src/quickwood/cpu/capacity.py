@@ -14,6 +14,7 @@ from quickwood.cpu.bolt.dictionary import expected_hits
 from quickwood.cpu.bolt.engine import TERM_BYTES, BoltEngine, compress
 from quickwood.cpu.planner import LARGE_BATCH, Choice, Plan
 from quickwood.cpu.walk.probe import Probe
+from quickwood.cpu.walk.twigs import Twigs
 from quickwood.cpu.walk.walker import Walker
 from quickwood.forest import Forest, Output
 from quickwood.forest.splits import Splits, comparison_dtype
@@ -123,6 +124,8 @@ def _lines_per_row(splits: Splits, choice: Choice, n_bytes: int, n_rows: int) ->
         n_hits = float(expected_hits(compressed.paths, compressed.clusters).sum())
         return TERM_BYTES * n_terms / LINE_BYTES + LINES_PER_LOOKUP * n_hits
     swept = n_bytes / LINE_BYTES / min(choice.cost.tile_rows, n_rows)
+    if issubclass(choice.engine, Twigs):  # It passes over the upper splits, and then reads a twig a tree.
+        return swept * float(Twigs.swept_nodes(splits.trees).mean()) + splits.trees.n_trees
     return min(swept, float(splits.reach.sum())) if issubclass(choice.engine, Walker | Probe) else swept
 
 
