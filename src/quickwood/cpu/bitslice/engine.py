@@ -58,7 +58,7 @@ class Bitslice(Engine):
         gate_cycles += 7 * max(int(forms.n_gates.sum()) - CACHED_GATES, 0)  # Each tile reads the whole list.
         return Cost(
             per_row=float(per_row) + 1.7 * read_cycles(splits) + 8,
-            per_tile=gate_cycles + look_ups + 300,
+            per_tile=gate_cycles + look_ups + 100 * splits.n_features + 300,
             tile_rows=cls.tile_rows,
         )
 

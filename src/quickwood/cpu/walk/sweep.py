@@ -89,7 +89,7 @@ class Sweep(Engine):
         pieces = -(-n_channels // target.byte_table_entries)
         step_cycles = max(target.vector_bytes / 13, 2.5 + 1.5 * pieces) + n_coded * target.vector_bytes / 256
         alone = 0.85 * n_steps * step_cycles + 2 * splits.trees.n_trees
-        shared = alone * (0.55 if pieces == 1 else 0.3)  # Measured: the rest is each row's own.
+        shared = alone * (0.47 if pieces == 1 else 0.3)  # Measured: the rest is each row's own.
         per_row = alone - shared + 6 * n_channels + 25 * n_coded + read_cycles(splits) + 80
         per_row += cls.tip_cycles * (0.5 + 0.5 * pieces) * splits.trees.n_trees
         return Cost(per_row=per_row, per_tile=shared, tile_rows=TOGETHER[0])

@@ -16,7 +16,7 @@ from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import complete_below
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import Blob
-from quickwood.jit.shuffles import BLOCK_BYTES, look_up_bytes
+from quickwood.jit.shuffles import look_up_bytes
 from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer, Value
 
@@ -28,7 +28,7 @@ MAX_LEAVES = 2**24  # Twigs are placed by 32-bit offsets.
 
 class Twigs(Sweep):
     method = "tests the upper splits of many small trees at once, and then three levels of each"
-    tip_cycles = 1.8
+    tip_cycles = 1.9
 
     @classmethod
     def swept_nodes(cls, trees: Trees) -> Array:
@@ -57,10 +57,11 @@ class Twigs(Sweep):
         return twigs.itemsize // entries.itemsize
 
     def payload(self, call: Call, tip: Value, channels: Pointer) -> Value:
-        twig = (call.array("twigs") + tip).cast(np.uint8)
-        everywhere = [lane % BLOCK_BYTES for lane in range(call.kernel.target.vector_bytes)]
-        values = look_up_bytes(self.load_channels(channels), twig.load(0, BLOCK_BYTES).shuffle(everywhere))
-        goes_left = values.resize(BLOCK_BYTES) <= twig.load(EXITS, BLOCK_BYTES)
+        tests = (call.array("twigs") + tip).cast(np.uint8).load(0, TEST_BYTES)
+        everywhere = [lane % TEST_BYTES for lane in range(call.kernel.target.vector_bytes)]
+        values = look_up_bytes(self.load_channels(channels), tests.shuffle(everywhere))
+        ranks = tests.shuffle([EXITS + lane % EXITS for lane in range(TEST_BYTES)])
+        goes_left = values.resize(TEST_BYTES) <= ranks  # Only the first half of the lanes counts.
         place = tip.to(np.int64) + call.array("exits")[goes_left.view(np.uint16).to(np.uint8)].to(np.int64)
         return call.array("twigs")[place] if self.reducer.scalars is None else place
 
