@@ -1,6 +1,6 @@
 """Which engine takes a call of how many rows, and on how many threads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ ENGINES: tuple[type[Engine], ...] = (Bitslice, Narrow, Digits, Sweep, Twigs, Pro
 CYCLES_PER_MICROSECOND = 3000
 LARGE_BATCH = 2**14
 ANY_ROWS = 2**62
+LEAST_SPAN = 1.25  # A kernel that wins over a narrower range of sizes is not worth its memory.
 THREAD_MICROSECONDS = 200  # The least work that repays waking a thread.
 
 
@@ -130,11 +131,15 @@ def _cheapest_by_rows(costs: dict[type[Engine], Cost]) -> tuple[Choice, ...]:
     """Start with the best for one row, and change whenever an engine that is better for many catches up."""
     sizes = np.arange(1, LARGE_BATCH + 1)
     cycles = {engine: cost.cycles(sizes) for engine, cost in costs.items()}
-    current, first, choices = min(costs, key=lambda engine: cycles[engine][0]), 0, []
+    current, first = min(costs, key=lambda engine: cycles[engine][0]), 0
+    choices: list[Choice] = []
     while rivals := [engine for engine in costs if cycles[engine][-1] < cycles[current][-1]]:
         caught_up = {e: int(sizes[(cycles[e] <= cycles[current]) & (sizes >= first)][0]) for e in rivals}
         successor = min(rivals, key=caught_up.__getitem__)
-        choices.append(Choice(current, costs[current], range(first, caught_up[successor])))
+        if choices and caught_up[successor] < LEAST_SPAN * first:
+            choices[-1] = replace(choices[-1], rows=range(choices[-1].rows.start, caught_up[successor]))
+        else:
+            choices.append(Choice(current, costs[current], range(first, caught_up[successor])))
         current, first = successor, caught_up[successor]
     choices.append(Choice(current, costs[current], range(first, ANY_ROWS)))
     return tuple(choice for choice in choices if choice.rows)
