@@ -30,7 +30,7 @@ class Channels:
     def of_nodes(self, splits: Splits) -> Array:
         """Return the channel that each node reads; a leaf's is minus infinity."""
         trees, tests = splits.trees, splits.set_tests
-        channel = np.where(
+        channel: Array = np.where(
             trees.is_leaf, self.lowest, splits.feature + trees.missing_left * (self.lowest // 2)
         )
         channel[tests.nodes] = self.lowest + 1 + np.searchsorted(tests.features, splits.feature[tests.nodes])

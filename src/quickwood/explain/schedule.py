@@ -35,7 +35,8 @@ def points_needed(n_players: Array) -> Array:
 def _rule(n_points: int) -> Array:
     """Return Gauss-Legendre points on [0, 1] and their weights, padded with points that weigh nothing."""
     points, weights = np.polynomial.legendre.leggauss(n_points)
-    return np.pad([points, weights], [(0, 0), (0, -n_points % POINT_LANES)]) / 2 + [[0.5], [0]]
+    rule: Array = np.pad([points, weights], [(0, 0), (0, -n_points % POINT_LANES)]) / 2 + [[0.5], [0]]
+    return rule
 
 
 class Schedule:

@@ -53,7 +53,8 @@ class CascadeForest(Ensemble):
     @cached_property
     def used_columns(self) -> Array:
         used = np.unique(np.concatenate([forest.used_columns for forest in self.forests]))
-        return used[used < self.encoding.n_columns]
+        given: Array = used[used < self.encoding.n_columns]
+        return given
 
     @property
     def working_width(self) -> int:

@@ -138,7 +138,8 @@ class Forest(Ensemble):
     def used_columns(self) -> Array:
         read = [self.encoding.feature_column[self.used_features]]
         columns = np.unique(np.concatenate(read + [lookup.part_column for lookup in self.encoding.lookups]))
-        return columns[columns < self.encoding.n_columns]
+        given: Array = columns[columns < self.encoding.n_columns]
+        return given
 
     @cached_property
     def working_columns(self) -> Array:

@@ -22,5 +22,5 @@ def edge_words(twin: Twin, n_rows: int, seed: int = 0) -> Array:
     if word.has_missing and encoding.allows_missing:
         # A NaN may have either sign.
         missing = twin.inputs.words_of(np.copysign(np.nan, random.normal(size=words.shape)))
-        words = np.where(random.random(words.shape) < MISSING_SHARE, missing, words)
+        np.copyto(words, missing, where=random.random(words.shape) < MISSING_SHARE)
     return words

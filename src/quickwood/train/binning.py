@@ -95,7 +95,7 @@ def _cuts(ascending: Array, max_bins: int) -> Array:
     starts = np.flatnonzero(known[1:] != known[:-1]) + 1
     if len(starts) >= max_bins:
         # A value that fills many bins' worth of rows counts as one bin, which leaves the rest for others.
-        counts = np.diff(starts, prepend=0, append=len(known))
+        counts: Array = np.diff(starts, prepend=0, append=len(known))
         for _ in range(4):
             counts = np.minimum(counts, counts.sum() / max_bins)
         filled = np.cumsum(counts)

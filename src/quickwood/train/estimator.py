@@ -166,7 +166,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         check_classification_targets(y)
         self.classes_, positions = np.unique(y, return_inverse=True)
-        return positions.astype(np.int32)
+        return np.asarray(positions, np.int32)
 
     def _labels(self) -> Labels:
         return Labels(classes=(self.classes_.copy(),), predict_dtype=self.classes_.dtype)

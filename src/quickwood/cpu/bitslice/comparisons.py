@@ -41,7 +41,8 @@ def search_levels(splits: Splits) -> Array:
 
 
 def low_digit_bits(splits: Splits) -> Array:
-    return np.ceil(search_levels(splits) / 2).astype(np.int64)
+    n_bits: Array = (search_levels(splits) + 1) // 2
+    return n_bits
 
 
 class Comparisons:
@@ -97,7 +98,8 @@ class Comparisons:
 
         def at_least(feature: Array, value: Array) -> Array:
             at = np.select([value == 0, value > most[feature]], [-1, -2], start[feature] + value - 1)
-            return wires.take(at)
+            found: Array = wires[at]
+            return found
 
         searched = np.flatnonzero(self._levels[owners_of(most)] > 0)
         feature = owners_of(most)[searched]

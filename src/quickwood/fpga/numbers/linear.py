@@ -42,7 +42,7 @@ def linear_ranges(forest: Forest, sample: Array, declared: Mapping[object, objec
             raise OptionError(f"input_ranges names {name!r}, which is not a column of the model")
     if len(unknown := np.flatnonzero(is_read & np.isnan(known[0]))):
         raise OptionError(
-            f"linear leaves read {encoding.describe_column(unknown[0])}, whose range is unknown: "
+            f"linear leaves read {encoding.describe_column(int(unknown[0]))}, whose range is unknown: "
             "give sample rows, or declare it in input_ranges"
         )
     return np.where(is_read, known, 0.0)
