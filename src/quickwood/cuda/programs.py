@@ -104,7 +104,7 @@ def labels_program(classes: tuple[Array, ...]) -> Program:
 def cascade_program(cascade: CascadeForest, source: np.dtype[Any], target: np.dtype[Any]) -> Program:
     """The blob lists the used columns, and one more so that it is never empty."""
     text = assemble(["cascade.cu"], source_t=source, target_t=target)
-    return Program(text, ("gather_columns", "deliver"), np.append(cascade.used_columns, 0).astype(np.int64))
+    return Program(text, ("gather_columns", "deliver"), np.append(cascade.used_columns, [0]).astype(np.int64))
 
 
 def _add_encoding(splits: Splits, blob: Blob) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Schedule:
         self._nodes = nodes = np.flatnonzero(~trees.is_leaf)
         earlier = _earlier_edges(trees, players.of_node)
         self._reach, share, n_players = _along_paths(trees, earlier)
-        slot = np.append(2 * trees.depth, 0)
+        slot = np.append(2 * trees.depth, [0])
         slot[trees.right[nodes]] += 1
         splits = np.empty(len(nodes), SPLIT)
         splits["slot"], splits["earlier"] = slot[nodes], slot[earlier[nodes]]

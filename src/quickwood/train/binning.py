@@ -72,7 +72,7 @@ def bin_table(table: Table, max_bins: int = MAX_BINS) -> Bins:
         search(block, len(block), n_features, edges, binned, has_missing)
         for feature, bins in category_bins.items():
             codes = np.nan_to_num(block[:, feature], nan=-1).astype(np.int32)
-            binned[:, feature] = np.append(bins, MISSING_BIN)[codes]
+            binned[:, feature] = np.append(bins, [MISSING_BIN])[codes]
     return Bins(values, edges, n_bins, has_missing, category_bins)
 
 

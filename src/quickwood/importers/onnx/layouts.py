@@ -168,7 +168,7 @@ def _read_members(operator: Operator, testing: Array) -> tuple[Array, Array]:
     """Return each member's node and its value. A NaN ends each set, and may be left off the last."""
     values = operator.numbers("membership_values").astype(np.float64)
     if len(values) and not np.isnan(values[-1]):
-        values = np.append(values, np.nan)
+        values = np.append(values, [np.nan])
     ends = np.flatnonzero(np.isnan(values))
     require(
         len(ends) == len(testing), f"the model has {len(ends)} sets for {len(testing)} BRANCH_MEMBER nodes"
