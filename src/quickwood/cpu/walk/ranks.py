@@ -4,6 +4,8 @@ A channel is the rank of one feature among up to 255 thresholds, missing values 
 `channels[channel] > rank`.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from quickwood.cpu.program import Call
@@ -57,3 +59,13 @@ class Ranks:
             below += (call.array("cuts").load(channel * FAN_OUT**2 + below, FAN_OUT) < value).count()
             missing_rank = call.array("missing_rank")[channel]
             channels[channel] = call.kernel.where(value != value, missing_rank, below.to(np.uint8))
+
+
+_known: WeakKeyDictionary[Splits, Ranks] = WeakKeyDictionary()
+
+
+def ranks_of(splits: Splits) -> Ranks:
+    """Each sweeping kernel needs them for its limits, its cost and its layout, and they take two sorts."""
+    if splits not in _known:
+        _known[splits] = Ranks(splits)
+    return _known[splits]

@@ -22,7 +22,7 @@ from quickwood.cpu.encode import CategoryCoder, Encoder, RowEncoder
 from quickwood.cpu.engine import Cost, Engine, read_cycles
 from quickwood.cpu.program import Call
 from quickwood.cpu.reducers import Found, Reducer
-from quickwood.cpu.walk.ranks import MAX_CHANNELS, TOP_RANK, Ranks
+from quickwood.cpu.walk.ranks import MAX_CHANNELS, TOP_RANK, ranks_of
 from quickwood.forest import Trees
 from quickwood.forest.arrays import Array, offsets_of, owners_of
 from quickwood.forest.splits import Splits
@@ -75,7 +75,7 @@ class Sweep(Engine):
         most_leaves = MAX_LEAVES**2 if splits.trees.is_symmetric else MAX_LEAVES
         if (n_leaves := splits.trees.leaf_counts.max(initial=0)) > most_leaves:
             return f"a tree has {n_leaves:,} leaves; the limit is {most_leaves:,}"
-        if np.count_nonzero(splits.cuts.counts) > MAX_CHANNELS or Ranks(splits).n_channels > MAX_CHANNELS:
+        if np.count_nonzero(splits.cuts.counts) > MAX_CHANNELS or ranks_of(splits).n_channels > MAX_CHANNELS:
             return f"a row's ranks would take more than the limit of {MAX_CHANNELS} bytes"
         tests, seating = splits.set_tests, Seating(splits.trees, cls.swept_nodes(splits.trees), target)
         if tests.n_codes[tests.features].sum() * seating.bitmap_bytes > MAX_BITMAP_BYTES:
@@ -84,7 +84,7 @@ class Sweep(Engine):
 
     @classmethod
     def estimate(cls, splits: Splits, target: Target) -> Cost:
-        n_channels, n_coded = Ranks(splits).n_channels, len(splits.set_tests.features)
+        n_channels, n_coded = ranks_of(splits).n_channels, len(splits.set_tests.features)
         n_steps = VECTORS * Seating(splits.trees, cls.swept_nodes(splits.trees), target).n_steps
         pieces = -(-n_channels // target.byte_table_entries)
         step_cycles = max(target.vector_bytes / 13, 2.5 + 1.5 * pieces) + n_coded * target.vector_bytes / 256
@@ -98,7 +98,7 @@ class Sweep(Engine):
         self, splits: Splits, target: Target, encoder: Encoder, reducer: Reducer, blob: Blob
     ) -> None:
         super().__init__(splits, target, encoder, reducer, blob)
-        trees, self._ranks = splits.trees, Ranks(splits)
+        trees, self._ranks = splits.trees, ranks_of(splits)
         is_swept = self.swept_nodes(trees)
         seating, nodes = Seating(trees, is_swept, target), np.flatnonzero(is_swept)
         is_tip = np.zeros(trees.n_nodes, bool)
