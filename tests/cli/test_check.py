@@ -11,8 +11,8 @@ from sklearn import ensemble
 
 import quickwood as qw
 from quickwood import compiler
-from quickwood.cli.rows import N_PROBES, random_rows, threshold_rows
 from quickwood.forest import Rows, reference
+from quickwood.forest.probes import N_PROBES, random_rows, threshold_rows
 from quickwood.model import forest_of
 from tests.tables.trained import LIBRARIES, numbers, on_numbers, on_people
 

@@ -9,7 +9,6 @@ import typer
 
 from quickwood.cli import options
 from quickwood.cli.reading import CELLS_AT_ONCE, Codebook, open_rows
-from quickwood.cli.rows import N_PROBES, input_forests, steerable_splits, threshold_rows
 from quickwood.cli.sources import Source, load_source
 from quickwood.cli.terminal import progress_bar, say, show, show_json, table_of
 from quickwood.compiler import compile
@@ -18,6 +17,7 @@ from quickwood.cpu.planner import ENGINES
 from quickwood.errors import InputError, ModelError
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
+from quickwood.forest.probes import N_PROBES, input_forests, steerable_splits, threshold_rows
 from quickwood.model import Model, ensemble_of
 from quickwood.pipeline import split_steps
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from quickwood.cli import options
+from quickwood.cli import options, outputs
 from quickwood.cli.explain_output import ValueTable, line_of, reasons_of
 from quickwood.cli.explain_plot import Plot
 from quickwood.cli.reading import all_rows, cut_batches, open_rows
@@ -60,9 +60,9 @@ def explain(
         raise OptionError("--json and -o - would both write to standard output")
     inputs = [path for path in (model_path, data, background) if path]
     if output and str(output) != "-":
-        options.check_not_input(output, inputs)
+        outputs.check_not_input(output, inputs)
     if plot:
-        options.check_file_output(plot, inputs)
+        outputs.check_file_output(plot, inputs)
         if output and output.resolve() == plot.resolve():
             raise OptionError(f"-o and --plot would both write {plot}")
     limit = options.parse_size(memory_limit, "--memory-limit")
@@ -81,7 +81,7 @@ def explain(
         table = stack.enter_context(open_rows(data, steps, forest, csv, kept))
         if output:
             values = ValueTable(empty, kept, subject)
-            options.check_distinct(values.names)
+            outputs.check_distinct(values.names)
             path = None if str(output) == "-" else output
             write = stack.enter_context(table_writer(stack.enter_context(whole_output(path)), path))
         lines = None if output or plot or as_json else stack.enter_context(whole_output(None))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from quickwood.cli import options
+from quickwood.cli import options, outputs
 from quickwood.cli.report_page import report_page
 from quickwood.cli.sizes import show_capacity, show_compression
 from quickwood.cli.terminal import abridged, show, show_json, table_of
@@ -41,7 +41,7 @@ def inspect(
 ) -> None:
     """Show a model's origin, shape and features, and how it will run."""
     if html:
-        options.check_file_output(html, [model_path])
+        outputs.check_file_output(html, [model_path])
     cache_bytes = None if cache_size is None else options.parse_size(cache_size, "--cache-size")
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     steps, model = split_steps(model)

@@ -1,7 +1,6 @@
 """The arguments and options that commands share."""
 
 import re
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -120,23 +119,6 @@ def _parse_rounds(text: str | None) -> Literal["best", "all"] | int | None:
     if not text.isdecimal() or int(text) < 1:
         raise OptionError(f"--rounds must be best, all or a positive whole number, not {text!r}")
     return int(text)
-
-
-def check_file_output(output: Path, inputs: list[Path]) -> None:
-    """Refuse before the work, not after it."""
-    if output.is_dir() or not output.parent.is_dir() or str(output) == "-":
-        raise OptionError(f"cannot save to {output}: name a file in a folder that exists")
-    check_not_input(output, inputs)
-
-
-def check_distinct(names: list[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise OptionError(f"the output would have two columns named {repeated[0]!r}")
-
-
-def check_not_input(output: Path, inputs: list[Path]) -> None:
-    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise OptionError(f"{output} is an input of this command; write to another file")
 
 
 def _csv_options(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from quickwood.cli import options
+from quickwood.cli import options, outputs
 from quickwood.cli.reading import open_rows
 from quickwood.cli.terminal import progress_bar
 from quickwood.compiler import compile
@@ -36,13 +36,13 @@ def predict(
 
     output = None if str(output) == "-" else output
     if output:
-        options.check_not_input(output, [model_path, data])
+        outputs.check_not_input(output, [model_path, data])
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     steps, model = split_steps(model)
     forest = ensemble_of(model)
     kept = list(dict.fromkeys(keep or ()))
     names = [*kept, *result_names(forest)]
-    options.check_distinct(names)
+    outputs.check_distinct(names)
     with (
         open_rows(data, steps, forest, csv, kept) as table,
         whole_output(output) as file,

@@ -12,6 +12,7 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest import Ensemble
 from quickwood.forest.arrays import Array
+from quickwood.forest.probes import hashed_columns
 from quickwood.pipeline import Steps
 from quickwood.pipeline.files import input_of, transform_table
 from quickwood.tables.schema import Schema
@@ -126,7 +127,3 @@ class Codebook:
         dense = rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows)
         names = self._schema.names or [str(at) for at in range(dense.shape[1])]
         return pa.table([pa.array(column, from_pandas=True) for column in dense.T], names)
-
-
-def hashed_columns(forest: Ensemble) -> list[int]:
-    return [column for column, known in forest.encoding.categories.items() if known.hashed]

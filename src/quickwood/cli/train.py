@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from quickwood.cli import options
+from quickwood.cli import options, outputs
 from quickwood.cli.terminal import progress_bar, show_json
 from quickwood.cli.train_report import show_report
 from quickwood.compiler import compile
@@ -92,7 +92,7 @@ def train(
     if folds == 1:
         raise OptionError("--folds must be 2 or more, or 0 to skip cross-validation")
     if output:
-        options.check_file_output(output, [data])
+        outputs.check_file_output(output, [data])
     check_device(device)
     settings = {
         "n_estimators": trees,

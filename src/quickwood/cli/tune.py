@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from quickwood.cli import options
+from quickwood.cli import options, outputs
 from quickwood.cli.rows import default_rows, rows_to_time
 from quickwood.cli.terminal import duration, show, show_json, table_of
 from quickwood.compiler import compile
@@ -38,7 +38,7 @@ def tune(
 ) -> None:
     """Find the fastest engine, Bolt settings and thread count for your batch size."""
     if output:
-        options.check_file_output(output, [data] if is_saved(model_path) else [data, model_path])
+        outputs.check_file_output(output, [data] if is_saved(model_path) else [data, model_path])
     cache_bytes = None if cache_size is None else options.parse_size(cache_size, "--cache-size")
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     # Steps cannot be saved, so with an output `ensemble_of` must meet them, and refuse before the search.
