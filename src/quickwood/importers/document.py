@@ -3,6 +3,7 @@
 import array
 import json
 import re
+from collections.abc import Container, Iterable
 from decimal import Decimal
 from typing import Any, Self, TypeVar
 
@@ -12,6 +13,20 @@ from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array, require
 
 T = TypeVar("T")
+
+
+def require_known(fields: Iterable[str], known: Container[str], owner: str) -> None:
+    """Refuse a part of a model that has a field of unknown meaning, since it may decide predictions."""
+    for field in fields:
+        if field not in known:
+            raise unknown_field(repr(field[:60]), owner)
+
+
+def unknown_field(field: str, owner: str) -> ModelError:
+    return ModelError(
+        f"{owner} has the field {field}, which quickwood does not know and which could change predictions; "
+        "upgrade quickwood, or train with an earlier release of the library"
+    )
 
 
 class Section:
@@ -35,6 +50,11 @@ class Section:
 
     def __contains__(self, key: str) -> bool:
         return key in self.fields
+
+    def only(self, known: Container[str]) -> Self:
+        """Return the section, unless it has other fields than these."""
+        require_known(self.fields, known, self.name)
+        return self
 
     def section(self, key: str) -> "Section":
         return Section(self._get(key, dict, "a JSON object"), key)
