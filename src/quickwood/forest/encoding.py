@@ -6,6 +6,7 @@ and its feature's rule. Derived columns (see `lookups`) are numbered on from the
 """
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -15,11 +16,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from quickwood.forest.arrays import Array, freeze, owners_of, require, require_within
+from quickwood.forest.categories import Category as Category
 from quickwood.forest.lookups import Lookup, Part, parts_of
 
 MAX_COLUMNS = 2**31 - 1
+NUMERAL = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)\s*")
 
-Category: TypeAlias = str | int | float | bool
+CategoryNumbers: TypeAlias = Literal["source", "unstated", "codes", "values"]
 
 
 class FeatureRule(IntEnum):
@@ -47,6 +50,15 @@ class Categories:
             listed = all(type(value) is int for value in self.values) and not self.numbers_are_codes
             require(self.hashed and listed, "a column's hashed categories are damaged")
 
+    @cached_property
+    def values_look_like_codes(self) -> bool:
+        """Whether a number could be taken either way, as 1 could among 1, 2 and 3, or among "1" and "2"."""
+        return not self.hashed and any(
+            (float(value) if isinstance(value, str) else value) != code
+            for code, value in enumerate(self.values)
+            if not isinstance(value, str) or NUMERAL.fullmatch(value)
+        )
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Encoding:
@@ -63,6 +75,11 @@ class Encoding:
     positional_categories: tuple[Categories, ...] = ()
     # How a frame's category column is read where the model has no list for it.
     unlisted_categories: Literal["values", "codes", "refuse"] = "values"
+    # Columns that held a frame's categories in training, where the source kept only their codes.
+    forgotten_categories: tuple[int, ...] = ()
+    # What a number means in a category column of an array. "source": what it does to the source, as each
+    # list says. "unstated": the same, but rows that could be meant another way are refused.
+    category_numbers: CategoryNumbers = "source"
 
     rounds_to_float32: bool = False
     integer_arrays_are_float32: bool = False  # Even though float64 arrays keep their precision.
@@ -80,6 +97,7 @@ class Encoding:
         require_within(self.feature_column, 0, self.n_columns + self.n_derived, "column")
         require_within(self.feature_rule, 0, len(FeatureRule), "feature rule")
         require_within(np.array(list(self.categories)), 0, self.n_columns, "category column")
+        require_within(np.array(self.forgotten_categories), 0, self.n_columns, "category column")
         require(0 <= self.zero_band < 1, f"the model's zero band is {self.zero_band}")
         if self.names is not None:
             n_names = len(self.names)
@@ -97,6 +115,16 @@ class Encoding:
         require(is_plain and is_whole and not self.zero_band, "the model's look-ups do not suit its columns")
         for lookup in self.lookups:
             require_within(lookup.part_column, 0, self.n_columns, "column")
+
+    @cached_property
+    def valued_columns(self) -> list[int]:
+        """The columns that are looked up by value even in a numeric array."""
+        stated = {"codes": False, "values": True}.get(self.category_numbers)
+        return [
+            column
+            for column, known in self.categories.items()
+            if known.hashed or (not known.numbers_are_codes if stated is None else stated)
+        ]
 
     @cached_property
     def hash_columns(self) -> list[int]:
