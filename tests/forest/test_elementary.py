@@ -3,14 +3,14 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 
-from quickwood.forest.elementary import NumPyArithmetic, exp, log1p
+from quickwood.forest.elementary import NumPyArithmetic, exp, log1p, tanh
 
 
 def worst_error_in_last_places(function, exact, arguments):
     with localcontext(prec=80):
         results = function(NumPyArithmetic(), arguments)
         errors = (
-            abs(Decimal(y) - exact(Decimal(x))) / Decimal(np.spacing(y))
+            abs(Decimal(y) - exact(Decimal(x))) / Decimal(np.spacing(abs(y)))
             for x, y in zip(arguments, results, strict=True)
         )
         return max(errors)
@@ -27,11 +27,18 @@ def test_log1p_is_within_two_last_places():
     assert worst_error_in_last_places(log1p, lambda x: (1 + x).ln(), arguments) < 2
 
 
+def test_tanh_is_within_two_last_places():
+    rng = np.random.default_rng(0)
+    arguments = np.concatenate([rng.normal(size=2000), np.exp(rng.uniform(-45, 4, 1000))])
+    assert worst_error_in_last_places(tanh, lambda x: 1 - 2 / ((2 * x).exp() + 1), arguments) < 2
+
+
 @pytest.mark.parametrize(
     ("function", "arguments", "results"),
     [
         (exp, [0, -np.inf, -800, 709.79, np.inf, np.nan], [1, 0, 0, np.inf, np.inf, np.nan]),
         (log1p, [0, 5e-324, np.inf, np.nan], [0, 5e-324, np.inf, np.nan]),
+        (tanh, [0, 5e-324, 20, -1e300, np.inf, np.nan], [0, 5e-324, 1, -1, 1, np.nan]),
     ],
 )
 @np.errstate(all="ignore")

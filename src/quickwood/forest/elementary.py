@@ -1,4 +1,4 @@
-"""`exp` and `log1p` from basic IEEE operations, so that every target gives the same bits.
+"""`exp`, `log1p` and `tanh` from basic IEEE operations, so that every target gives the same bits.
 
 They are written once, over `Arithmetic`: the reference predictor runs them on NumPy arrays, and a
 code generator runs them on its own values to emit them. Arguments and results are float64.
@@ -69,6 +69,18 @@ def log1p(on: Arithmetic, x: Any) -> Any:
     exponent = on.convert(power, np.float64)
     result = exponent * LN2_HIGH + (rest - (ratio * (rest - tail) - (exponent * LN2_LOW + lost)))
     return on.where(x < math.inf, result, x)
+
+
+def tanh(on: Arithmetic, x: Any) -> Any:
+    """Return the hyperbolic tangent, within two units in the last place."""
+    size = on.where(abs(x) > 20.0, 20.0, abs(x))  # From here on the result rounds to 1.
+    far = -2.0 / (exp(on, size * 2.0) + 1.0) + 1.0
+    # That cancels near zero. There, x - tanh x = (x cosh x - sinh x) / cosh x, two series of positive terms.
+    square = size * size
+    shortfall = polynomial(square, [(n - 1) / math.factorial(n) for n in range(3, 21, 2)])
+    cosh = polynomial(square, [1 / math.factorial(n) for n in range(0, 20, 2)])
+    near = x * (-(square * shortfall / cosh) + 1.0)
+    return on.where(size > 0.75, on.where(x < 0.0, -far, far), near)
 
 
 def polynomial(x: Any, coefficients: list[float]) -> Any:

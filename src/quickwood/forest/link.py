@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest.arrays import Array, require
-from quickwood.forest.elementary import Arithmetic, exp, log1p
+from quickwood.forest.elementary import Arithmetic, exp, log1p, tanh
 from quickwood.forest.probit import probit
 
 
@@ -23,6 +23,7 @@ class Function(Enum):
     STEP = "step"  # 1 above zero, otherwise 0.
     NEGATED_EXP = "negated exp"
     PROBIT = "probit"
+    TANH = "tanh"
     SOFTMAX = "softmax"
     SOFTMAX_ZERO = "softmax zero"  # Scores of zero take no part, and stay zero.
     MEAN_AND_VARIANCE = "mean and variance"  # The last score is the logarithm of a standard deviation.
@@ -95,6 +96,8 @@ def apply_elementwise(on: Arithmetic, function: Function, x: Any) -> Any:
             return -apply_elementwise(on, Function.EXP, x)
         case Function.PROBIT:
             return on.convert(probit(on, on.convert(x, np.float64)), x.dtype)
+        case Function.TANH:
+            return on.convert(tanh(on, on.convert(x, np.float64)), x.dtype)
         case Function.SIGNED_SQUARE:
             return x * abs(x)
         case Function.STEP:
