@@ -13,7 +13,10 @@ from quickwood.cpu import Bolt
 from quickwood.errors import ModelError, OptionError, QuickwoodError
 from quickwood.forest import CascadeForest, Forest, stack_layers
 from quickwood.forest.cascade import member_name
+from quickwood.forest.category_numbers import with_category_numbers
 from quickwood.importers import import_forest
+from quickwood.importers.category_option import CategoryOption, check_categories, with_categories
+from quickwood.importers.options import Rounds
 from quickwood.importers.stored_objects import open_if_stored, refusing_damage
 from quickwood.importers.wrappers import unwrap
 from quickwood.model import Model, check_device, ensemble_of, forest_of, hardware_of, with_tuning
@@ -29,6 +32,7 @@ def compile(
     threads: int | None = None,
     rounds: Literal["best", "all"] | int | None = None,
     missing: float | None = None,
+    categories: CategoryOption = None,
     trust_pickle: bool = False,
 ) -> Model:
     """Compile a trained forest.
@@ -40,6 +44,8 @@ def compile(
         threads: The most threads that one call uses. None: the cores granted, capped by `OMP_NUM_THREADS`.
         rounds: Which boosting rounds to keep: "best", "all" or a number. None: as the source predicts.
         missing: A value that means missing, as NaN does.
+        categories: "codes" or "values", for what numbers in a category column are; or a dict from columns
+            to their training categories, in order. None: rows that leave a doubt are refused.
         trust_pickle: Allow pickle and joblib files, which run code when they are opened.
     """
     check_device(device)
@@ -47,9 +53,10 @@ def compile(
         raise OptionError(f"engine={engine!r} is for the CPU; leave it out with device={device!r}")
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise OptionError(f"threads must be a positive whole number or None, not {threads!r}")
+    check_categories(categories)
     source, hints = open_if_saved(source)
     steps, source = _unwrap(source, trust_pickle)
-    forest = _read(source, partial(import_forest, rounds=rounds, missing=missing), trust_pickle)
+    forest = _read(source, partial(_read_forest, rounds=rounds, missing=missing), categories, trust_pickle)
     if hints:
         named = asdict(engine) if isinstance(engine, Bolt) else engine
         asked = {"engine": named, "device": device, "threads": threads and int(threads), "settings": None}
@@ -59,28 +66,40 @@ def compile(
     return with_steps(steps, Model(forest, engine=engine, device=device, threads=threads and int(threads)))
 
 
+def _read_forest(source: object, rounds: Rounds, missing: float | None) -> Forest:
+    source = forest_of(source) if isinstance(source, Model) else source
+    forest = import_forest(source, rounds=rounds, missing=missing)
+    # A compiled or stored forest goes on reading rows as it did.
+    return forest if isinstance(source, Forest) else with_category_numbers(forest, "unstated")
+
+
 def _read(
-    source: object, read_forest: Callable[[object], Forest], trust_pickle: bool
+    source: object, read_forest: Callable[[object], Forest], categories: CategoryOption, trust_pickle: bool
 ) -> Forest | CascadeForest:
     layers = _layers_of(source)
     if layers is None:
-        return read_forest(forest_of(source) if isinstance(source, Model) else source)
+        return with_categories(read_forest(source), categories)
 
-    def read_member(member: object, name: str) -> Forest:
+    def read_member(member: object, depth: int, position: int) -> Forest:
+        name = member_name(depth, position)
         try:
             member, _ = open_if_saved(member)
             steps, member = _unwrap(member, trust_pickle)
             if steps:
                 raise ModelError(f"the pipeline's steps {steps.names} cannot be part of a cascade")
             if _layers_of(member) is None:
-                return read_forest(forest_of(member) if isinstance(member, Model) else member)
+                forest = read_forest(member)
+                # A later layer is given the first one's codes, so it needs lists only to place its own.
+                needs_no_lists = depth and not forest.encoding.positional_categories
+                is_skipped = needs_no_lists and not isinstance(categories, str)
+                return forest if is_skipped else with_categories(forest, categories)
         except QuickwoodError as error:
             raise type(error)(f"the cascade's {name}: {error}") from None
         raise ModelError(f"the cascade's {name} is itself a cascade; it must be one forest")
 
     return stack_layers(
         [
-            [read_member(member, member_name(depth, position)) for position, member in enumerate(layer)]
+            [read_member(member, depth, position) for position, member in enumerate(layer)]
             for depth, layer in enumerate(layers)
         ]
     )

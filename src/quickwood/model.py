@@ -20,8 +20,10 @@ from quickwood.cuda.plan import LaunchSettings
 from quickwood.destination import whole_output
 from quickwood.errors import InputError, ModelError, OptionError
 from quickwood.explain import Explainer, Explanation
-from quickwood.forest import CascadeForest, Forest, Output, Rows, qwf
+from quickwood.forest import CascadeForest, Forest, Output, Rows, qwf, stack_layers
 from quickwood.forest.arrays import Array
+from quickwood.forest.category_numbers import with_category_numbers
+from quickwood.forest.encoding import CategoryNumbers
 from quickwood.forest.rows import is_resident
 from quickwood.jit.target import default_target, host_cpu
 from quickwood.tables import CascadeReader, RowReader
@@ -378,6 +380,15 @@ def with_tuning(forest: Forest | CascadeForest, options: dict[str, Any], tuned: 
     """Return a new model with the user's options, and over them tuned ones that hold on this hardware."""
     hint = {"hardware": hardware_of(options["device"]), "options": tuned} if tuned else None
     return Model.__new__(Model)._build(forest, options, hint)
+
+
+def restated(model: Model, meaning: CategoryNumbers) -> Model:
+    """Return the same model, tuning included, with another meaning for the numbers in category columns."""
+    if isinstance(forest := ensemble_of(model), Forest):
+        forest = with_category_numbers(forest, meaning)
+    else:
+        forest = stack_layers([[with_category_numbers(it, meaning) for it in row] for row in forest.layers])
+    return Model.__new__(Model)._build(forest, model._options, model._tuned)
 
 
 def cpu_plan_of(model: Model) -> Plan | None:

@@ -98,7 +98,8 @@ def test_a_large_integer_is_rounded_to_float32_once():
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 def test_a_numeric_array_holds_codes(library):
-    source, model = on_people(library)
+    source = on_people(library)[0]
+    model = qw.compile(source, categories="codes")
     frame = people()
     codes = {name: frame[name].cat.codes.replace(-1, np.nan) for name in ("colour", "zone")}
     assert_array_equal(model.predict(frame.assign(**codes).to_numpy(float)), source.predict(frame))

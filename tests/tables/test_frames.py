@@ -172,8 +172,9 @@ def test_a_category_column_without_a_list_follows_the_source():
     by_value, model = on_numbers("forest", named=True)
     assert_array_equal(model.predict(given), by_value.predict(given))
     by_code, model = on_numbers("lightgbm")
+    model = qw.compile(model, categories="codes")
     assert_array_equal(model.predict(given), by_code.booster_.predict(given))
-    with pytest.raises(InputError, match="did not keep their names"):
+    with pytest.raises(InputError, match="did not keep the categories"):
         model.predict(arrow(given))
     with pytest.raises(InputError, match="column 'a' holds categories, and the model was trained on numbers"):
         on_numbers("lightgbm", named=True)[1].predict(given)
@@ -185,7 +186,8 @@ def test_lists_without_a_column_go_to_the_category_columns_in_order():
     forest = forest_of(qw.compile(source))
     lists = tuple(forest.encoding.categories.values())
     model = qw.compile(
-        replace(forest, encoding=replace(forest.encoding, categories={}, positional_categories=lists))
+        replace(forest, encoding=replace(forest.encoding, categories={}, positional_categories=lists)),
+        categories="codes",
     )
     for given in (recoded(frame).iloc[:, ::-1], arrow(recoded(frame))):
         assert_array_equal(model.predict(given), source.predict(frame))

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import quickwood as qw
 from quickwood.errors import InputError
 from tests.tables.trained import LIBRARIES, numbers, on_numbers, on_people, people
 
@@ -97,7 +98,7 @@ def test_a_list_whose_text_is_missing_still_holds_values(library):
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 def test_a_list_with_a_number_in_a_text_column_holds_codes(library):
-    model = on_people(library)[1]
+    model = qw.compile(on_people(library)[1], categories="codes")
     assert model.predict([40, 2500.5, 3, 2, 0.25]) == model.predict(ROW)
 
 

@@ -17,7 +17,7 @@ from quickwood.cli.terminal import duration, say, show, show_json, table_of
 from quickwood.compiler import compile
 from quickwood.cpu.threads import granted_cores
 from quickwood.forest.arrays import Array
-from quickwood.model import Model, check_device, ensemble_of
+from quickwood.model import Model, check_device, ensemble_of, restated
 from quickwood.pipeline import split_steps
 
 N_SINGLE_ROWS = 64  # Different rows, so that no contender is helped by taking one path every time.
@@ -66,7 +66,7 @@ def bench(
         model_path, engine=engine, device="cpu" if compare else device, threads=threads, **importing
     )
     steps, model = split_steps(model)
-    forest = ensemble_of(model)
+    forest, model = ensemble_of(model), restated(model, "source")
     n_rows = n_rows or default_rows(forest)
     rows = rows_to_time(data, steps, forest, csv, n_rows)
     setting = {

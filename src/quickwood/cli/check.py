@@ -18,7 +18,7 @@ from quickwood.errors import InputError, ModelError
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import N_PROBES, input_forests, steerable_splits, threshold_rows
-from quickwood.model import Model, ensemble_of
+from quickwood.model import Model, ensemble_of, restated
 from quickwood.pipeline import split_steps
 
 MOST_SPLITS = 10_000  # A larger forest has a seeded sample of its splits probed.
@@ -51,13 +51,13 @@ def check(
     """Compare every engine with the model's own library, on your rows and on rows at its thresholds."""
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     steps, model = split_steps(model)
-    forest = ensemble_of(model)
+    forest, model = ensemble_of(model), restated(model, "source")
     source = load_source(
         model_path, forest, importing["rounds"], threads or 1, trust_pickle=importing["trust_pickle"]
     )
     if source is None:
         say("warning", f"{model_path} has no source library to run, so engines are compared with each other")
-        walker = Model(forest, engine="walk:chase", threads=threads or 1)
+        walker = Model(ensemble_of(model), engine="walk:chase", threads=threads or 1)
         source = Source("quickwood", walker.predict_raw, walker.predict)
     if device == "cpu" and engine == "auto":
         models, skipped = _on_each_engine(model, threads)

@@ -1,5 +1,6 @@
 """The arguments and options that commands share."""
 
+import json
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -55,6 +56,14 @@ Missing = Annotated[
     float | None,
     Option(metavar="VALUE", help="A number that also means missing.", rich_help_panel=MODEL_PANEL),
 ]
+Categories = Annotated[
+    str | None,
+    Option(
+        metavar="codes|values|FILE",
+        help="What numbers in a category column are, or a JSON file of each column's training categories.",
+        rich_help_panel=MODEL_PANEL,
+    ),
+]
 TrustPickle = Annotated[
     bool,
     Option(
@@ -106,9 +115,30 @@ def parse_size(text: str, option: str) -> int:
 
 
 def _importing(
-    rounds: Rounds = None, missing: Missing = None, trust_pickle: TrustPickle = False
+    rounds: Rounds = None,
+    missing: Missing = None,
+    categories: Categories = None,
+    trust_pickle: TrustPickle = False,
 ) -> dict[str, Any]:
-    return {"rounds": _parse_rounds(rounds), "missing": missing, "trust_pickle": trust_pickle}
+    return {
+        "rounds": _parse_rounds(rounds),
+        "missing": missing,
+        "categories": _parse_categories(categories),
+        "trust_pickle": trust_pickle,
+    }
+
+
+def _parse_categories(text: str | None) -> str | dict[str, Any] | None:
+    if text is None or text in ("codes", "values"):
+        return text
+    expected = """--categories must be codes, values or a JSON file such as {"colour": ["blue", "red"]}"""
+    try:
+        lists = json.loads(Path(text).read_bytes())
+    except (OSError, ValueError) as error:
+        raise OptionError(f"{expected}, and {text!r} cannot be read as one: {error}") from None
+    if not isinstance(lists, dict):
+        raise OptionError(f"{expected}, and {text!r} holds a {type(lists).__name__}")
+    return lists
 
 
 def _parse_rounds(text: str | None) -> Literal["best", "all"] | int | None:

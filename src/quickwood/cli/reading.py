@@ -105,12 +105,12 @@ class Codebook:
         return np.concatenate(parts)[:most]
 
     def as_input(self, rows: Array) -> Array:
-        """Return rows with values, in the columns where the model takes no codes."""
-        if not self._schema.valued_columns:
+        """Return rows as the source takes an array, and so as `restated(model, "source")` does."""
+        valued = {at: it for at, it in self._forest.encoding.categories.items() if not it.numbers_are_codes}
+        if not valued:
             return rows
         objects = rows.astype(object)
-        for column in self._schema.valued_columns:
-            known = self._forest.encoding.categories[column]
+        for column, known in valued.items():
             # A model that refuses unseen values has learnt None as a category, and NaN would be unseen.
             gap = None if known.unseen == "refuse" else np.nan
             values = np.array([*self._numberings.get(column, known.values), gap], object)

@@ -10,7 +10,7 @@ from quickwood.cli import options, outputs
 from quickwood.cli.rows import default_rows, rows_to_time
 from quickwood.cli.terminal import duration, show, show_json, table_of
 from quickwood.compiler import compile
-from quickwood.model import ensemble_of
+from quickwood.model import ensemble_of, restated
 from quickwood.pipeline import split_steps
 from quickwood.saved import is_saved
 from quickwood.tuning import Search
@@ -46,8 +46,8 @@ def tune(
     forest = ensemble_of(model)
     batch_size = batch_size or default_rows(forest)
     rows = rows_to_time(data, steps, forest, csv, max(batch_size, default_rows(forest)))
-    search = Search(model, rows, batch_size, seconds, cores, cache_bytes)
-    tuned = search.run()
+    search = Search(restated(model, "source"), rows, batch_size, seconds, cores, cache_bytes)
+    tuned = restated(search.run(), forest.encoding.category_numbers)
     if output:
         tuned.save(output)
     report = {

@@ -14,6 +14,7 @@ import numpy as np
 from quickwood.cpu.driver import BLOCK_ROWS
 from quickwood.cpu.loaded import Loaded
 from quickwood.forest import Ensemble, Output
+from quickwood.forest.category_numbers import takes_arrays_as_they_are
 from quickwood.jit import compiler, python
 from quickwood.jit.blob import LINE_BYTES
 from quickwood.jit.kernel import Kernel
@@ -86,7 +87,7 @@ class Shortcut:
         self._state["routes"]["most_rows"] = -1
         self._in_use += [driver, dtype]
         self.call_converted = python.make_builtin(_entry_point(), self._state, self._in_use)
-        if all(listed.numbers_are_codes for listed in forest.encoding.categories.values()):
+        if takes_arrays_as_they_are(forest):
             self.call = self.call_converted
 
 

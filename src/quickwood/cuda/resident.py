@@ -12,6 +12,7 @@ from quickwood.cuda.streaming import chunk_rows
 from quickwood.errors import InputError
 from quickwood.forest import CascadeForest, Ensemble, Output, Rows
 from quickwood.forest.arrays import Array
+from quickwood.forest.category_numbers import array_refusal
 from quickwood.jit.blob import round_up
 
 BYTE = np.dtype(np.uint8)
@@ -28,7 +29,9 @@ def check_array(forest: Ensemble, array: Resident) -> None:
     is_wide_integer = array.dtype.kind in "iu" and array.dtype.itemsize > 2
     if is_wide_integer and isinstance(forest, CascadeForest) and forest.rounds_integers:
         raise InputError(f"this cascade's layers would each round {array.dtype} differently; pass floats")
-    if not all(listed.numbers_are_codes for listed in encoding.categories.values()):
+    if refusal := array_refusal(forest):
+        raise InputError(refusal)
+    if encoding.valued_columns:
         raise InputError("this model looks its categories up on the host; pass the rows from there")
 
 

@@ -124,6 +124,7 @@ class CascadeForest(Ensemble):
             names=None,
             categories={},
             positional_categories=(),
+            forgotten_categories=(),
         )
         return replace(forest, encoding=encoding)
 

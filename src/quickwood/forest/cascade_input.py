@@ -10,7 +10,7 @@ from math import nan
 import numpy as np
 
 from quickwood.forest.arrays import require
-from quickwood.forest.encoding import Categories, Encoding
+from quickwood.forest.encoding import Categories, CategoryNumbers, Encoding
 
 
 def shared_encoding(encodings: dict[str, Encoding], n_first_layer: int) -> Encoding:
@@ -25,6 +25,7 @@ def shared_encoding(encodings: dict[str, Encoding], n_first_layer: int) -> Encod
     naming = _naming(encodings, n_first_layer)
     listed = sorted({column for encoding in encodings.values() for column in encoding.categories})
     rules = {encoding.unlisted_categories for encoding in encodings.values()}
+    forgotten = {column for encoding in encodings.values() for column in encoding.forgotten_categories}
     return Encoding(
         n_columns=first.n_columns,
         feature_column=np.zeros(0, np.int32),
@@ -34,6 +35,8 @@ def shared_encoding(encodings: dict[str, Encoding], n_first_layer: int) -> Encod
         categories={column: _shared_list(encodings, column, naming) for column in listed},
         positional_categories=first.positional_categories,
         unlisted_categories=first.unlisted_categories if len(rules) == 1 else "refuse",
+        forgotten_categories=tuple(sorted(forgotten.intersection(range(first.n_columns)).difference(listed))),
+        category_numbers=_shared_category_numbers(encodings),
         rounds_to_float32=all(encoding.rounds_to_float32 for encoding in encodings.values()),
         missing_value=_shared_missing_value(encodings),
         absent_entries="missing" if first.absent_entries == "missing" else "zero",
@@ -62,6 +65,18 @@ def _tied(own: Encoding, encodings: dict[str, Encoding]) -> Encoding:
             lists = dict(zip(columns, own.positional_categories, strict=True))
             return replace(own, categories=lists, positional_categories=())
     return own
+
+
+def _shared_category_numbers(encodings: dict[str, Encoding]) -> CategoryNumbers:
+    """What was said of any one forest holds for the input that they share."""
+    meanings = {own.category_numbers: name for name, own in reversed(encodings.items())}
+    require(
+        not {"codes", "values"} <= meanings.keys(),
+        f"the cascade's {meanings.get('codes')} takes category codes and {meanings.get('values')} takes "
+        "values; compile the cascade with categories='codes' or 'values'",
+    )
+    by_precedence: tuple[CategoryNumbers, ...] = ("codes", "values", "unstated", "source")
+    return next(meaning for meaning in by_precedence if meaning in meanings)
 
 
 def _shared_missing_value(encodings: dict[str, Encoding]) -> float:

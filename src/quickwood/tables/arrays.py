@@ -23,6 +23,7 @@ def read_array(schema: Schema, given: Array) -> Array | Rows:
     # Plain arrays are spared the import of numpy.ma.
     mask = given.mask if type(given) is not np.ndarray and np.ma.is_masked(given) else None  # type: ignore[attr-defined]
     if array.dtype.kind in NUMERIC_KINDS and not schema.valued_columns:
+        schema.require_unambiguous_numbers()
         return _read_numbers(schema, array, mask)
     if array.dtype.kind not in NUMERIC_KINDS + "OUST":
         raise InputError(f"the input holds {array.dtype} values, which are not numbers")
@@ -78,7 +79,10 @@ def _cell_column(cells: Array, mask: Array | None, field: Field) -> Column:
     names = field.codes if isinstance(field, CategoryField) and field.has_text else None
 
     def parse(text: Any) -> Any:
-        text = text.decode(errors="replace") if isinstance(text, bytes) else text
+        try:
+            text = text.decode() if isinstance(text, bytes) else text
+        except UnicodeDecodeError:
+            raise InputError(f"{field.label} holds {text!r}, which is not UTF-8; decode it first") from None
         if names is not None:
             return None if text in ("nan", "None", "") and text not in names else text
         try:

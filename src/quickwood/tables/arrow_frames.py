@@ -42,7 +42,7 @@ def arrow_column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
         view: Array = cells.to_numpy()
         return view
     if types.is_dictionary(kind):
-        field.takes_codes(codes_are_stable=False)  # Each chunk may number its values differently.
+        field.takes_codes(None)  # Each chunk may number its values differently.
     return sliced_column(lambda span: cells[span], field, dtype, may_refuse=not is_plain)
 
 

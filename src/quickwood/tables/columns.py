@@ -41,6 +41,8 @@ def numpy_column(values: Array, field: Field) -> Column:
         if field.is_numeric:
             return values
         return Converted(lambda span: field.read_numbers(values[span], span.start))
+    if kind in "MmS" and not field.is_numeric:  # `tolist` would give nanoseconds as plain integers.
+        return Converted(lambda span: field.read_objects(list(values[span]), span.start))
     if kind not in "OUT":
         raise InputError(f"{field.label} holds {values.dtype} values, which are not numbers")
     return Converted(lambda span: field.read_objects(values[span].tolist(), span.start))

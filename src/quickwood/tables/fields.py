@@ -3,7 +3,7 @@
 import math
 import reprlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,16 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest import Categories, Encoding
 from quickwood.forest.arrays import Array
-from quickwood.forest.encoding import Category
+from quickwood.forest.categories import Category, category_of
 
 # By name, so that recognising them does not import pandas.
 MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 # `float` would accept some of these.
 NOT_NUMBERS = (str, bytes, bytearray, np.complexfloating, np.datetime64, np.timedelta64)
+NO_LIST = (
+    "and the model did not keep the categories of training. List them in order, by compiling with "
+    "categories={column: list}, or pass their codes, with categories='codes' (--categories)"
+)
 
 
 def number_of(value: Any) -> float | None:
@@ -35,8 +39,8 @@ class Field:
 
     is_numeric = True
 
-    def __init__(self, encoding: Encoding, column: int) -> None:
-        self._encoding, self._column = encoding, column
+    def __init__(self, encoding: Encoding, column: int, *, is_used: bool = True) -> None:
+        self._encoding, self._column, self._is_used = encoding, column, is_used
         self.last_dictionary: tuple[object, Dictionary] | None = None  # With the dtype that declared it.
 
     @property
@@ -61,17 +65,23 @@ class Field:
     def read_numbers(self, values: Array, first_row: int) -> Array:
         return values
 
-    def takes_codes(self, *, codes_are_stable: bool) -> bool:
-        """Return whether a frame's category column is read as its own codes, not by value."""
-        rule = self._encoding.unlisted_categories
+    def takes_codes(self, declared: Iterable[Any] | None) -> bool:
+        """Return whether a frame's category column is read as its own codes, not by value.
+
+        `declared` lists its categories by code. It is None for a kind of column whose codes are not fixed.
+        """
+        rule, meaning = self._encoding.unlisted_categories, self._encoding.category_numbers
         if rule == "refuse":
-            raise InputError(f"{self.label} holds categories, and the model was trained on numbers there")
-        if rule == "codes" and not codes_are_stable:
             raise InputError(
-                f"{self.label} holds categories, and the model did not keep their names; "
-                "pass the codes that it was trained on, as integers"
+                f"{self.label} holds categories, and the model was trained on numbers there; pass numbers"
             )
-        return rule == "codes"
+        if rule == "values" or meaning == "values":
+            return False
+        # Nothing shows that this frame numbers its categories as the training frame did.
+        is_in_doubt = meaning == "unstated" and self._is_used
+        if declared is None or (is_in_doubt and any(it != code for code, it in enumerate(declared))):
+            raise InputError(f"{self.label} holds categories, {NO_LIST}")
+        return True
 
     def refusal(self, value: Any, row: int | None) -> InputError:
         where = self.label if row is None else f"row {row}, {self.label}"
@@ -84,6 +94,28 @@ class Field:
     def _read_usual(self, values: Sequence[Any]) -> Array:
         # Unlike NumPy, struct does not parse text.
         return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+
+
+class ForgottenField(Field):
+    """A column that had categories in training, of which the model knows only the codes."""
+
+    is_numeric = False
+
+    def translate(self, value: Any) -> float | None:
+        number = number_of(value)
+        return number if number is not None and math.isnan(number) else None
+
+    def read_numbers(self, values: Array, first_row: int) -> Array:
+        return self.read_objects(values.tolist(), first_row)
+
+    def takes_codes(self, declared: Iterable[Any] | None) -> bool:
+        return False
+
+    def _objection(self, value: Any) -> str:
+        return NO_LIST
+
+    def _read_usual(self, values: Sequence[Any]) -> Array:
+        raise KeyError
 
 
 class CategoryField(Field):
@@ -106,6 +138,10 @@ class CategoryField(Field):
         self.has_numbers = not all(isinstance(value, str) for value in categories.values)
 
     def translate(self, value: Any) -> float | None:
+        if not isinstance(value, str) and number_of(value) is None:  # Such as an interval or a date.
+            value = category_of(value) if self.has_text else None
+            if value is None:
+                return None
         if isinstance(value, str):
             wrong_type = self.has_numbers and not self.has_text
         elif (number := number_of(value)) is None or math.isnan(number):
@@ -131,7 +167,7 @@ class CategoryField(Field):
             result[unseen] = self.read_value(values[row].item(), first_row + row)  # It may refuse them.
         return result
 
-    def takes_codes(self, *, codes_are_stable: bool) -> bool:
+    def takes_codes(self, declared: Iterable[Any] | None) -> bool:
         return False
 
     def knows(self, text: str) -> bool:

@@ -32,7 +32,7 @@ def read_pandas(schema: Schema, frame: Any) -> Array | Rows:
     if may_skip_unused(schema, len(frame)) and _holds_only_numbers(frame):
         return join_used(schema, _arrays_of(frame, [positions[at] for at in schema.used_columns]), len(frame))
     parts = _arrays_of(frame, positions)
-    fields = schema.fields_for(parts, lambda cells: cells.dtype.kind in "OU")
+    fields = schema.fields_for(parts, lambda cells: cells.dtype.kind in "OU", _declared_categories)
     columns = [_column(cells, field, schema.dtype) for cells, field in zip(parts, fields, strict=True)]
     return join(schema, columns, len(frame))
 
@@ -69,6 +69,10 @@ def _nullable_column(cells: Any, dtype: np.dtype[Any]) -> Column:
     return Converted(lambda span: with_gaps(values[span], mask[span], dtype), may_refuse=False)
 
 
+def _declared_categories(cells: Any) -> Any:
+    return cells.categories if isinstance(cells, pd.Categorical) else ()
+
+
 def _column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
     if isinstance(cells, np.ndarray):
         return numpy_column(cells, field)
@@ -85,7 +89,7 @@ def _column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
 
 def _category_column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
     indices = cells.codes
-    if field.takes_codes(codes_are_stable=True):
+    if field.takes_codes(cells.categories):
         return Converted(lambda span: with_gaps(indices[span], indices[span] < 0, dtype), may_refuse=False)
     # Frames cut from one another share their dtype, which is immutable.
     remembered = field.last_dictionary

@@ -61,7 +61,9 @@ def _column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
             return Converted(lambda span: part(span).to_numpy(), may_refuse=False)
         return sliced_column(lambda span: part(span).to_arrow(), field, dtype, may_refuse=False)
     # Only an Enum fixes its codes. Those of a Categorical depend on what else the process has read.
-    if kind in ("Categorical", "Enum") and field.takes_codes(codes_are_stable=kind == "Enum"):
+    if kind in ("Categorical", "Enum") and field.takes_codes(
+        cells.dtype.categories if kind == "Enum" else None
+    ):
         return Converted(lambda span: part(span).to_physical().to_numpy(), may_refuse=False)
     if kind == "Object" or kind.endswith("128"):
         return Converted(lambda span: field.read_objects(part(span).to_list(), span.start))

@@ -26,7 +26,7 @@ class RecordReader:
         self._n_columns = schema.n_columns
         self._pack_into: Callable[..., None] = struct.Struct(f"{schema.n_columns}d").pack_into
         self._lookups = [(column, field.codes) for column, field in schema.category_fields.items()]
-        self._is_direct = not schema.encoding.positional_categories
+        self._is_direct = not (schema.encoding.positional_categories or schema.forgotten_columns)
         self._pick = None if schema.names is None else picker(schema.names)
 
     def read_dict(self, record: dict[Any, Any], row: int | None = None) -> Array:

@@ -9,7 +9,8 @@ import numpy as np
 
 from quickwood.errors import InputError
 from quickwood.forest import Ensemble
-from quickwood.tables.fields import CategoryField, Field
+from quickwood.forest.category_numbers import array_refusal, forgotten_columns
+from quickwood.tables.fields import CategoryField, Field, ForgottenField
 from quickwood.tables.hashed import HashedField
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -27,12 +28,14 @@ class Schema:
         self.dtype: np.dtype[Any] = (
             FLOAT32 if encoding.rounds_to_float32 and not encoding.lookups else FLOAT64
         )
-        self.has_categories = bool(encoding.categories or encoding.positional_categories)
+        self.refuses_doubts = encoding.category_numbers == "unstated"
+        self.forgotten_columns = forgotten_columns(forest) if self.refuses_doubts else []
+        self.has_categories = bool(
+            encoding.categories or encoding.positional_categories or self.forgotten_columns
+        )
         self.has_hashes = any(known.hashed for known in encoding.categories.values())
-        # The columns that are looked up by value even in a numeric array.
-        self.valued_columns = [
-            column for column, categories in encoding.categories.items() if not categories.numbers_are_codes
-        ]
+        self.valued_columns = encoding.valued_columns
+        self._array_refusal = array_refusal(forest)
 
     @cached_property
     def category_fields(self) -> dict[int, CategoryField]:
@@ -45,12 +48,18 @@ class Schema:
     @cached_property
     def fields(self) -> list[Field]:
         """How each column is read where categories come as values."""
-        listed = self.category_fields
-        return [listed.get(column) or Field(self.encoding, column) for column in range(self.n_columns)]
+        special = {
+            at: ForgottenField(self.encoding, at) for at in self.forgotten_columns
+        } | self.category_fields
+        used = set(self.used_columns)
+        return [
+            special.get(at) or Field(self.encoding, at, is_used=at in used) for at in range(self.n_columns)
+        ]
 
     @cached_property
     def array_fields(self) -> list[Field]:
         """How each column of a numeric array is read."""
+        self.require_unambiguous_numbers()
         return [
             field if field.is_numeric or column in self.valued_columns else Field(self.encoding, column)
             for column, field in enumerate(self.fields)
@@ -76,7 +85,12 @@ class Schema:
             return FLOAT32
         return FLOAT32 if np.can_cast(given, FLOAT32) else self.dtype
 
-    def fields_for(self, columns: Sequence[Any], is_category: Callable[[Any], bool]) -> list[Field]:
+    def fields_for(
+        self,
+        columns: Sequence[Any],
+        is_category: Callable[[Any], bool],
+        declared_categories: Callable[[Any], Iterable[Any]] = lambda _: (),
+    ) -> list[Field]:
         """Return the fields of a table, giving its category columns the lists that belong to no column."""
         lists = self.encoding.positional_categories
         if not lists:
@@ -84,13 +98,28 @@ class Schema:
         fields = list(self.fields)
         found = [at for at, field in enumerate(fields) if field.is_numeric and is_category(columns[at])]
         if len(found) != len(lists):
-            raise InputError(
-                f"the model was trained on {len(lists)} category columns without recording which, "
-                f"and the input has {len(found)}; pass a frame with the column types of training"
-            )
-        for column, categories in zip(found, lists, strict=True):
-            fields[column] = CategoryField(self.encoding, column, categories)
+            raise self._untied(f"the input has {len(found)}")
+        for column, known in zip(found, lists, strict=True):
+            # Text shows that a column has categories. Numbers do so only with the very dtype of training.
+            has_numbers = known.values_look_like_codes and not all(type(it) is str for it in known.values)
+            is_in_doubt = self.refuses_doubts and has_numbers
+            if is_in_doubt and tuple(declared_categories(columns[column])) != known.values:
+                raise self._untied(f"{fields[column].label} does not list its categories as any of them did")
+            fields[column] = CategoryField(self.encoding, column, known)
         return fields
+
+    def _untied(self, problem: str) -> InputError:
+        lists = [list(known.values) for known in self.encoding.positional_categories]
+        return InputError(
+            f"the model was trained on {len(lists)} category columns without recording which, and {problem}; "
+            f"pass a frame with the column types of training, or give each of {reprlib.repr(lists)} to its "
+            "column by compiling with categories={column: list} (--categories)"
+        )
+
+    def require_unambiguous_numbers(self) -> None:
+        """Refuse input of nothing but numbers, where one could be a category's value or its code."""
+        if self._array_refusal:
+            raise InputError(self._array_refusal)
 
     def require_width(self, n_columns: int) -> None:
         if n_columns != self.n_columns:

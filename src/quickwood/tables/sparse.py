@@ -27,6 +27,7 @@ class SparseReader:
                 f"a sparse {matrix.dtype} array of shape {matrix.shape} is not a table of numbers"
             )
         schema.require_width(matrix.shape[-1])
+        schema.require_unambiguous_numbers()
         if single:
             matrix = matrix.reshape(1, -1)
         by_column = matrix.format == "csc" and matrix.has_canonical_format
