@@ -65,9 +65,10 @@ class Encoder:
             values = kernel.where(near_zero & ~call.is_sparse, 0.0, values)
         if FeatureRule.ZERO_IS_MISSING in self._rules:
             values = kernel.where(near_zero & (rule == FeatureRule.ZERO_IS_MISSING), math.nan, values)
-        for rounding, intrinsic in ((FeatureRule.FLOORED, "floor"), (FeatureRule.TRUNCATED, "trunc")):
-            if rounding in self._rules:
-                values = kernel.where(rule == rounding, values.map(intrinsic), values)
+        if FeatureRule.FLOORED in self._rules:
+            values = kernel.where(rule == FeatureRule.FLOORED, values.whole("floor"), values)
+        if FeatureRule.TRUNCATED in self._rules:
+            values = kernel.where(rule == FeatureRule.TRUNCATED, values.whole("trunc"), values)
         return values
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from quickwood.errors import OptionError
+from quickwood.jit import llvm
 from quickwood.jit.target import AVX2, NEON, TARGETS, Target, default_target
 
 ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
@@ -26,9 +27,7 @@ class Platform:
     @classmethod
     def named(cls, triple: str | None, isa: str | None) -> Self:
         """Whatever is not named is this machine's."""
-        from llvmlite import binding
-
-        host_architecture, _, host_system = binding.get_process_triple().partition("-")
+        host_architecture, _, host_system = llvm.binding().get_process_triple().partition("-")
         triple = host_architecture if triple is None else triple
         first, _, rest = triple.partition("-")
         architecture, system = ARCHITECTURES.get(first), _system_of(rest or host_system)

@@ -3,9 +3,11 @@
 import hashlib
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from quickwood.jit import cache
+from quickwood.jit import cache, llvm
 from quickwood.jit.kernel import Source
 from quickwood.jit.target import Target
 
@@ -27,45 +29,38 @@ _loaded: dict[str, int] = {}
 def load(source: Source) -> int:
     """Return the function's address, compiling it unless this process or the disk cache has it."""
     with BUILD_LOCK:
-        import llvmlite
-        from llvmlite import binding
-
-        parts = (
-            OPTIONS_VERSION,
-            llvmlite.__version__,
-            binding.get_process_triple(),
-            source.target,
-            source.text,
-        )
+        binding = llvm.binding()
+        parts = OPTIONS_VERSION, llvm.versions(), binding.get_process_triple(), source.target, source.text
         key = hashlib.sha256(repr(parts).encode()).hexdigest()
         if key not in _loaded:
             code = cache.read(key)
             if code is None:
                 cache.write(key, code := object_code(source))
-            engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(source.target, None))
+            context = llvm.new_context()
+            engine = binding.create_mcjit_compiler(
+                binding.parse_assembly("", context), _machine(source.target, None)
+            )
             engine.add_object_file(binding.ObjectFileRef.from_data(code))
             engine.finalize_object()
             _loaded[key] = engine.get_function_address(source.name)
             engine.detach()  # Keeps the code mapped for good, even while Python exits.
+            context.detach()
         return _loaded[key]
 
 
 def object_code(source: Source, triple: str | None = None) -> bytes:
     """Compile for this process or, given a triple, for a linker."""
-    with BUILD_LOCK, _machine(source.target, triple) as machine, _optimise(source, machine) as module:
+    with BUILD_LOCK, _machine(source.target, triple) as machine, _optimised(source, machine) as module:
         return bytes(machine.emit_object(module))
 
 
 def assembly(source: Source, triple: str | None = None) -> str:
-    with BUILD_LOCK, _machine(source.target, triple) as machine, _optimise(source, machine) as module:
+    with BUILD_LOCK, _machine(source.target, triple) as machine, _optimised(source, machine) as module:
         return str(machine.emit_assembly(module))
 
 
 def _machine(target: Target, triple: str | None) -> Any:
-    from llvmlite import binding
-
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
+    binding = llvm.binding()
     return binding.Target.from_triple(triple or binding.get_process_triple()).create_target_machine(
         cpu=target.cpu,
         features=",".join(f"+{feature}" for feature in target.features),
@@ -75,18 +70,19 @@ def _machine(target: Target, triple: str | None) -> Any:
     )
 
 
-def _optimise(source: Source, machine: Any) -> Any:
-    from llvmlite import binding
-
-    module = binding.parse_assembly(source.text)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    # Kernels say where they want vectors and unrolling; LLVM's own only add compile time, as does level 2.
-    with binding.create_pipeline_tuning_options(speed_level=1) as options:
-        options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-        with (
-            binding.create_pass_builder(machine, options) as builder,
-            builder.getModulePassManager() as passes,
-        ):
-            passes.run(module, builder)
-    return module
+@contextmanager
+def _optimised(source: Source, machine: Any) -> Iterator[Any]:
+    """The module has a context of its own, which takes its constants with it when it goes."""
+    binding = llvm.binding()
+    with llvm.new_context() as context, binding.parse_assembly(source.text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        # Kernels say where they want vectors and unrolling; LLVM's own, and level 2, only add compile time.
+        with binding.create_pipeline_tuning_options(speed_level=1) as options:
+            options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+            with (
+                binding.create_pass_builder(machine, options) as builder,
+                builder.getModulePassManager() as passes,
+            ):
+                passes.run(module, builder)
+        yield module

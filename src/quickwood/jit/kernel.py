@@ -91,7 +91,9 @@ class Kernel:
         if isinstance(number, list):
             return Value(self, f"<{', '.join(f'{element} {n}' for n in number)}>", dtype, len(number))
         text = literal(number, dtype)
-        return Value(self, text if lanes == 1 else f"splat ({element} {text})", dtype, lanes)
+        if lanes > 1:  # LLVM 15 has no `splat`.
+            text = f"<{', '.join([f'{element} {text}'] * lanes)}>"
+        return Value(self, text, dtype, lanes)
 
     def variable(self, initial: Operand, dtype: DTypeLike = np.int64) -> Variable:
         return Variable(self, initial if isinstance(initial, Value) else self.constant(initial, dtype))

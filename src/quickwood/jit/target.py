@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from quickwood.errors import OptionError
+from quickwood.jit import llvm
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,7 @@ TARGETS = {target.name: target for target in (AVX512_SPR, AVX512_VBMI, AVX512, A
 @cache
 def host_targets() -> tuple[Target, ...]:
     """Return the targets that this machine runs, best first."""
-    from llvmlite import binding
-
+    binding = llvm.binding()
     architecture = binding.get_process_triple().split("-")[0].replace("arm64", "aarch64")
     # Every AArch64 core has NEON, and LLVM cannot list features on all of their systems.
     present = binding.get_host_cpu_features() if architecture == "x86_64" else {"neon": True}
@@ -55,9 +55,7 @@ def host_targets() -> tuple[Target, ...]:
 
 
 def host_cpu() -> str:
-    from llvmlite import binding
-
-    return str(binding.get_host_cpu_name())
+    return str(llvm.binding().get_host_cpu_name())
 
 
 def default_target() -> Target:

@@ -11,7 +11,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "Value | int | float"
 Index: TypeAlias = "Value | int"
 BOOL = np.dtype(np.bool_)
+ANY_ALIGNMENT = "i32 1"  # Masked loads take this argument before LLVM 22, which still reads that form.
 
 
 def type_name(dtype: np.dtype[Any], lanes: int = 1) -> str:
@@ -116,10 +117,20 @@ class Value:
         return element if self.lanes == 1 else f"v{self.lanes}{element}"
 
     def map(self, intrinsic: str, *others: Value) -> Value:
-        """Apply a lane-wise LLVM intrinsic, such as "floor" or "ctpop"."""
+        """Apply a lane-wise LLVM intrinsic, such as "fabs" or "ctpop"."""
         return self.kernel.intrinsic(
             f"llvm.{intrinsic}.{self.suffix}", [self, *others], self.dtype, self.lanes
         )
+
+    def whole(self, rounding: Literal["floor", "trunc"]) -> Value:
+        """Round each lane down, or towards zero."""
+        if self.kernel.target.architecture:
+            return self.map(rounding)
+        # A CPU without the instruction would call the maths library. From `large` on, every float is whole.
+        where, size, large = self.kernel.where, abs(self), 2.0 ** np.finfo(self.dtype).nmant
+        nearest = (size + large) - large
+        whole = where(size < large, where(nearest > size, nearest - 1, nearest), size).map("copysign", self)
+        return where(whole > self, whole - 1, whole) if rounding == "floor" else whole
 
     def to(self, dtype: DTypeLike) -> Value:
         """Convert each lane, as `astype` does."""
@@ -225,7 +236,7 @@ class Pointer:
         """Load the lanes that `mask` selects, and zeros elsewhere without touching their memory."""
         zeros = self.kernel.constant(0, self.dtype, mask.lanes)
         name = f"llvm.masked.load.{zeros.suffix}.p0"
-        return self.kernel.intrinsic(name, [self, mask, zeros], self.dtype, mask.lanes)
+        return self.kernel.intrinsic(name, [self, ANY_ALIGNMENT, mask, zeros], self.dtype, mask.lanes)
 
     def gather(self, indices: Value, unit: int | None = None) -> Value:
         """Load one element for each lane. Indices count `unit` bytes, by default an element's size.
@@ -240,7 +251,8 @@ class Pointer:
             signed = indices if indices.dtype.kind == "i" else indices.to(np.int64)  # As LLVM reads them.
             text = f"getelementptr [{unit} x i8], {self}, {signed}"
             zeros = kernel.constant(0, self.dtype, lanes)
-            arguments = [f"<{lanes} x ptr> {kernel.assign(text)}", kernel.constant(1, BOOL, lanes), zeros]
+            addresses = f"<{lanes} x ptr> {kernel.assign(text)}"
+            arguments = [addresses, ANY_ALIGNMENT, kernel.constant(1, BOOL, lanes), zeros]
             name = f"llvm.masked.gather.{zeros.suffix}.v{lanes}p0"
             return kernel.intrinsic(name, arguments, self.dtype, lanes)
         # Indices go through memory, or LLVM would take each from its vector by a shuffle or two.
