@@ -19,6 +19,11 @@ def names_of(estimator: Any) -> tuple[str, ...] | None:
     return tuple(map(str, getattr(estimator, "feature_names_in_", ()))) or None
 
 
+def label_of(estimator: Any, column: int) -> str:
+    """Return a column as an error message names it."""
+    return f"column {names[column]!r}" if (names := names_of(estimator)) else f"column {column}"
+
+
 def labels_of(estimator: Any) -> Labels | None:
     """Return the labels of a classifier that picks the most probable class; None for a regressor."""
     if not hasattr(estimator, "classes_"):

@@ -1,13 +1,17 @@
 """Joining trees of `sklearn.tree`, which compare float32 input with float64 thresholds."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from quickwood.forest import Encoding, FeatureRule, Trees, assemble_trees
+from quickwood.forest import CategorySets, Encoding, FeatureRule, Trees, assemble_trees
 from quickwood.forest.arrays import Array, offsets_of, require, require_within
-from quickwood.importers.nodes import number_features, spread
+from quickwood.forest.splits import round_down
+from quickwood.importers.nodes import number_features, spread, swap_children
+from quickwood.importers.sklearn.category_splits import read_category_splits
 from quickwood.importers.sklearn.conventions import names_of
 
 # From a member's position and the mask of its leaves to their values, (n_leaves, width).
@@ -47,12 +51,13 @@ def read_members(
     def join(field: str, dtype: type) -> Array:
         return np.concatenate([getattr(tree, field) for tree in trees], dtype=dtype, casting="unsafe")
 
-    left = join("children_left", np.int64)
+    n_columns = estimator.n_features_in_
+    left, right = join("children_left", np.int64), join("children_right", np.int64)
     is_split = left != -1
     tested = join("feature", np.int64)[is_split] if columns is None else _in_columns(trees, columns)
-    feature, features = number_features(tested, FeatureRule.PLAIN, estimator.n_features_in_)
+    feature, features = number_features(tested, FeatureRule.PLAIN, n_columns)
     encoding = Encoding(
-        n_columns=estimator.n_features_in_,
+        n_columns=n_columns,
         feature_column=features.column,
         feature_rule=features.rule,
         names=names_of(estimator),
@@ -60,17 +65,46 @@ def read_members(
         allows_missing=allows_missing,
         allows_infinity=allows_infinity,
     )
-    return encoding, assemble_trees(
+    threshold, missing_left = join("threshold", np.float64), join("missing_go_to_left", np.bool_)
+    assemble = partial(
+        assemble_trees,
         node_counts=np.array([tree.node_count for tree in trees]),
         tree_output=np.zeros(len(trees), int) if tree_output is None else tree_output,
-        left=left,
-        right=join("children_right", np.int64),
         feature=spread(feature, is_split),
-        threshold=join("threshold", np.float64),
-        missing_left=join("missing_go_to_left", np.bool_),
         leaf_value=_join_leaves(trees, leaf_values),
         cover=join("weighted_n_node_samples", np.float64),
     )
+    splits = read_category_splits(estimator, members, columns)
+    if splits is None:
+        return encoding, assemble(left=left, right=right, threshold=threshold, missing_left=missing_left)
+
+    # Categories are matched before anything is rounded, so the rounding moves into the thresholds.
+    encoding = replace(
+        encoding,
+        rounds_to_float32=False,
+        categories=splits.codes.lists,
+        absent_entries="refuse",
+        allows_missing=allows_missing or bool(splits.codes.lists),  # Unseen in a list becomes missing.
+    )
+    n_sets = len(splits.encoded)
+    left, right = swap_children(left, right, spread(splits.swapped, splits.at_node, False))
+    missing_left[splits.at_node] = splits.missing_in_set
+    unfilled = assemble(
+        left=left,
+        right=right,
+        threshold=_before_rounding(threshold),
+        missing_left=missing_left,
+        category_set=spread(np.arange(n_sets), splits.at_node),
+        sets=CategorySets(np.zeros(n_sets + 1)),
+    )
+    return encoding, splits.with_sets(unfilled) if n_sets else unfilled
+
+
+def _before_rounding(threshold: Array) -> Array:
+    """Return the largest float64 that is at most each threshold once it is rounded to float32."""
+    below = round_down(threshold, np.dtype(np.float32))
+    midpoint = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
+    return np.where(midpoint.astype(np.float32) <= below, midpoint, np.nextafter(midpoint, -np.inf))
 
 
 def _in_columns(trees: list[Any], columns: Sequence[Array]) -> Array:
