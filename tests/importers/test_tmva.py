@@ -1,73 +1,55 @@
-"""TMVA's XML, against conifer's evaluation of what its converter makes of the same file."""
+"""TMVA's XML, against the scores that ROOT gave for its own files (see `tmva/record.py`)."""
 
+import math
 import random
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from conifer.converters import tmva
-from conifer.model import make_model
+from numpy.testing import assert_allclose
 
 import quickwood as qw
 from quickwood.errors import InputError, ModelError
-from tests.importers.agreement import ENGINES, Imported, X, assert_same_bits, awkward_rows
+from tests.importers.agreement import Imported, X, assert_same_bits
 from tests.importers.test_damage import JUNK, N_MUTATIONS, mutate_bytes
 
-NAMES = ("pt", "eta", "log(mass)", "n_jets", "charge")
+RECORDED = dict(np.load(Path(__file__).with_name("tmva") / "root-6.38.04.npz"))
+REFUSED = {
+    "fisher": "Fisher cuts are oblique splits.*train without UseFisherCuts",
+    "decorrelated": r"transformations \(Decorrelation\).*train without VarTransform",
+    "unweighted": "releases of TMVA differ on what UseWeightedTrees=False does",
+}
+ACCEPTED = sorted({key.partition("/")[0] for key in RECORDED}.difference(REFUSED))
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
-
-def node_xml(rng, side, depth, max_depth):
-    is_leaf = depth == max_depth or (depth > 0 and rng.random() < 0.2)
-    column, purity = -1 if is_leaf else rng.integers(len(NAMES)), rng.random()
-    node_type = (1 if purity > 0.5 else -1) if is_leaf else 0
-    children = "" if is_leaf else "".join(node_xml(rng, side, depth + 1, max_depth) for side in "lr")
-    return (
-        f'<Node pos="{side}" depth="{depth}" NCoef="0" IVar="{column}" Cut="{rng.choice(X[:, column]):.7e}" '
-        f'cType="{rng.integers(2)}" res="{rng.normal():.7e}" rms="0" purity="{purity:.7e}" '
-        f'nType="{node_type}">{children}</Node>\n'
-    )
+pytestmark = pytest.mark.filterwarnings("error")
 
 
-def weights_xml(boost_type="AdaBoost", yes_no_leaf="True", n_trees=8, max_depth=3):
-    """Return a file of random trees, laid out as TMVA writes it."""
-    rng = np.random.default_rng(0)
-    options = {"NTrees": n_trees, "MaxDepth": max_depth, "BoostType": boost_type, "UseYesNoLeaf": yes_no_leaf}
-    lines = [
-        '<?xml version="1.0"?>',
-        '<MethodSetup Method="BDT::example">',
-        '<GeneralInfo><Info name="AnalysisType" value="Classification"/></GeneralInfo>',
-        "<Options>",
-        *(f'<Option name="{name}">{value}</Option>' for name, value in options.items() if value is not None),
-        f'</Options><Variables NVar="{len(NAMES)}">',
-        *(f'<Variable VarIndex="{at}" Expression="{name}" Type="F"/>' for at, name in enumerate(NAMES)),
-        '</Variables><Classes NClass="2"><Class Name="Signal"/><Class Name="Background"/></Classes>',
-        '<Transformations NTransformations="0"/>',
-        f'<Weights NTrees="{n_trees}" AnalysisType="{int(boost_type == "Grad")}">',
-        *(
-            f'<BinaryTree type="DecisionTree" boostWeight="{rng.random():.16e}" itree="{index}">'
-            f"{node_xml(rng, 's', 0, max_depth)}</BinaryTree>"
-            for index in range(n_trees)
-        ),
-        "</Weights></MethodSetup>",
-    ]
-    return "\n".join(lines)
+def text_of(name):
+    return RECORDED[f"{name}/file"].tobytes().decode()
 
 
-class OldElement(ElementTree.Element):
-    def getchildren(self):
-        return list(self)
+def weights_xml(boost_type="AdaBoost"):
+    return text_of({"AdaBoost": "votes", "Grad": "grad"}[boost_type])
 
 
-def conifer_model(text):
-    """The converter calls a method that Python 3.9 removed, and omits the weights that models now need."""
-    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(element_factory=OldElement))
-    fields = tmva.convert(ElementTree.ElementTree(ElementTree.fromstring(text, parser)))
-    for (tree,) in fields["trees"]:
-        tree["weight"] = [[int(at == column) for at in range(len(NAMES))] for column in tree["feature"]]
-    return make_model(fields)
+def with_trees(text, n_trees):
+    kept = "".join(re.findall("<BinaryTree.*?</BinaryTree>", text, re.DOTALL)[:n_trees])
+    text = re.sub("<BinaryTree.*</BinaryTree>", kept, text, flags=re.DOTALL)
+    return text.replace('NTrees="6"', f'NTrees="{n_trees}"')
+
+
+def with_root(name, node):
+    return re.sub("<Node.*</Node>", node, with_trees(text_of(name), 1), flags=re.DOTALL)
+
+
+def assert_gives_roots_scores(model, name):
+    actual, expected = model.predict(RECORDED[f"{name}/rows"]), RECORDED[f"{name}/scores"]
+    if ">Grad<" in text_of(name):
+        assert_allclose(actual, expected, rtol=0, atol=4 * np.finfo(float).eps)
+    else:
+        assert_same_bits(actual, expected)
 
 
 @pytest.fixture
@@ -79,74 +61,106 @@ def written(tmp_path):
     return written
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("boost_type", ["AdaBoost", "Grad"])
-def test_scores_and_leaves_are_conifers(boost_type, engine, written):
-    text = weights_xml(boost_type)
-    compiled, expected = qw.compile(written(text), engine=engine), conifer_model(text)
-    rows = awkward_rows(written(text), missing=False, infinite=False)
-    assert_same_bits(compiled.predict(rows), expected.decision_function(rows))
-    assert np.array_equal(compiled.apply(rows), expected.decision_function(rows, return_leaf=True))
-    assert tuple(compiled.feature_names_in_) == NAMES
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_scores_are_roots(name, written):
+    assert_gives_roots_scores(Imported(written(text_of(name))), name)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusals(name, written):
+    with pytest.raises(ModelError, match=REFUSED[name]):
+        Imported(written(text_of(name)))
+
+
+@pytest.mark.parametrize(("name", "engine"), [("votes", "bitslice"), ("grad", "walk")])
+def test_compiled_and_stored(name, engine, written, tmp_path):
+    qw.compile(written(text_of(name)), engine=engine).save(tmp_path / "model.qwf")
+    model = qw.compile(tmp_path / "model.qwf")
+    assert_gives_roots_scores(model, name)
+    assert model.feature_names_in_.tolist() == ["pt", "eta", "n_jets", "charge", "n_tags"]
     with pytest.raises(InputError, match="column 'pt' is missing"):
-        compiled.predict([np.nan, 0, 0, 0, 0])
+        model.predict([np.nan, 0, 0, 0, 0])
 
 
-@pytest.mark.parametrize(("option", "added"), [("False", "votes"), (None, "purities")])
-def test_conifers_reading_of_the_leaves_is_followed_with_a_warning(option, added, written):
-    text = weights_xml(yes_no_leaf=option)
-    with pytest.warns(UserWarning, match=f"follows conifer, which adds their {added}"):
-        model = Imported(written(text))
-    assert_same_bits(model.predict(X), conifer_model(text).decision_function(X))
+STUMP = (
+    '<Node pos="s" IVar="2" Cut="2" cType="1" nType="0">'
+    '<Node pos="l" res="-0.25" nType="-1"/><Node pos="r" res="1.5" nType="1"/></Node>'
+)
 
 
-@pytest.mark.parametrize("boost_type", ["AdaBoost", "Grad"])
-def test_rounds(boost_type, written):
-    expected = conifer_model(weights_xml(boost_type, n_trees=3)).decision_function(X)
-    assert_same_bits(Imported(written(weights_xml(boost_type)), rounds=3).predict(X), expected)
+def test_a_value_on_the_cut_in_float32_is_above_it(written):
+    model, rows = Imported(written(with_root("votes", STUMP))), np.zeros((4, 5))
+    rows[:, 2] = [1, 2 - 1e-6, 2 - 1e-9, 2]
+    assert model.predict(rows).tolist() == [-1, -1, 1, 1]
+    assert model.apply(rows).ravel().tolist() == [1, 1, 2, 2]
 
 
-def test_trees_of_one_leaf(written):
-    text = weights_xml(max_depth=0)
-    assert_same_bits(Imported(written(text)).predict(X), conifer_model(text).decision_function(X))
+def test_grad_gives_the_tanh_of_its_raw_score(written):
+    model, rows = Imported(written(with_root("grad", STUMP))), np.full((1, 5), 2.0)
+    assert model.predict_raw(rows).tolist() == [1.5]
+    assert_allclose(model.predict(rows), math.tanh(1.5), rtol=3e-16)
+
+
+@pytest.mark.parametrize("name", ["votes", "grad"])
+def test_rounds(name, written):
+    rows = RECORDED[f"{name}/rows"]
+    expected = Imported(written(with_trees(text_of(name), 3))).predict(rows)
+    assert_same_bits(Imported(written(text_of(name)), rounds=3).predict(rows), expected)
+
+
+def test_a_tree_of_one_leaf(written):
+    assert Imported(written(with_root("votes", '<Node nType="-1"/>'))).predict(X[:2]).tolist() == [-1, -1]
 
 
 @pytest.mark.parametrize(
     ("pattern", "replacement", "message"),
     [
         ("BDT::", "MLP::", "method 'MLP' is not supported"),
-        ("AdaBoost", "RealAdaBoost", "boost type 'RealAdaBoost' is not supported"),
+        (">AdaBoost<", ">AdaBoostR2<", "boost type 'AdaBoostR2' is not supported"),
         ("Classification", "Regression", "analysis 'Regression' is not supported"),
         ('NClass="2"', 'NClass="3"', "3 classes is not supported"),
-        ('NTransformations="0"/>', '><Transform Name="PCA"/></Transformations>', r"transformations \(PCA\)"),
         ("<Weights", '<Weights PreselectionLowBkgVar0="1"', "preselection cuts"),
-        ('NCoef="0"', 'NCoef="6"', "tree 0: Fisher cuts are oblique splits"),
+        ('AnalysisType="0"', 'AnalysisType="2"', "trees of type 2 are not supported"),
+        ('(UseYesNoLeaf"[^>]*>)True', r"\1yes", "UseYesNoLeaf is 'yes', not True or False"),
         ("<MethodSetup", '<!DOCTYPE a [<!ENTITY b "c">]><MethodSetup', "DTDs and entities are refused"),
-        ("AdaBoost", "&b;", "undefined entity"),
+        (">AdaBoost<", ">&b;<", "undefined entity"),
         (r'"1.0"', '"1.0" encoding="other"', "XML is damaged"),
-        ("</Weights>.*", "", "truncated"),
-        ('NTrees="8"', 'NTrees="99999999999"', "claims 99999999999 members but holds 8"),
+        ("</Weights>.*", "", "XML is damaged or truncated"),
+        ("<Weights", "<Weights/><Weights", "<MethodSetup> has 2 <Weights>"),
+        ('NTrees="6"', 'NTrees="99999999999"', "claims 99999999999 members but holds 6"),
         (r'IVar="\d"', 'IVar="5"', "feature 5 is out of range"),
         (r'IVar="\d"', f'IVar="{2**70}"', "'IVar' of a <Node> is out of range"),
-        ('Cut="', 'Cut="x', "'Cut' of a <Node> is 'x"),
-        ("cType", "other", "a <Node> has no 'cType'"),
-        ('pos="l"', 'pos="r"', "node 0 does not have a left child and then a right one"),
-        (r'boostWeight="[^"]*', 'boostWeight="nan', "multiplies its scores by nan"),
+        (' Cut="', ' Cut="x', "'Cut' of a <Node> is 'x"),
+        (' cType="."', "", "a <Node> has no 'cType'"),
+        ('pos="l"', 'pos="r"', "tree 0: node 0 lacks a left or a right child"),
+        (r'boostWeight="[^"]*', 'boostWeight="nan', "'boostWeight' of a <BinaryTree> is nan"),
+        *(
+            (
+                f"<{tag} ",
+                f'<{tag} novel="1" ',
+                f"<{tag}> has the field 'novel', which quickwood does not know",
+            )
+            for tag in ("MethodSetup", "Variables", "Variable", "Weights", "BinaryTree", "Node")
+        ),
+        *(
+            (f"</{tag}>", f"<Novel/></{tag}>", f"<{tag}> has the field 'Novel'")
+            for tag in ("MethodSetup", "Options", "Variables", "Weights", "BinaryTree")
+        ),
+        ('name="nCuts"', 'name="novel"', "<Options> has the field 'novel'"),
     ],
 )
 def test_the_cause_is_named(pattern, replacement, message, written):
-    text, n_edits = re.subn(pattern, replacement, weights_xml(), count=1)
+    text, n_edits = re.subn(pattern, replacement, text_of("votes"), count=1)
     assert n_edits == 1
     with pytest.raises(ModelError, match=message):
         Imported(written(text))
 
 
 def test_a_tree_that_is_too_deep(written):
-    split, leaf = '<Node pos="l" IVar="0" Cut="0" cType="1">', '<Node pos="{}" nType="1"/>'
+    split, leaf = '<Node pos="l" IVar="0" Cut="0" cType="1" nType="0">', '<Node pos="{}" nType="1"/>'
     chain = split * 40_000 + leaf.format("l") + (leaf.format("r") + "</Node>") * 40_000
-    text = re.sub("<Node.*</Node>", chain, weights_xml(n_trees=1), flags=re.DOTALL)
     with pytest.raises(ModelError, match="deeper than the limit"):
-        Imported(written(text))
+        Imported(written(with_root("votes", chain)))
 
 
 def mutate_values(data, rng):
@@ -164,10 +178,9 @@ def mutate_elements(data, rng):
     return ElementTree.tostring(setup)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("mutate", [mutate_bytes, mutate_values, mutate_elements])
 def test_random_edits(mutate, written):
-    data, n_refused = weights_xml(n_trees=2, max_depth=2).encode(), 0
+    data, n_refused = with_trees(text_of("votes"), 2).encode(), 0
     for seed in range(N_MUTATIONS // 4):
         try:
             model = Imported(written(mutate(data, random.Random(seed))))
