@@ -155,6 +155,18 @@ def test_only_names_from_training_count(small):
     assert Imported(small).forest.encoding.names is None
 
 
+def test_fields_of_unknown_meaning(small, edited, monkeypatch):
+    with pytest.raises(ModelError, match="the model has the field 'link', which quickwood does not know"):
+        Imported(edited(lambda model: model.update(link="sigmoid")))
+    with pytest.raises(ModelError, match="tree 1 has the field 'default_left'"):
+        Imported(edited(lambda model: model["trees"][0][1].update(default_left=[])))
+    monkeypatch.setattr(small, "link", "sigmoid", raising=False)
+    Imported(small)  # conifer does not count it as a part of the model.
+    monkeypatch.setattr(type(small), "_optional_fields", ["link"])
+    with pytest.raises(ModelError, match="the model has the field 'link'"):
+        Imported(small)
+
+
 def test_refused_objects(small):
     with pytest.raises(ModelError, match="ConfigBase is not a model"):
         Imported(small.config)

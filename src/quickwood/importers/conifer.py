@@ -16,6 +16,14 @@ from quickwood.importers.nodes import number_features, spread
 from quickwood.importers.options import Rounds, count_rounds
 
 LEAF = -2  # In place of a feature.
+MODEL_FIELDS = frozenset(
+    {"n_classes", "n_features", "n_trees", "trees", "init_predict", "norm", "splitting_convention"}
+    | {"feature_map", "library", "max_depth", "config", "metadata"}
+)
+TREE_FIELDS = frozenset(
+    {"feature", "weight", "threshold", "value", "children_left", "children_right"}
+    | {"parent", "depth", "iLeaf"}  # The hardware back ends derive these from the children.
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +44,12 @@ def read_file(data: bytes, rounds: Rounds) -> Forest:
 def read_object(source: Any, rounds: Rounds) -> Forest:
     name = type(source).__name__
     require(hasattr(source, "trees"), f"conifer's {name} is not a model: pass what a converter returns")
-    trees = [[_plain_fields(tree) for tree in row] for row in source.trees]
-    return _read(Section(_plain_fields(source) | {"trees": trees}, "the model"), rounds)
+    trees = [[_saved_fields(tree, tree._tree_fields) for tree in row] for row in source.trees]
+    fields = _saved_fields(source, [*source._ensemble_fields, *getattr(source, "_optional_fields", ())])
+    return _read(Section(fields | {"trees": trees}, "the model"), rounds)
 
 
-def forest_of(
+def _forest_of(
     trees: list[Tree],
     *,
     n_columns: int,
@@ -84,14 +93,17 @@ def forest_of(
     )
 
 
-def _plain_fields(source: object) -> dict[str, Any]:
+def _saved_fields(source: object, names: list[str]) -> dict[str, Any]:
+    """Each class lists the attributes that define it. The others belong to a back end."""
     return {
         key: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
         for key, value in vars(source).items()
+        if key in names
     }
 
 
 def _read(model: Section, rounds: Rounds) -> Forest:
+    model.only(MODEL_FIELDS)
     n_columns, n_classes, n_claimed = map(model.integer, ("n_features", "n_classes", "n_trees"))
     require(n_classes > 0, f"the model claims {n_classes} classes")
     n_outputs = 1 if n_classes == 2 else n_classes
@@ -109,7 +121,7 @@ def _read(model: Section, rounds: Rounds) -> Forest:
         )
         for fields in row:
             trees.append(_read_tree(Section(fields, f"tree {len(trees)}"), n_columns, convention))
-    return forest_of(
+    return _forest_of(
         trees,
         n_columns=n_columns,
         names=_read_names(model, n_columns),
@@ -142,6 +154,7 @@ def _read_names(model: Section, n_columns: int) -> tuple[str, ...] | None:
 
 
 def _read_tree(tree: Section, n_columns: int, convention: str) -> Tree:
+    tree.only(TREE_FIELDS)
     column, left, right = map(tree.integers, ("feature", "children_left", "children_right"))
     threshold, value = map(tree.floats, ("threshold", "value"))
     lengths = {len(field) for field in (column, left, right, threshold, value)}
