@@ -189,11 +189,20 @@ def test_a_cascade_keeps_the_rule_for_unseen_categories():
     assert_same_outputs(qw.compile(qw.Cascade([[source]])).predict_proba(table), source.predict(table))
 
 
-def test_categories_that_are_already_codes():
-    codes = np.where(np.isnan(X_WITH_NAN[:, 3]), -1, X[:, 3]).astype(int)
-    table = pd.DataFrame({"code": codes})
+@pytest.mark.parametrize("learner", [Boosted, Forest])
+@pytest.mark.parametrize("sign", [1, -1])  # It decides on which side of a split the code 0 is.
+@pytest.mark.parametrize("n_codes", [4, 300])
+def test_ready_made_codes_that_training_never_saw_are_0(learner, sign, n_codes):
+    codes = np.arange(len(Y)) % (n_codes + 1) - 1
     column = ydf.Column("code", ydf.Semantic.CATEGORICAL, is_already_integerized=True)
-    assert_agrees(regressor(table=table, features=[column]), table)
+    target = sign * (np.cos(codes * 2.0) + 3 * (codes == 0))
+    source = regressor(
+        learner, target, table=pd.DataFrame({"code": codes}), features=[column], min_examples=1
+    )
+    assert_agrees(source, pd.DataFrame({"code": [*range(-1, n_codes + 3), 50_000]}))
+    # YDF takes floats only as a list, and no NaN or code below -1.
+    expected = source.predict({"code": [1.9, -0.5, -1.5, -1, 0]})
+    assert_same_outputs(Imported(source).predict(np.array([[1.9, -0.5, -1.5, np.nan, -2]]).T), expected)
 
 
 def test_many_categories_are_stored_as_lists():
@@ -262,13 +271,26 @@ def with_column(values, semantic):
             "task CATEGORICAL_UPLIFT is not supported",
         ),
         (lambda: train(Boosted, BINARY, loss="MULTINOMIAL_LOG_LIKELIHOOD"), "a model with 2 classes"),
+        (
+            lambda: with_column(np.array([b"caf\xe9", b"tea"])[BINARY], ydf.Semantic.CATEGORICAL),
+            r"the name or category b'caf\\xe9', which is not UTF-8",
+        ),
         (lambda: Boosted(label="target"), "GradientBoostedTreesLearner is not a model"),
     ],
-    ids=["oblique", "text", "embedding", "uplift", "multinomial of two", "learner"],
+    ids=["oblique", "text", "embedding", "uplift", "multinomial of two", "latin-1", "learner"],
 )
 def test_refusals(make, message):
     with pytest.raises(ModelError, match=message):
         Imported(make())
+
+
+def test_a_calibrated_model_is_refused():
+    source = train(Boosted, BINARY)
+    before = source.predict(TABLE)
+    source.calibrate(TABLE.assign(target=BINARY))
+    assert abs(source.predict(TABLE) - before).max() > 0.01
+    with pytest.raises(ModelError, match=r"is calibrated.*compile it as it was before `calibrate`"):
+        Imported(source)
 
 
 @pytest.fixture(scope="module")
@@ -321,6 +343,54 @@ def edit_root(files, edit):
     edit(root.condition)
     record = root.SerializeToString()
     return files | {NODES: shard[:8] + len(record).to_bytes(4, "little") + record + shard[end:]}
+
+
+def add_field(message):
+    message.MergeFromString(b"\x98\x06\x01")  # Number 99.
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("header.pb", lambda model: model),
+        (HEADER, lambda header: header),
+        (HEADER, lambda header: header.loss_configuration),
+        (HEADER, lambda header: header.loss_configuration.binary_focal_loss_options),
+        ("data_spec.pb", lambda spec: spec),
+        ("data_spec.pb", lambda spec: spec.columns[0]),
+        ("data_spec.pb", lambda spec: spec.columns[0].discretized_numerical),
+        ("data_spec.pb", lambda spec: spec.columns[3].categorical),
+        ("data_spec.pb", lambda spec: spec.columns[3].categorical.items["red"]),
+        (NODES, lambda split: split),
+        (NODES, lambda split: split.condition),
+        (NODES, lambda split: getattr(split.condition, split.condition.WhichOneof("type"))),
+    ],
+)
+def test_a_field_of_unknown_meaning_is_refused(name, part, folders, load):
+    def edit(message):
+        add_field(part(message))
+
+    files = folders["boosted"]
+    with pytest.raises(ModelError, match="has the field number 99, which quickwood does not know"):
+        load(edit_root(files, edit) if name == NODES else edit_message(files, name, edit))
+
+
+@pytest.mark.parametrize("part", [lambda node: node, lambda node: node.regressor])
+def test_a_leaf_with_a_field_of_unknown_meaning_is_refused(part, load, tmp_path):
+    regressor(num_trees=1, max_depth=1).save(str(tmp_path))
+    shard = (tmp_path / NODES).read_bytes()
+    leaf = Node.FromString(shard[12:])
+    add_field(part(leaf))
+    with pytest.raises(ModelError, match="has the field number 99"):
+        load({NODES: shard[:8] + leaf.ByteSize().to_bytes(4, "little") + leaf.SerializeToString()})
+
+
+def test_codes_that_tensorflow_shifted_are_refused(folders, load):
+    def shift(spec):
+        spec.columns[4].categorical.offset_value_by_one_during_training = True
+
+    with pytest.raises(ModelError, match="added 1 to the codes of column 'grade'"):
+        load(edit_message(folders["boosted"], "data_spec.pb", shift))
 
 
 def test_several_shards(folders, load):

@@ -1,6 +1,7 @@
 """Yggdrasil Decision Forests: live models, and the folders that they are saved as.
 
 An object is asked to save itself, so there is one reader. Fields have the numbers of YDF's `.proto` files.
+Each `only` lists those that YDF 0.17 has, where a new one could change predictions.
 """
 
 from pathlib import Path
@@ -20,12 +21,18 @@ from quickwood.importers.ydf.trees import read_nodes, read_trees
 
 def read_file(path: Path, rounds: Rounds) -> Forest:
     folder = Folder(path)
-    model = folder.message("header.pb")
+    model = folder.message("header.pb").only(range(1, 17), "header.pb")
     name, task, label = model.text(1)[0], int(model.integer(2)[0]), int(model.integer(3)[0])
     require(name in ENSEMBLES, f"the YDF model {name!r} is not supported")
     kind = ENSEMBLES[name]
     task_name = Task(task).name if task in list(Task) else f"number {task}"
     require(task in kind.tasks, f"the YDF task {task_name} is not supported for {name}")
+    postprocessors, _ = model.messages(16)
+    require(
+        not postprocessors.integer(1, default=1).any(),
+        "the YDF model is calibrated, or has another postprocessor, which is not supported; "
+        "compile it as it was before `calibrate`",
+    )
 
     columns = Columns(folder.message(DATA_SPEC), inputs=model.integers(5)[0])
     classes = columns.classes_of(label) if task == Task.CLASSIFICATION else None

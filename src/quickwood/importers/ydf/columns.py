@@ -36,7 +36,10 @@ class Columns:
     """Every column of the training data, numbered as splits number them. Some are the model's `inputs`."""
 
     def __init__(self, data_spec: Messages, inputs: Array) -> None:
-        columns, _ = data_spec.messages(1)
+        columns, _ = data_spec.only((1, 2, 3), "the data spec").messages(1)
+        columns.only(range(1, 14), "a column")
+        columns.message(5).only((1, 2, 3, 4), "a numerical column")
+        columns.message(9).only((1, 2), "a Boolean column")
         self.kind, self.names, self._dtype = columns.integer(1), columns.text(2), columns.integer(12)
         require_within(inputs, 0, len(columns), "column")
         require(len(np.unique(inputs)) == len(inputs), "the model lists an input column twice")
@@ -45,20 +48,26 @@ class Columns:
             what = REFUSED_KINDS.get(self.kind[column], f"of the unknown type {self.kind[column]}")
             raise ModelError(f"column {self.names[column]!r} is {what}, which is not supported")
 
-        categorical = columns.message(6)
+        categorical = columns.message(6).only((1, 2, 3, 4, 5, 7, 8), "a categorical column")
+        for column in inputs[categorical.integer(8)[inputs] != 0]:
+            raise ModelError(
+                f"TensorFlow Decision Forests added 1 to the codes of column {self.names[column]!r} in "
+                "training, so a code could mean two things; train on that column as text, or with YDF"
+            )
         self.n_categories = categorical.integer(2)  # With the first, which stands for every unseen value.
-        self._holds_codes = categorical.integer(5) != 0
-        entries, owner = categorical.messages(7)
-        self._words, self._word_code = entries.text(1), entries.message(2).integer(1)
+        self.holds_codes = categorical.integer(5) != 0
+        self._entries, owner = categorical.messages(7)
         self._word_start = offsets_of(np.bincount(owner, minlength=len(columns)))
 
-        self._boundaries, owner = columns.message(8).items(1, np.float32)
+        self._boundaries, owner = (
+            columns.message(8).only((1, 2, 3, 4), "a binned column").items(1, np.float32)
+        )
         self._boundary_start = offsets_of(np.bincount(owner, minlength=len(columns)))
 
     @property
     def gap_code(self) -> Array:
         """For each column, the code of the value that YDF reads as missing: -1, or the empty text."""
-        return np.where(self._holds_codes, -1, self.n_categories)
+        return np.where(self.holds_codes, -1, self.n_categories)
 
     def positions_of(self, columns: Array) -> Array:
         """Return where each of these columns is among the inputs."""
@@ -78,7 +87,7 @@ class Columns:
 
     def categories(self) -> dict[int, Categories]:
         """Return the lists of the inputs, by position."""
-        is_listed = (self.kind == Kind.CATEGORICAL) & ~self._holds_codes
+        is_listed = (self.kind == Kind.CATEGORICAL) & ~self.holds_codes
         return {at: self._categories_of(column) for at, column in enumerate(self.inputs) if is_listed[column]}
 
     def classes_of(self, label: int) -> Array:
@@ -87,7 +96,7 @@ class Columns:
         require(self.kind[label] == Kind.CATEGORICAL, "the classifier's label is not categorical")
         n_classes = int(self.n_categories[label]) - 1
         require(0 < n_classes <= MAX_OUTPUTS, f"the model claims {n_classes} classes")
-        if self._holds_codes[label]:
+        if self.holds_codes[label]:
             return np.array([str(code + 1) for code in range(n_classes)])
         return np.array(self._vocabulary_of(label)[1:])
 
@@ -104,8 +113,8 @@ class Columns:
         return Categories((unlisted, *numbers), unseen="first", numbers_are_codes=False)
 
     def _vocabulary_of(self, column: int) -> list[str]:
-        own = slice(*self._word_start[column : column + 2])
-        words, codes = self._words[own], self._word_code[own]
+        entries = self._entries.take(np.arange(*self._word_start[column : column + 2]))
+        words, codes = entries.text(1), entries.message(2).only((1, 2), "a category").integer(1)
         is_whole = len(words) == self.n_categories[column] > 0 and sorted(codes) == [*range(len(words))]
         require(is_whole, f"the categories of column {self.names[column]!r} are damaged")
         return [words[at] for at in np.argsort(codes)]

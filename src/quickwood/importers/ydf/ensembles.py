@@ -18,6 +18,7 @@ from quickwood.importers.ydf.trees import Nodes
 from quickwood.importers.ydf.wire import Messages
 
 CLASSIFIER, REGRESSOR, ANOMALY_DETECTOR = 1, 2, 6  # The fields of a `Node` that hold its value.
+VALUE_FIELDS = {CLASSIFIER: (1, 2), REGRESSOR: (1, 2, 3, 4, 5), ANOMALY_DETECTOR: (1,)}
 MAX_LEAF_VALUES = 2**30
 
 
@@ -54,12 +55,13 @@ class Outputs:
 
 class Ensemble(ABC):
     header_file: str
+    n_header_fields: int
     node_format_field: int
     tasks: tuple[Task, ...]
     description: str
 
     def __init__(self, header: Messages, classes: Array | None) -> None:
-        self.header = header
+        self.header = header.only(range(1, self.n_header_fields + 1), self.header_file)
         self.n_shards, self.n_trees = int(header.integer(1)[0]), int(header.integer(2)[0])
         require(self.n_trees > 0, "the model has no trees")
         self.node_format = header.text(self.node_format_field)[0] or "TFE_RECORDIO"
@@ -79,6 +81,7 @@ class Ensemble(ABC):
 
 class BoostedTrees(Ensemble):
     header_file = "gradient_boosted_trees_header.pb"
+    n_header_fields = 11
     node_format_field = 7
     tasks = (Task.CLASSIFICATION, Task.REGRESSION, Task.RANKING, Task.SURVIVAL_ANALYSIS)
 
@@ -93,6 +96,9 @@ class BoostedTrees(Ensemble):
             fits.get(self._link.function, self.n_classes == 0),
             f"the loss ({loss_name}) is not supported for a model with {self.n_classes} classes",
         )
+        options = header.message(10).only((1, 2, 3, 4), "the loss's configuration")
+        for field, known in {1: (1, 2), 2: (1, 2), 3: (1, 2), 4: (1,)}.items():  # All steer training alone.
+            options.message(field).only(known, "the loss's configuration")
         self._initial, _ = header.items(4, np.float32)
         per_round = header.integer(5, default=1)[0]
         require(
@@ -115,6 +121,7 @@ class RandomForest(Ensemble):
     """Also a CART model, which is a forest of one tree."""
 
     header_file = "random_forest_header.pb"
+    n_header_fields = 8
     node_format_field = 7
     tasks = (Task.CLASSIFICATION, Task.REGRESSION)
     description = "random forest"
@@ -141,7 +148,7 @@ class RandomForest(Ensemble):
         return shares
 
     def _frequencies(self, leaves: Messages) -> Array:
-        distributions = leaves.message(2)
+        distributions = leaves.message(2).only((1, 2), "a leaf's distribution")
         counts, leaf = distributions.items(1, np.float64)
         width = self.n_classes + 1  # The first count is of unseen labels.
         require(
@@ -156,11 +163,13 @@ class IsolationForest(Ensemble):
     """Its score is `2 ** -(mean path length / expected path length)` (Liu, Ting and Zhou, 2008)."""
 
     header_file = "isolation_forest_header.pb"
+    n_header_fields = 5
     node_format_field = 3
     tasks = (Task.ANOMALY_DETECTION,)
     description = "isolation forest"
 
     def read_outputs(self, nodes: Nodes) -> Outputs:
+        self.header.message(5).only((), "the isolation forest's score")
         n_sampled = self.header.integer(4)
         require(n_sampled[0] > 1, f"the isolation forest's trees were each grown on {n_sampled[0]} rows")
         depth = nodes.shape.depth[nodes.shape.is_leaf].astype(np.float32)
@@ -178,7 +187,7 @@ ENSEMBLES: dict[str, type[Ensemble]] = {
 
 def _values_of(nodes: Nodes, field: int) -> Messages:
     require(nodes.leaves.has(field).all(), "a leaf has no value that suits the model's task")
-    return nodes.leaves.message(field)
+    return nodes.leaves.message(field).only(VALUE_FIELDS[field], "a leaf")
 
 
 def _regression_values(nodes: Nodes) -> Array:

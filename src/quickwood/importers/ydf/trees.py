@@ -37,6 +37,7 @@ TESTED_KIND = {
     Test.BIN_AT_LEAST: Kind.DISCRETIZED,
 }
 CONDITION = 3  # The field of a `Node` that makes it a split.
+MAX_CODES = 2**26
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Nodes:
 
 
 def read_nodes(nodes: Messages, n_claimed: int, n_kept: int) -> Nodes:
-    is_split = nodes.has(CONDITION)
+    is_split = nodes.only(range(1, 7), "a node").has(CONDITION)
     # A tree ends with the node that leaves none of its children to come.
     closed = np.maximum.accumulate(np.cumsum(np.where(is_split, -1, 1)).clip(0))
     tree_start = np.append(0, np.flatnonzero(np.diff(closed, prepend=0)) + 1)
@@ -70,7 +71,7 @@ def read_nodes(nodes: Messages, n_claimed: int, n_kept: int) -> Nodes:
         leaf_value=np.zeros((n_leaves, 1)),
         leaf_id=np.zeros(n_leaves),
     )
-    splits = nodes.take(np.flatnonzero(is_split)).message(CONDITION)
+    splits = nodes.take(np.flatnonzero(is_split)).message(CONDITION).only(range(1, 9), "a split")
     return Nodes(nodes.take(np.flatnonzero(~is_split)), splits, shape)
 
 
@@ -79,7 +80,10 @@ def read_trees(
 ) -> tuple[Trees, Features]:
     shape, splits = nodes.shape, nodes.splits
     missing_is_positive, column, conditions = splits.integer(1) != 0, splits.integer(2), splits.message(3)
-    feature, features = number_features(columns.positions_of(column), FeatureRule.PLAIN, len(columns.inputs))
+    position = columns.positions_of(column)
+    tests_set = columns.kind[column] == Kind.CATEGORICAL
+    rule = np.where(tests_set & columns.holds_codes[column], FeatureRule.TRUNCATED, FeatureRule.PLAIN)
+    feature, features = number_features(position, rule, len(columns.inputs))
     test = _read_tests(conditions, columns.kind[column])
     missing_is_positive |= test == Test.IS_MISSING
 
@@ -92,9 +96,8 @@ def read_trees(
     takes_all = always_positive | (test == Test.IS_MISSING)
     threshold = np.where(takes_all, np.inf, np.nextafter(least, np.float32(-np.inf)))
 
-    tests_set = columns.kind[column] == Kind.CATEGORICAL
-    sets = _read_sets(conditions, columns, column, tests_set, missing_is_positive)
-    swapped = tests_set | always_positive
+    sets, lists_negatives = _read_sets(conditions, columns, column, tests_set, missing_is_positive)
+    swapped = (tests_set & ~lists_negatives) | always_positive
 
     is_split, root = ~shape.is_leaf, shape.roots[shape.tree_of_node]
     negative, positive = np.arange(1, shape.n_nodes + 1) - root, shape.right - root
@@ -117,8 +120,11 @@ def read_trees(
 
 
 def _read_tests(conditions: Messages, column_kind: Array) -> Array:
+    conditions.only(Test, "a split's condition")
+    for own in TESTED_KIND.keys() | {Test.IS_MISSING}:
+        conditions.message(own).only(() if own in (Test.IS_MISSING, Test.IS_TRUE) else (1,), "a split's test")
     present = np.stack([conditions.has(test) for test in Test])
-    require(np.all(present.sum(axis=0) == 1), "a split's condition is damaged, or of an unknown type")
+    require(np.all(present.sum(axis=0) == 1), "a split's condition is damaged")
     test: Array = present.argmax(axis=0) + 1
     require(Test.OBLIQUE not in test, "the model has oblique splits, which are not supported")
     require(Test.VECTOR_SEQUENCE not in test, "splits on a vector sequence (an embedding) are not supported")
@@ -129,8 +135,12 @@ def _read_tests(conditions: Messages, column_kind: Array) -> Array:
 
 def _read_sets(
     conditions: Messages, columns: Columns, column: Array, tests_set: Array, missing_is_positive: Array
-) -> CategorySets:
-    """Return the codes that take the positive child, for each split in the mask `tests_set`."""
+) -> tuple[CategorySets, Array]:
+    """Return a set for each split in the mask `tests_set`, and which of all splits list their negative side.
+
+    In a column of ready-made codes, YDF reads a code that training never saw as 0. Such a code is in no set,
+    so the set must be the side that 0 does not take.
+    """
     listed, list_split = conditions.message(Test.IN_LIST).integers(1)
     bitmaps, bitmap_split = conditions.message(Test.IN_BITMAP).items(1, np.uint8)
     byte, bit = np.divmod(np.flatnonzero(np.unpackbits(bitmaps, bitorder="little")), 8)
@@ -140,10 +150,29 @@ def _read_sets(
     is_known = (members >= 0) & (members < columns.n_categories[column[split]])
     require(is_known.all(), "a split tests a category that its column lacks")
 
-    takes_gaps = np.flatnonzero(tests_set & missing_is_positive)
+    lists_negatives = np.zeros(len(column), bool)
+    lists_negatives[split[(members == 0) & columns.holds_codes[column[split]]]] = True
+    members, split = _complement(members, split, np.where(lists_negatives, columns.n_categories[column], 0))
+
+    takes_gaps = np.flatnonzero(tests_set & (missing_is_positive != lists_negatives))
     members, split = np.append(members, columns.gap_code[column[takes_gaps]]), np.append(split, takes_gaps)
     sizes = np.bincount(split, minlength=len(column))[tests_set]
-    return CategorySets(offsets_of(sizes), members[np.argsort(split, kind="stable")])
+    return CategorySets(offsets_of(sizes), members[np.argsort(split, kind="stable")]), lists_negatives
+
+
+def _complement(members: Array, split: Array, n_codes: Array) -> tuple[Array, Array]:
+    """Give each split that has `n_codes` the other codes below that number, in place of its members."""
+    require(
+        n_codes.sum(dtype=np.float64) <= MAX_CODES,
+        f"the splits on columns of ready-made codes tell more than the limit of {MAX_CODES:,} codes apart; "
+        "train without is_already_integerized",
+    )
+    start, stays = offsets_of(n_codes), n_codes[split] == 0
+    is_other = np.ones(start[-1], bool)
+    is_other[start[split[~stays]] + members[~stays]] = False
+    others = np.flatnonzero(is_other)
+    owner = np.searchsorted(start, others, side="right") - 1
+    return np.append(members[stays], others - start[owner]), np.append(split[stays], owner)
 
 
 def _read_cover(nodes: Nodes) -> Array | None:

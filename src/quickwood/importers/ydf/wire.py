@@ -4,11 +4,14 @@ Each step of the scan reads the next field of every message. A million nodes the
 steps as the longest of them has fields.
 """
 
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 
+from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array, owners_of, ranges, require
+from quickwood.importers.document import unknown_field
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 LONGEST_VARINT = 10
@@ -33,6 +36,13 @@ class Messages:
         start, end = self._bounds
         return Messages(self._data, start[indices], end[indices], self._name)
 
+    def only(self, known: Iterable[int], owner: str) -> Self:
+        """Return the messages, unless one has a field with another number than these."""
+        numbers = self._key >> 3
+        if len(unknown := numbers[~np.isin(numbers, list(known))]):
+            raise unknown_field(f"number {unknown[0]}", owner)
+        return self
+
     def has(self, number: int) -> Array:
         return np.bincount(self._owner[self._key >> 3 == number], minlength=len(self)) > 0
 
@@ -54,7 +64,13 @@ class Messages:
         return [self._data[start:end].tobytes() for start, end in zip(*self._slices(number), strict=True)]
 
     def text(self, number: int) -> list[str]:
-        return [blob.decode(errors="replace") for blob in self.blob(number)]
+        try:
+            return [blob.decode() for blob in self.blob(number)]
+        except UnicodeDecodeError as error:
+            raise ModelError(
+                f"{self._name} holds the name or category {error.object[:60]!r}, which is not UTF-8; "
+                "decode the training data's text, and train again"
+            ) from None
 
     def message(self, number: int) -> "Messages":
         return Messages(self._data, *self._slices(number), self._name)
