@@ -1,4 +1,4 @@
-"""Output that appears whole or not at all."""
+"""Output that appears whole or not at all, and takes the place of no file of another kind."""
 
 import errno
 import os
@@ -10,6 +10,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+
+def check_replaceable(path: Path, suffix: str, start: bytes | None = None) -> None:
+    """Refuse to replace a file unless its name ends in `suffix`, or it begins with `start`.
+
+    The name counts, so that a damaged file can be written again.
+    """
+    if not holds_data(path) or path.resolve().suffix.lower() == suffix:
+        return
+    with path.open("rb") as file:
+        if start is None or file.read(len(start)) != start:
+            raise not_replaced(path, f"a {suffix} file")
+
+
+def holds_data(path: Path) -> bool:
+    """Whether writing there would lose anything. Devices, pipes and empty files hold nothing."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def not_replaced(path: Path, kind: str) -> FileExistsError:
+    reason = f"it exists and is not {kind}, so it is not replaced; write to another name, or remove it"
+    return FileExistsError(errno.EEXIST, reason, str(path))
 
 
 @contextmanager

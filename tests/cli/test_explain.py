@@ -64,6 +64,17 @@ def test_all_values_go_to_a_file(explain, files, tmp_path):
     assert_array_equal(pairs["shap_age:zone"], expected(interactions=True).values[:, 0, NAMES.index("zone")])
 
 
+def test_the_top_reasons_go_to_a_file(explain, run, odd):
+    written = explain("--top", 2, "--keep", "age", "-o", "-").table
+    assert list(written) == ["age", "base_value", "reason_1", "shap_1", "reason_2", "shap_2"]
+    assert written.iloc[:, 2:].to_numpy().tolist() == [
+        [*first, *second] for first, second in expected().top(2)
+    ]
+    written = run("explain", *odd, "--top", 9, "-o", "-").table
+    assert written["for"].tolist() == qw.compile(odd[0]).predict(numbers(60)).tolist()
+    assert list(written)[-1] == "shap_5"
+
+
 def test_each_class_has_its_columns(run, odd):
     model = qw.compile(odd[0])
     values = model.explain(numbers(60)).values[:, 3, list(model.classes_).index("</svg>")]

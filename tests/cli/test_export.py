@@ -8,11 +8,21 @@ from quickwood.model import retuned
 from tests.cascades import SHAPES, random_layers
 from tests.fpga.designs import trained
 
+CODES = ("--categories", "codes")  # The people have a column of numeric categories.
+
 
 @pytest.mark.parametrize(("to", "suffix"), [("verilog", "v"), ("vhdl", "vhd"), ("hls", "cpp")])
 def test_it_writes_a_folder_and_prints_the_report(run, files, tmp_path, to, suffix):
     result = run(
-        "export", files / "people.txt", "--to", to, "--data", files / "people.csv", "-o", tmp_path / "hw"
+        "export",
+        files / "people.txt",
+        *CODES,
+        "--to",
+        to,
+        "--data",
+        files / "people.csv",
+        "-o",
+        tmp_path / "hw",
     )
     assert result.status == 0, result.err
     assert "of 50 rows, 0 change a leaf" in result.out
@@ -43,7 +53,9 @@ def test_options_reach_the_design(run, files, tmp_path, architecture, options):
         8,
         "--json",
     ]
-    report = json.loads(run("export", files / "people.json", "--to", "verilog", "-o", tmp_path, *flags).out)
+    report = json.loads(
+        run("export", files / "people.json", *CODES, "--to", "verilog", "-o", tmp_path, *flags).out
+    )
     assert report["hardware"].items() >= options.items()
     assert (report["n_trees"], report["input_type"], report["sample"]) == (8, "12-bit fixed point", None)
     assert report["error_bound"] <= 0.001
@@ -53,7 +65,7 @@ def test_a_folder_is_named_as_it_was_given(run, files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "max_depth").mkdir()
     (tmp_path / "max_depth/README.md").touch()
-    result = run("export", files / "people.json", "--to", "verilog", "-o", "max_depth")
+    result = run("export", files / "people.json", *CODES, "--to", "verilog", "-o", "max_depth")
     assert "max_depth/README.md exists" in result.refusal
 
 
@@ -83,7 +95,10 @@ def test_declared_ranges(run, tmp_path):
 )
 def test_a_refusal_writes_nothing(run, files, tmp_path, monkeypatch, flags, message):
     monkeypatch.chdir(files)
-    assert message in run("export", "people.json", "--to", "verilog", "-o", tmp_path / "hw", *flags).refusal
+    assert (
+        message
+        in run("export", "people.json", *CODES, "--to", "verilog", "-o", tmp_path / "hw", *flags).refusal
+    )
     assert not list(tmp_path.iterdir())
 
 
@@ -99,7 +114,7 @@ def test_an_object_has_a_saved_model_s_plan(run, files, tmp_path):
 
 
 def test_a_c_file_replaces_only_an_earlier_export(run, files, tmp_path):
-    command = "export", files / "people.txt", "--to", "c", "-o", tmp_path
+    command = "export", files / "people.txt", *CODES, "--to", "c", "-o", tmp_path
     assert f"Written to {tmp_path / 'forest.c'}" in run(*command).out
     assert run(*command, "--rounds", 3).status == 0
     assert "with 3 trees" in (tmp_path / "forest.c").read_text()
@@ -131,7 +146,7 @@ def test_an_object_replaces_no_file_of_the_user_s(run, files, tmp_path, taken):
     ],
 )
 def test_a_refusal_of_software_writes_nothing(run, files, tmp_path, flags, message):
-    result = run("export", files / "people.json", "--to", "object", "-o", tmp_path / "out", *flags)
+    result = run("export", files / "people.json", *CODES, "--to", "object", "-o", tmp_path / "out", *flags)
     assert message in result.refusal
     assert not list(tmp_path.iterdir())
 

@@ -228,14 +228,15 @@ def test_a_full_disk_is_one_line(run, files):
 
 
 @pytest.mark.parametrize(
-    ("number", "message"), [(signal.SIGINT, b"error: interrupted\n"), (signal.SIGTERM, b"")]
+    ("number", "message"),
+    [(signal.SIGINT, b"error: interrupted\n"), (signal.SIGTERM, b""), (signal.SIGHUP, b"")],
 )
 def test_a_signal_removes_the_unfinished_output(files, tmp_path, number, message):
     with subprocess.Popen(
         [*COMMAND, files / "numbers.ubj", "-", "-o", tmp_path / "out.csv"],
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # A background job may ignore it.
     ) as process:
         # More than a pipe holds, so the command is at work by the time this returns.
         process.stdin.write(b"1,2,3,4,5\n" * 50_000)
@@ -245,6 +246,26 @@ def test_a_signal_removes_the_unfinished_output(files, tmp_path, number, message
         assert process.communicate()[1] == message
     assert process.returncode == 128 + number
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGQUIT", "SIGUSR1", "SIGXCPU"])
+def test_an_ending_signal_unwinds_unless_it_is_ignored(run, files, tmp_path, monkeypatch, name):
+    number, arguments = getattr(signal, name), (files / "people.json", files / "people.csv")
+
+    def signalled(_):
+        assert signal.getsignal(number) != signal.SIG_DFL
+        signal.raise_signal(number)
+
+    monkeypatch.setattr(os, "fsync", signalled)
+    previous = signal.signal(number, signal.SIG_DFL)
+    try:
+        with pytest.raises(SystemExit, match=str(128 + number)):
+            run("predict", *arguments, "-o", tmp_path / "out.csv")
+        assert (list(tmp_path.iterdir()), signal.getsignal(number)) == ([], signal.SIG_DFL)
+        signal.signal(number, signal.SIG_IGN)
+        assert run("predict", *arguments, "-o", tmp_path / "out.csv").status == 0
+    finally:
+        signal.signal(number, previous)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")

@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Annotated, Any, NoReturn
 
@@ -25,6 +26,8 @@ from quickwood.cli.tune import tune
 from quickwood.errors import OptionError, QuickwoodError
 
 REFUSED, MISUSED, INTERRUPTED = 1, 2, 130
+# Left alone, each ends a process on the spot. Terminals, batch schedulers and CPU limits send them.
+ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGBREAK")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (predict, check, compile, inspect, bench, tune, explain, train, export, serve):
@@ -44,9 +47,8 @@ def quickwood(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    previous = signal.signal(signal.SIGTERM, _terminate)
     try:
-        with warnings.catch_warnings():
+        with _unwinding_on_signals(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             status = app(arguments, prog_name="quickwood", standalone_mode=False) or 0
         sys.stdout.flush()
@@ -59,8 +61,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         status = MISUSED if hasattr(error, "format_message") or isinstance(error, OptionError) else REFUSED
         say("error", _describe(error))
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     if status == INTERRUPTED:
         say("error", "interrupted")
     _drop_unwritable_output()
@@ -87,9 +87,25 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     say("warning", str(message))
 
 
-def _terminate(number: int, _: object) -> NoReturn:
-    """Unwind, so that unfinished output is removed."""
-    raise SystemExit(128 + number)
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Exit by an exception, so that unfinished output is removed. What nohup ignores stays ignored."""
+    known = [getattr(signal, name) for name in ENDING_SIGNALS if hasattr(signal, name)]
+    numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+
+    def handle_all(handler: Any) -> None:
+        for number in numbers:
+            signal.signal(number, handler)
+
+    def unwind(number: int, _: object) -> NoReturn:
+        handle_all(lambda *_: None)  # A closing terminal sends SIGHUP twice, and the clean-up must finish.
+        raise SystemExit(128 + number)
+
+    handle_all(unwind)
+    try:
+        yield
+    finally:
+        handle_all(signal.SIG_DFL)
 
 
 def _drop_unwritable_output() -> None:

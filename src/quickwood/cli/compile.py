@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from quickwood import compiler
 from quickwood.cli import options, outputs
 from quickwood.cli.terminal import show, show_json
-from quickwood.saved import is_saved
 
 
 def compile(
+    context: Context,
     model_path: options.ModelPath,
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="The .qwf file to write.")],
     as_json: options.AsJson = False,
@@ -21,7 +21,7 @@ def compile(
     importing: options.Importing,
 ) -> None:
     """Save a model and its options as a .qwf file, which opens without its library and runs no code."""
-    outputs.check_file_output(output, [] if is_saved(model_path) else [model_path])
+    outputs.check_model_output(output, context)
     model = compiler.compile(model_path, engine=engine, threads=threads, **importing)
     model.save(output)
     report = {"n_trees": model.n_trees, "n_features": model.n_features_in_, "saved_to": str(output)}

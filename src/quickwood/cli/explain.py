@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Option
+from typer import Context, Option
 
 from quickwood.cli import options, outputs
-from quickwood.cli.explain_output import ValueTable, line_of, reasons_of
+from quickwood.cli.explain_output import ReasonTable, ValueTable, line_of, reasons_of
 from quickwood.cli.explain_plot import Plot
 from quickwood.cli.reading import all_rows, cut_batches, open_rows
 from quickwood.cli.terminal import progress_bar, show_json
@@ -19,12 +18,14 @@ from quickwood.compiler import compile
 from quickwood.destination import whole_output
 from quickwood.errors import InputError, OptionError
 from quickwood.explain import Explanation, require_explainable
-from quickwood.model import ensemble_of, forest_of
+from quickwood.model import Model, ensemble_of, forest_of, restated
 from quickwood.pipeline import split_steps
 
 ROWS_AT_ONCE, VALUES_AT_ONCE = 2**12, 2**23
+DEFAULT_REASONS = 3
 HELP = {
-    "output": "Write all values to a .csv, .csv.gz or .parquet file; - for standard output.",
+    "top": f"The reasons to give for each row; {DEFAULT_REASONS} by default.",
+    "output": "Write all values, or the --top reasons, to a .csv, .csv.gz or .parquet file; - to print them.",
     "for": "The class, or the output's position, to explain.",
     "background": "Rows that stand for what is unknown, in place of the trees' cover.",
     "plot": "Draw a waterfall for one row, or a summary of many, in a .png, .svg or .pdf file.",
@@ -33,9 +34,10 @@ HELP = {
 
 
 def explain(
+    context: Context,
     model_path: options.ModelPath,
     data: options.DataPath,
-    top: Annotated[int, Option(metavar="K", min=1, help="The reasons to show for each row.")] = 3,
+    top: Annotated[int | None, Option(metavar="K", min=1, help=HELP["top"])] = None,
     row: Annotated[int | None, Option(metavar="N", min=1, help="Only this row, counted from 1.")] = None,
     subject: Annotated[str | None, Option("--for", metavar="CLASS", help=HELP["for"])] = None,
     background: Annotated[Path | None, Option(metavar="FILE", help=HELP["background"])] = None,
@@ -58,29 +60,35 @@ def explain(
         raise OptionError("--image needs --plot" if image and not plot else "--interactions needs -o")
     if as_json and str(output) == "-":
         raise OptionError("--json and -o - would both write to standard output")
-    inputs = [path for path in (model_path, data, background) if path]
+    if top and interactions:
+        raise OptionError("--top writes single features and --interactions writes pairs; leave one out")
+    if top and plot and not (output or as_json):
+        raise OptionError("--top does not change a plot; leave it out, or add -o or --json for the reasons")
     if output and str(output) != "-":
-        outputs.check_not_input(output, inputs)
+        outputs.check_table_output(output, context)
     if plot:
-        outputs.check_file_output(plot, inputs)
+        outputs.check_file_output(plot, context, plot.suffix.lower())
         if output and output.resolve() == plot.resolve():
             raise OptionError(f"-o and --plot would both write {plot}")
     limit = options.parse_size(memory_limit, "--memory-limit")
     steps, model = split_steps(compile(model_path, threads=threads, **importing))
     require_explainable(ensemble_of(model), background is not None)
     forest, kept = forest_of(model), list(dict.fromkeys(keep or ()))
+    if kept and plot and not (output or as_json) and (steps.column_names if steps else forest.encoding.names):
+        raise OptionError("a plot has no place for --keep; leave it out, or add -o or --json")
     others = background and all_rows(background, steps, forest, csv)
-    call = partial(model.explain, background=others, interactions=interactions, memory_limit=limit)
 
-    def explained(rows: Any) -> Explanation:
-        return replace(call(rows), _names=steps.output_names if steps else None)
+    def explained(rows: Any, by: Model = model) -> Explanation:
+        found = by.explain(rows, background=others, interactions=interactions, memory_limit=limit)
+        return replace(found, _names=steps.output_names if steps else None)
 
-    empty = explained(np.zeros((0, forest.encoding.n_columns)))
+    no_rows = np.zeros((0, forest.encoding.n_columns))
+    empty = explained(no_rows, restated(model, "source"))  # With no rows, no number is in doubt.
     picture, reasons = plot and Plot(plot, image, forest, subject), []
     with ExitStack() as stack:
         table = stack.enter_context(open_rows(data, steps, forest, csv, kept))
         if output:
-            values = ValueTable(empty, kept, subject)
+            values = ReasonTable(empty, kept, subject, top) if top else ValueTable(empty, kept, subject)
             outputs.check_distinct(values.names)
             path = None if str(output) == "-" else output
             write = stack.enter_context(table_writer(stack.enter_context(whole_output(path)), path))
@@ -96,7 +104,8 @@ def explain(
                 picture.add(found, first)
             if lines or as_json:
                 raw = model.predict_raw(batch.features)
-                own = reasons_of(found, raw, first, dict(zip(kept, batch.kept, strict=True)), top, subject)
+                cells = dict(zip(kept, batch.kept, strict=True))
+                own = reasons_of(found, raw, first, cells, top or DEFAULT_REASONS, subject)
                 if lines:
                     lines.write("".join(f"{line_of(entry)}\n" for entry in own).encode())
                 else:

@@ -1,4 +1,4 @@
-"""What `quickwood explain` writes: each row's reasons, or a table of all values."""
+"""What `quickwood explain` writes: each row's reasons, as text or a table, or a table of all values."""
 
 import math
 from collections.abc import Sequence
@@ -59,6 +59,29 @@ def line_of(row: dict[str, Any]) -> str:
     reasons = ", ".join(f"{reason['feature']} {reason['value']:+.3g}" for reason in row["reasons"])
     scores = f"raw {row['raw']:.4g}{subject}, base {row['base']:.4g}"
     return printable(f"row {row['row']}{label}: {scores}: {reasons or 'no feature changes it'}")
+
+
+class ReasonTable:
+    """The base, and then each reason's feature and value. A feature that changes nothing is no reason."""
+
+    def __init__(self, empty: Explanation, kept: Sequence[str], output: str | None, k: int) -> None:
+        outputs_for(empty, output)  # It refuses where an output must be chosen.
+        self._output, self._k = output, min(k, len(empty.feature_names))
+        self._subjects = output_names(empty._forest) if empty._forest.n_outputs > 1 else []
+        pairs = [f"{part}_{number}" for number in range(1, self._k + 1) for part in ("reason", "shap")]
+        self.names = [*kept, *(["for"] if self._subjects else []), "base_value", *pairs]
+
+    def of(self, found: Explanation, kept: Sequence[Any]) -> Any:
+        import pyarrow as pa
+
+        outputs, rows = outputs_for(found, self._output), found.top(self._k, output=self._output)
+        columns = [*kept, *([pa.array(self._subjects).take(outputs)] if self._subjects else [])]
+        columns.append(found._base[outputs])
+        for rank in range(self._k):
+            reasons = [row[rank] if row[rank][1] else (None, None) for row in rows]
+            columns.append(pa.array([name for name, _ in reasons], pa.string()))
+            columns.append(pa.array([value for _, value in reasons], pa.float64()))
+        return pa.table(columns, self.names)
 
 
 class ValueTable:

@@ -10,7 +10,8 @@ from quickwood.cli import options
 from quickwood.cli.reading import Codebook
 from quickwood.cli.terminal import show, show_json
 from quickwood.compiler import compile
-from quickwood.errors import OptionError, QuickwoodError
+from quickwood.errors import ModelError, OptionError, QuickwoodError
+from quickwood.forest.category_numbers import export_refusal
 from quickwood.jit.target import TARGETS
 from quickwood.model import Model, cpu_plan_of, forest_of
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from quickwood.export import Export
 
 HARDWARE = ("verilog", "vhdl", "hls")
-COMMON_OPTIONS = {"model_path", "to", "output", "name", "as_json", "rounds", "missing", "trust_pickle"}
+COMMON_OPTIONS = {"model_path", "to", "output", "name", "as_json"}  # With those of importing.
+CSV_OPTIONS = {"delimiter", "decimal", "header", "encoding"}
 OBJECT_OPTIONS = {"target", "isa", "engine", "cluster_threshold"}  # All the rest are for hardware.
 
 MOST_SAMPLE_CELLS = 2**25
@@ -82,10 +84,12 @@ def export(
     csv: options.Csv,
 ) -> None:
     """Write a model as an object file with a C header, as one C file, or as FPGA hardware."""
-    _check_options(context, to)
+    _check_options(context, to, {*COMMON_OPTIONS, *importing})
     model = compile(
         model_path, engine=options.parse_engine(engine, cluster_threshold, None, None), **importing
     )
+    if refusal := export_refusal(forest_of(model)):
+        raise ModelError(refusal)
     if to not in HARDWARE:
         software = _software(model, to, name, target, isa)
         software.write(output)
@@ -130,17 +134,19 @@ def export(
         show(*str(design).splitlines(), f"Written to {output}; start with its README.md")
 
 
-def _check_options(context: Context, to: str) -> None:
+def _check_options(context: Context, to: str, common: set[str]) -> None:
     if to not in ("object", "c", *HARDWARE):
         raise OptionError(f"--to must be object, c, verilog, vhdl or hls, not {to!r}")
     for option in context.command.params:
         source = context.get_parameter_source(str(option.name))
-        if option.name in COMMON_OPTIONS or source is None or source.name == "DEFAULT":
+        if option.name in common or source is None or source.name == "DEFAULT":
             continue
         takers = ("object",) if option.name in OBJECT_OPTIONS else HARDWARE
+        flags = "/".join([*option.opts, *option.secondary_opts])
         if to not in takers:
-            flags = "/".join([*option.opts, *option.secondary_opts])
             raise OptionError(f"{flags} is for --to {'|'.join(takers)}, not --to {to}")
+        if option.name in CSV_OPTIONS and not context.params["data"]:
+            raise OptionError(f"{flags} needs --data")
 
 
 def _software(model: Model, to: str, name: str, target: str | None, isa: str | None) -> "Export":

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Option
+from typer import Context, Option
 
 from quickwood.cli import options, outputs
 from quickwood.cli.report_page import report_page
@@ -23,14 +23,16 @@ from quickwood.model import Model, cpu_plan_of, ensemble_of, forest_of
 from quickwood.pipeline import split_steps
 
 HTML_HELP = "Write the report as one page, with a drawn tree."
+TREE_HELP = "With --html: the tree to draw, from 0."
 MOST_FEATURES = 100  # Listed for people. JSON has them all.
 
 
 def inspect(
+    context: Context,
     model_path: options.ModelPath,
     as_json: options.AsJson = False,
     html: Annotated[Path | None, Option(metavar="FILE", help=HTML_HELP)] = None,
-    tree: Annotated[int, Option(metavar="N", min=0, help="With --html: the tree to draw, from 0.")] = 0,
+    tree: Annotated[int | None, Option(metavar="N", min=0, help=TREE_HELP)] = None,
     cores: options.Cores = None,
     cache_size: options.CacheSize = None,
     *,
@@ -41,13 +43,20 @@ def inspect(
 ) -> None:
     """Show a model's origin, shape and features, and how it will run."""
     if html:
-        outputs.check_file_output(html, [model_path])
+        outputs.check_file_output(html, context, ".html", b"<!doctype html>")
+    elif tree is not None:
+        raise OptionError("--tree needs --html")
     cache_bytes = None if cache_size is None else options.parse_size(cache_size, "--cache-size")
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     steps, model = split_steps(model)
     report = describe(model) | _describe_memory(model, cores, cache_bytes)
     report["earlier_steps"] = [step.name for step in steps.steps] if steps else []
+    if (cores or cache_bytes) and not report["capacity"]:
+        raise OptionError("--cores and --cache-size plan for a single forest on the CPU; leave them out")
+    if (cores or cache_bytes) and html and not as_json:
+        raise OptionError("the page has no capacity plan; leave out --cores and --cache-size, or --html")
     if html:
+        tree = tree or 0
         if tree >= max(model.n_trees, 1):
             raise OptionError(f"--tree {tree} is past the model's {model.n_trees:,} trees, numbered from 0")
         with whole_output(html) as file:

@@ -1,16 +1,54 @@
-"""What a command checks before it writes."""
+"""What a command checks before it writes, so that it refuses before the work and destroys nothing."""
 
+import gzip
+import os
+import re
+import sys
+import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from typer import Context
+
+from quickwood.destination import check_replaceable, holds_data, not_replaced
 from quickwood.errors import OptionError
+from quickwood.forest import qwf
+from quickwood.saved import is_saved
+
+INPUTS = ("model_path", "data", "background", "categories")  # The parameters that name files to read.
+TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".pq")
+# Every table that `predict` or `explain` writes has one of these columns.
+RESULT_COLUMN = re.compile(rb'(?:^|,)"?(?:prediction(?:_0)?(?:[",\r]|$)|base_value)')
+HEAD_BYTES = 2**20
 
 
-def check_file_output(output: Path, inputs: list[Path]) -> None:
-    """Refuse before the work, not after it."""
+def check_model_output(output: Path, context: Context) -> None:
+    """A .qwf file may be written over itself, with other options."""
+    rewritten = "model_path" if holds_data(output) and is_saved(output) else None
+    check_file_output(output, context, ".qwf", qwf.MAGIC, rewritten)
+
+
+def check_file_output(
+    output: Path, context: Context, suffix: str, start: bytes | None = None, rewritten: str | None = None
+) -> None:
+    """Files of the output's kind have a name that ends in `suffix`, or else begin with `start`."""
     if output.is_dir() or not output.parent.is_dir() or str(output) == "-":
         raise OptionError(f"cannot save to {output}: name a file in a folder that exists")
-    check_not_input(output, inputs)
+    _check_not_input(output, context, rewritten)
+    check_replaceable(output, suffix, start)
+
+
+def check_table_output(output: Path, context: Context) -> None:
+    """Let results replace earlier results, or a table that has no rows to lose."""
+    _check_not_input(output, context)
+    if not holds_data(output):
+        return
+    header, has_rows = _table_start(output)
+    is_empty_table = not has_rows and output.resolve().name.lower().endswith(TABLE_SUFFIXES)
+    if header.startswith((b"{", b"[")) or not (RESULT_COLUMN.search(header) or is_empty_table):
+        raise not_replaced(output, "a table of results")
 
 
 def check_distinct(names: list[str]) -> None:
@@ -18,6 +56,35 @@ def check_distinct(names: list[str]) -> None:
         raise OptionError(f"the output would have two columns named {repeated[0]!r}")
 
 
-def check_not_input(output: Path, inputs: list[Path]) -> None:
-    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+def _check_not_input(output: Path, context: Context, rewritten: str | None = None) -> None:
+    if not output.is_file():
+        return
+    inputs = [Path(given) for name in INPUTS if name != rewritten and (given := context.params.get(name))]
+    if any(os.path.samestat(output.stat(), given) for given in _files_of(inputs)):
         raise OptionError(f"{output} is an input of this command; write to another file")
+
+
+def _files_of(inputs: list[Path]) -> Iterator[os.stat_result]:
+    """An input that cannot be opened is reported when it is read."""
+    for path in inputs:
+        with suppress(OSError):
+            yield os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
+
+
+def _table_start(path: Path) -> tuple[bytes, bool]:
+    """Return a table's names, with commas between them, and whether anything follows them."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    from quickwood.tables.files.reading import GZIP_MAGIC, PARQUET_MAGIC
+
+    try:
+        with path.open("rb") as file:
+            magic = file.peek(4)
+            if magic.startswith(PARQUET_MAGIC):
+                return ",".join(pyarrow.parquet.read_schema(file).names).encode(), True
+            head = (gzip.GzipFile(fileobj=file) if magic.startswith(GZIP_MAGIC) else file).read(HEAD_BYTES)
+    except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException):
+        return b"", True
+    header, *rows = head.splitlines() or [b""]
+    return header, any(rows) or len(head) == HEAD_BYTES

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from quickwood.cli import options, outputs
 from quickwood.cli.reading import open_rows
@@ -18,6 +18,7 @@ OUTPUT_HELP = "Where to write: .csv, .csv.gz or .parquet. Without it, CSV goes t
 
 
 def predict(
+    context: Context,
     model_path: options.ModelPath,
     data: options.DataPath,
     output: Annotated[Path | None, Option("--output", "-o", metavar="OUT", help=OUTPUT_HELP)] = None,
@@ -36,7 +37,7 @@ def predict(
 
     output = None if str(output) == "-" else output
     if output:
-        outputs.check_not_input(output, [model_path, data])
+        outputs.check_table_output(output, context)
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     steps, model = split_steps(model)
     forest = ensemble_of(model)

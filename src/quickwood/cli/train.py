@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from quickwood.cli import options, outputs
 from quickwood.cli.terminal import progress_bar, show_json
@@ -64,6 +64,7 @@ model_option = partial(Option, rich_help_panel=options.MODEL_PANEL)
 
 
 def train(
+    context: Context,
     data: options.DataPath,
     target: Annotated[str | None, column_option(help="What to predict; the last column by default.")] = None,
     kind: Annotated[Kind, Option(help="A random, compact (boosted) or deep forest.")] = Kind.FOREST,
@@ -92,7 +93,7 @@ def train(
     if folds == 1:
         raise OptionError("--folds must be 2 or more, or 0 to skip cross-validation")
     if output:
-        outputs.check_file_output(output, [data])
+        outputs.check_model_output(output, context)
     check_device(device)
     settings = {
         "n_estimators": trees,

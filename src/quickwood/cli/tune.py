@@ -4,15 +4,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from quickwood.cli import options, outputs
 from quickwood.cli.rows import default_rows, rows_to_time
 from quickwood.cli.terminal import duration, show, show_json, table_of
 from quickwood.compiler import compile
+from quickwood.errors import OptionError
 from quickwood.model import ensemble_of, restated
 from quickwood.pipeline import split_steps
-from quickwood.saved import is_saved
 from quickwood.tuning import Search
 from quickwood.tuning_space import describe
 
@@ -21,6 +21,7 @@ OUTPUT_HELP = "Save the model, with the winning plan, as a .qwf file."
 
 
 def tune(
+    context: Context,
     model_path: options.ModelPath,
     data: options.DataPath,
     batch_size: Annotated[int | None, Option(metavar="N", min=1, help=BATCH_HELP)] = None,
@@ -38,7 +39,9 @@ def tune(
 ) -> None:
     """Find the fastest engine, Bolt settings and thread count for your batch size."""
     if output:
-        outputs.check_file_output(output, [data] if is_saved(model_path) else [data, model_path])
+        outputs.check_model_output(output, context)
+    if cache_size is not None and (device != "cpu" or engine in ("bitslice", "walk")):
+        raise OptionError("--cache-size sizes Bolt's tables, and this --engine or --device leaves Bolt out")
     cache_bytes = None if cache_size is None else options.parse_size(cache_size, "--cache-size")
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     # Steps cannot be saved, so with an output `ensemble_of` must meet them, and refuse before the search.
