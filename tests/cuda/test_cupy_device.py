@@ -42,7 +42,10 @@ def forget_devices():
 @pytest.fixture
 def runtime(monkeypatch):
     runtime = SimpleNamespace(
-        CUDARuntimeError=StatusError, getDeviceCount=lambda: 1, getDeviceProperties=lambda _: PROPERTIES
+        CUDARuntimeError=StatusError,
+        getDeviceCount=lambda: 1,
+        getDeviceProperties=lambda _: PROPERTIES,
+        runtimeGetVersion=lambda: 13020,
     )
     cuda = SimpleNamespace(
         runtime=runtime,
@@ -56,18 +59,34 @@ def runtime(monkeypatch):
 
 def test_without_cupy_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(qw.QuickwoodError, match=r"needs CuPy: pip install 'quickwood\[cuda]'"):
+    with pytest.raises(
+        qw.QuickwoodError, match=r"needs CuPy: pip install 'quickwood\[cuda13]', or 'quickwood\[cuda12]'"
+    ):
         qw.compile(random_forest(0), device="cuda")
 
 
-def test_without_a_driver_the_cause_and_the_remedy_are_named(runtime):
-    def count_devices():
-        raise StatusError(35, "cudaErrorInsufficientDriver: CUDA driver version is insufficient")
+def test_a_broken_cupy_is_not_called_absent(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('built for another NumPy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    with pytest.raises(DeviceError, match="is installed, but cannot be imported: built for another NumPy"):
+        qw.compile(random_forest(0), device="cuda")
 
-    runtime.getDeviceCount = count_devices
-    with pytest.raises(
-        DeviceError, match=r"cudaErrorInsufficientDriver.*install an NVIDIA driver.*device='cpu'"
-    ):
+
+@pytest.mark.parametrize(
+    ("status", "driver", "advice"),
+    [
+        (35, 0, "install an NVIDIA driver for CUDA 13"),
+        (35, 12040, r"pip uninstall cupy-cuda13x nvidia-cuda-nvrtc and pip install 'quickwood\[cuda12]'"),
+        (3, 13000, "start workers with 'spawn'"),
+    ],
+)
+def test_without_a_usable_driver_the_cause_and_the_remedy_are_named(runtime, status, driver, advice):
+    def count_devices():
+        raise StatusError(status, "the cause")
+
+    runtime.getDeviceCount, runtime.driverGetVersion = count_devices, lambda: driver
+    with pytest.raises(DeviceError, match=rf"the cause.*{advice}.*device='cpu'"):
         qw.compile(random_forest(0), device="cuda")
 
 

@@ -126,6 +126,13 @@ def test_arrays_that_do_not_fit_are_refused(arrays):
             model.predict(arrays.upload(rows))
 
 
+def test_a_misaligned_view_is_refused(host_device, arrays):
+    rows = arrays.upload(np.zeros(41, np.uint8))[1:]
+    rows = type(rows)(rows.contents.view(np.float32).reshape(2, 5), rows.stream)
+    with pytest.raises(InputError, match="not aligned for float32"):
+        qw.compile(classifier(CLASSES), device="cuda").predict(rows)
+
+
 def test_salient_features_takes_only_rows_on_the_host(arrays):
     forest, rows, _ = prepared("complete")
     model, counts = compile_for_gpu(forest), expected(forest, rows, Output.TEST_COUNTS)

@@ -18,6 +18,7 @@ from quickwood.forest.arrays import Array
 from quickwood.jit import cache as code_cache
 
 OUT_OF_MEMORY, NOT_INITIALIZED = 2, 3  # In the runtime's numbering of errors, and in the driver's.
+AFTER_FORK = "a process forked after the GPU was used cannot use it; start workers with 'spawn'"
 
 
 @cache
@@ -25,17 +26,39 @@ def open_gpu(index: int) -> "CupyDevice":
     try:
         import cupy
     except ImportError as error:
-        raise DeviceError("device='cuda' needs CuPy: pip install 'quickwood[cuda]'") from error
+        if error.name != "cupy":
+            raise DeviceError(f"CuPy is installed, but cannot be imported: {error}") from error
+        raise DeviceError(
+            "device='cuda' needs CuPy: pip install 'quickwood[cuda13]', "
+            "or 'quickwood[cuda12]' if nvidia-smi shows CUDA 12"
+        ) from error
     try:
         n_devices = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        raise DeviceError(
-            f"no GPU can be used ({error}): install an NVIDIA driver for CUDA 13 and check that "
-            "nvidia-smi lists the card, or use device='cpu'"
-        ) from error
+        advice = _advice_without_gpu(cupy, error)
+        raise DeviceError(f"no GPU can be used ({error}): {advice}, or use device='cpu'") from error
     if index >= n_devices:
         raise DeviceError(f"there is no cuda:{index}; this process sees {n_devices} GPUs, numbered from 0")
     return CupyDevice(cupy, index)
+
+
+def _cuda_release(cupy: Any) -> int:
+    """Return the major release that this CuPy was built for."""
+    return int(cupy.cuda.runtime.runtimeGetVersion() // 1000)
+
+
+def _advice_without_gpu(cupy: Any, error: RuntimeError) -> str:
+    if getattr(error, "status", None) == NOT_INITIALIZED:
+        return AFTER_FORK
+    release = _cuda_release(cupy)
+    if release > cupy.cuda.runtime.driverGetVersion() // 1000 == 12:
+        return f"the driver is for CUDA 12, so {_change_to_cuda_12(release)}"
+    return f"install an NVIDIA driver for CUDA {release} and check that nvidia-smi lists the card"
+
+
+def _change_to_cuda_12(release: int) -> str:
+    """CuPy loads the newest NVRTC that it finds, so that must go too."""
+    return f"pip uninstall cupy-cuda{release}x nvidia-cuda-nvrtc and pip install 'quickwood[cuda12]'"
 
 
 def _too_little_memory(index: int) -> DeviceError:
@@ -49,7 +72,7 @@ class CupyDevice:
         self._modules: dict[str, tuple[Any, dict[str, Any]]] = {}
         with self.selected():
             properties = cupy.cuda.runtime.getDeviceProperties(index)
-        self._architecture = f"sm_{properties['major']}{properties['minor']}"
+        self._architecture: int = 10 * properties["major"] + properties["minor"]
         name = f"{properties['name'].decode()} (cuda:{index})"
         self.limits = Limits(name, properties["multiProcessorCount"], properties["sharedMemPerBlockOptin"])
 
@@ -69,9 +92,7 @@ class CupyDevice:
                 raise _too_little_memory(self._index) from error
             message = f"cuda:{self._index} failed: {error}"
             if status == NOT_INITIALIZED:
-                message += (
-                    " (a process forked after the GPU was used cannot use it; start workers with 'spawn')"
-                )
+                message += f" ({AFTER_FORK})"
             raise DeviceError(message) from error
 
     def free_bytes(self) -> int:
@@ -107,14 +128,9 @@ class CupyDevice:
 
     def _cubin(self, source: str) -> bytes:
         """Call NVRTC directly: CuPy's own front end adds an option that flushes subnormals to zero."""
-        try:
-            from cupy_backends.cuda.libs import nvrtc
-
-            version = nvrtc.getVersion()
-        except (ImportError, OSError, RuntimeError) as error:
-            raise DeviceError(f"NVRTC cannot be loaded ({error}): install quickwood's cuda extra") from error
-        options = [*COMPILER_OPTIONS, f"--gpu-architecture={self._architecture}"]
-        key = hashlib.sha256(repr((version, options, source)).encode()).hexdigest()
+        nvrtc = self._load_nvrtc()
+        options = [*COMPILER_OPTIONS, f"--gpu-architecture=sm_{self._architecture}"]
+        key = hashlib.sha256(repr((nvrtc.getVersion(), options, source)).encode()).hexdigest()
         if (cubin := code_cache.read(key)) is None:
             program = nvrtc.createProgram(source, "quickwood.cu", [], [])
             try:
@@ -123,11 +139,38 @@ class CupyDevice:
                 code_cache.write(key, cubin)
             except nvrtc.NVRTCError as error:
                 raise DeviceError(
-                    f"NVRTC failed for {self._architecture}: {nvrtc.getProgramLog(program)}"
+                    f"NVRTC failed for sm_{self._architecture}: {nvrtc.getProgramLog(program)}"
                 ) from error
             finally:
                 nvrtc.destroyProgram(program)
         return cubin
+
+    def _load_nvrtc(self) -> Any:
+        release = _cuda_release(self._cupy)
+        try:
+            from cupy_backends.cuda.libs import nvrtc
+
+            major, minor = nvrtc.getVersion()
+        except (ImportError, OSError, RuntimeError) as error:
+            raise DeviceError(
+                f"NVRTC cannot be loaded ({error}): pip install 'quickwood[cuda{release}]'"
+            ) from error
+        if major > self._cupy.cuda.runtime.driverGetVersion() // 1000:
+            raise DeviceError(
+                f"CuPy loaded NVRTC {major}.{minor}, whose code this driver is too old to run: update the "
+                f"driver, or pip uninstall nvidia-cuda-nvrtc and pip install 'quickwood[cuda{release}]'"
+            )
+        known = nvrtc.getSupportedArchs()
+        if self._architecture not in known:
+            if self._architecture > min(known):
+                advice = "pip install --upgrade nvidia-cuda-nvrtc" + "-cu12" * (major == 12) + ", or "
+            else:
+                advice = f"{_change_to_cuda_12(release)}, or " if major > 12 else ""
+            raise DeviceError(
+                f"NVRTC {major}.{minor} does not compile for {self.limits.name}, which is "
+                f"sm_{self._architecture}: {advice}use device='cpu'"
+            )
+        return nvrtc
 
     def borrow(self, array: Any) -> "_Resident":
         if (index := array.__dlpack_device__()[1]) != self._index:
@@ -213,9 +256,8 @@ class _TorchResident(_Resident):
     def __init__(self, cupy: Any, torch: Any, tensor: Any) -> None:
         if tensor.layout != torch.strided:
             raise InputError(f"a tensor on the GPU must be dense, not {tensor.layout}")
-        tensor = (
-            tensor.detach().resolve_neg()
-        )  # A view may hold its values with the sign still to be changed.
+        # A view may hold its values with the sign still to be changed.
+        tensor = tensor.detach().resolve_neg()
         self._library, self._array = torch, tensor
         try:
             self.dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))

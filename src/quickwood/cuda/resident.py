@@ -26,6 +26,12 @@ def check_array(forest: Ensemble, array: Resident) -> None:
         )
     if array.dtype.kind not in "biuf" or array.dtype == np.float16:
         raise InputError(f"an array on the GPU must hold float32, float64 or integers, not {array.dtype}")
+    # A misaligned load ends a process's use of the GPU.
+    steps = [stride for stride, length in zip(array.strides, array.shape, strict=True) if length > 1]
+    if any(offset % array.dtype.itemsize for offset in (array.address, *steps)):
+        raise InputError(
+            f"the array is not aligned for {array.dtype}: copy its bytes to an array of their own"
+        )
     is_wide_integer = array.dtype.kind in "iu" and array.dtype.itemsize > 2
     if is_wide_integer and isinstance(forest, CascadeForest) and forest.rounds_integers:
         raise InputError(f"this cascade's layers would each round {array.dtype} differently; pass floats")
