@@ -4,6 +4,7 @@ import json
 import sys
 import textwrap
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,13 +19,14 @@ from benchmarks import timing
 from benchmarks.gpu import cases, compiler, every_kernel, measure, prepare, report, schedule, steps, training
 from benchmarks.gpu.measure import COPY, CPU, NVFOREST, OURS, PAGEABLE, PINNED, PYTORCH, TUNED, XGBOOST
 from benchmarks.gpu.race import Entry, Race
+from benchmarks.gpu.rehearsal import HostCard
 from benchmarks.workloads import WORKLOADS, Trained
 from quickwood.cuda.programs import WALK_KERNELS
 from quickwood.train.costs import Criterion
 from quickwood.train.cuda.job import draw_bags
 from quickwood.train.cuda.programs import bags_program, levels_program
-from tests.cuda.array_libraries import HostArrays
 from tests.cuda.conftest import build_folder, host_device  # noqa: F401 (fixtures)
+from tests.cuda.host_compilers import Watched
 from tests.forests import assert_same_bits
 
 ESTIMATORS = {
@@ -33,26 +35,6 @@ ESTIMATORS = {
     "rf-100-full": RandomForestClassifier(4, random_state=0),
 }
 MACHINE = {"cores": 2, "instruction_set": "generic", "versions": {"Python": "3"}}
-
-
-class HostCard:
-    peer_device = "cpu"
-
-    def __init__(self, device):
-        self.device, self._arrays = device, HostArrays(device)
-        self.to_device, self.to_pinned = self._arrays.upload, self._arrays.pinned
-
-    def describe(self):
-        return "the host"
-
-    def to_host(self, result):
-        return result if isinstance(result, np.ndarray) else self._arrays.download(result)
-
-    def copier(self, pinned):
-        return lambda: np.copyto(np.empty_like(pinned), pinned)
-
-    def synchronize(self):
-        self.to_host(self.to_device(np.zeros(1)))  # All of its arrays share one stream.
 
 
 @pytest.fixture
@@ -173,11 +155,49 @@ def test_a_run_records_what_it_lacks_and_goes_on(monkeypatch, tmp_path):
     assert results == json.loads((tmp_path / "results.json").read_text())
     assert report.faults(results) == [*schedule.SANITIZERS, "xgb-500x6", training.NAME]
     assert "install the CUDA toolkit" in report.render(results)
-    assert "benchmarks.gpu prepare" in report.render(results)
+    assert "make gpu-prepare" in report.render(results)
 
 
-def test_the_sanitizers_run_launches_every_kernel(card):
-    every_kernel.run_all(card)
+def test_each_stage_has_its_own_time_and_adds_to_the_results_of_earlier_commands(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def use_it_all(limit, *_):
+        clock.now += limit
+        return {}
+
+    planned = [
+        replace(step, run=use_it_all) for step in schedule.plan(schedule.STAGES, ["xgb-500x6"], tmp_path)
+    ]
+    schedule.run(planned[:4], schedule.STAGE_SECONDS, tmp_path)
+    assert "tests" not in schedule.run(planned[4:], schedule.STAGE_SECONDS, tmp_path)
+    saved = schedule.read_results(tmp_path)
+    assert [[record["seconds"] for record in saved[stage].values()] for stage in schedule.STAGES] == [
+        [520],
+        [240, 240, 40],
+        [240],
+        [240, 240, 40],
+    ]
+    schedule.run(planned[:1], 1, tmp_path, rehearses=True)
+    assert list(schedule.read_results(tmp_path)) == ["machine", "tests"]
+
+
+@pytest.mark.extended
+def test_a_rehearsal_needs_no_gpu_and_says_what_it_is(tmp_path):
+    cases.save(small_case("lgb-500x31"), tmp_path)
+    command = [sys.executable, "-m", "benchmarks.gpu", "--stage", "benchmark", "--only", "lgb-500x31"]
+    command += ["--cases", str(tmp_path), "--output", str(tmp_path)]
+    refused = steps.run_child(command, 600, tmp_path / "log", CUDA_VISIBLE_DEVICES="")
+    assert refused.summary.endswith("pass --rehearse.")
+    assert steps.run_child([*command, "--rehearse"], 600, tmp_path / "log").status == 0
+    assert "no figure is a measurement" in (tmp_path / "results.md").read_text()
+    assert schedule.read_results(tmp_path)["benchmark"]["lgb-500x31"]["figures"][TUNED]["wrong_rows"] == 0
+
+
+@pytest.mark.extended
+def test_the_sanitizers_run_has_every_kernel_and_no_unwritten_read(card, build_folder):  # noqa: F811
+    card.device.compiler = Watched(build_folder)
+    every_kernel.main(card)
     launched = {kernel.name for kernel, _ in card.device.launches}
     growing = bags_program().kernels + levels_program(Criterion.GINI, np.dtype(np.float32)).kernels
     assert launched == {"shallow", *WALK_KERNELS, "finish", "name_classes", *growing}
@@ -193,16 +213,16 @@ def digits_folder(monkeypatch, tmp_path):
     return tmp_path
 
 
-def training_results(folder, libraries):
+def training_results(card, folder, libraries):
     records = {}
     for library in libraries:
-        training.measure(library, folder, folder / "result.json", peer_device="cpu")
+        training.main(card, library, folder, folder / "result.json")
         records[library] = json.loads((folder / "result.json").read_text())
     return {"machine": MACHINE, "training": records}
 
 
 def test_training_is_raced(card, digits_folder):
-    results = training_results(digits_folder, training.LIBRARIES)
+    results = training_results(card, digits_folder, training.LIBRARIES)
     assert "score_cuts" in {kernel.name for kernel, _ in card.device.launches}
     assert report.faults(results) == []
     rows = [
@@ -220,7 +240,7 @@ def test_a_forest_that_is_not_the_cpus_is_a_fault(card, digits_folder, monkeypat
         draw_bags(job, range(trees.start + 1, trees.stop + 1))
 
     monkeypatch.setattr("quickwood.train.cuda.grower.draw_bags", other_bags)
-    results = training_results(digits_folder, [training.OURS])
+    results = training_results(card, digits_folder, [training.OURS])
     assert report.faults(results) == [training.NAME]
     assert "† The GPU's forest is not the CPU's" in report.render(results)
 
@@ -238,7 +258,7 @@ def test_the_training_target_is_judged_by_the_whole_fit(seconds, verdict):
 
 def test_a_training_peer_that_has_no_gpu_is_named_and_is_no_fault(digits_folder, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    record = steps.run_training(training.XGBOOST, digits_folder, 600, digits_folder / "log")
+    record = steps.run_training(training.XGBOOST, digits_folder, 600, digits_folder / "log", False)
     results = {"machine": MACHINE, "training": {training.XGBOOST: record}}
     assert report.faults(results) == []
     assert "- XGBoost: exit status 1: RuntimeError: XGBoost fell back to cpu" in report.render(results)

@@ -3,8 +3,16 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.gpu import ROOT, cases, report, schedule, training
+from benchmarks.gpu import ROOT
 from benchmarks.options import names_from
+
+try:
+    from benchmarks.gpu import cases, report, schedule, training
+except ModuleNotFoundError as error:
+    raise SystemExit(
+        f"this Python lacks {error.name}: install quickwood, or bring the parts that `make gpu-bundle` packs "
+        "and run `make gpu-install`"
+    ) from None
 
 
 def parse_options() -> argparse.Namespace:
@@ -15,7 +23,8 @@ def parse_options() -> argparse.Namespace:
         add(flag, type=names_from(choices), default=choices, metavar="NAME,...", help=", ".join(choices))
     add("--cases", type=Path, metavar="DIR", default=build / "gpu/cases", help="the prepared workloads")
     add("--output", type=Path, metavar="DIR", default=build / "gpu/results", help="for results and logs")
-    add("--seconds", type=float, default=schedule.DEFAULT_SECONDS, help="the budget of the whole run")
+    add("--seconds", type=float, default=schedule.STAGE_SECONDS, help="the limit of each stage")
+    add("--rehearse", action="store_true", help="use the tests' host device, and small batches")
     add("--data", type=Path, metavar="DIR", help="to prepare: the data sets (default: fetch from OpenML)")
     add("--cache", type=Path, metavar="DIR", default=build / "benchmarks", help="to prepare: trained models")
     add("--training-rows", type=int, metavar="N", default=training.ALL_ROWS, help="to prepare: of MNIST")
@@ -23,13 +32,26 @@ def parse_options() -> argparse.Namespace:
 
 
 def run(options: argparse.Namespace) -> None:
+    if not options.rehearse:
+        _require_gpu()
     planned = schedule.plan(options.stage, options.only, options.cases.resolve())
-    results = schedule.run(planned, options.seconds, options.output)
-    text = report.render(results)
-    (options.output / "results.md").write_text(text, encoding="utf-8")
-    print(text)
+    results = schedule.run(planned, options.seconds, options.output, options.rehearse)
+    whole = report.render(schedule.read_results(options.output))
+    (options.output / "results.md").write_text(whole, encoding="utf-8")
+    print(report.render(results), *report.last_lines(results), sep="\n")
     if faults := report.faults(results):
         raise SystemExit(f"failed: {', '.join(faults)}. The logs are in {options.output}")
+
+
+def _require_gpu() -> None:
+    """Every step would fail for the same reason, and slowly."""
+    from quickwood.cuda.backend import open_device
+    from quickwood.errors import DeviceError
+
+    try:
+        open_device(0)
+    except DeviceError as error:
+        raise SystemExit(f"{error}. To try the run without a GPU, pass --rehearse.") from None
 
 
 def prepare(options: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """The GPU as the benchmark itself uses it: to place rows, to wait, and to copy at full speed."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 class Card:
     peer_device = "cuda"
 
-    def __init__(self) -> None:
+    @cached_property
+    def _cupy(self) -> Any:
         import cupy
 
-        self._cupy = cupy
+        return cupy
 
     def describe(self) -> str:
         runtime = self._cupy.cuda.runtime
@@ -21,6 +23,9 @@ class Card:
 
     def to_device(self, rows: np.ndarray) -> Any:
         return self._cupy.asarray(rows)
+
+    def for_peers(self, resident: Any) -> Any:
+        return resident
 
     def to_host(self, result: Any) -> np.ndarray:
         """Take an array of NumPy, CuPy or PyTorch."""

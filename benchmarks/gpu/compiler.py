@@ -15,7 +15,6 @@ import numpy as np
 
 from benchmarks.gpu import cases
 from benchmarks.markdown import table
-from quickwood.cuda.device import Limits
 from quickwood.cuda.plan import LaunchSettings, Plan
 from quickwood.cuda.programs import Program, finish_program, forest_program, labels_program
 from quickwood.cuda.source import COMPILER_OPTIONS
@@ -23,9 +22,9 @@ from quickwood.forest import Forest, Output
 from quickwood.forest.splits import Splits
 from quickwood.train.costs import Criterion
 from quickwood.train.cuda.programs import bags_program, levels_program
+from tests.cuda.host_device import H100
 
 ARCHITECTURE = "sm_90"
-H100 = Limits("H100", n_multiprocessors=132, shared_bytes=227 * 1024)
 FLOAT32 = np.dtype(np.float32)
 
 # The instruction that a step has exactly one of: the load of a rank, or the comparison with a threshold.

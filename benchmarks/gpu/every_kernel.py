@@ -15,7 +15,7 @@ N_ROWS = 101  # Two blocks, and the second ends in a partial warp.
 BLOCK_ROWS = 64
 
 
-def run_all(card: Card) -> None:
+def main(card: Card) -> None:
     # Enough trees for several tiles, so that racecheck sees a tile replaced.
     labels = Labels(classes=(np.array([3, 5]),), predict_dtype=np.dtype(np.int64))
     scalar = random_forest(0, [64, 5, 1] * 25, "balanced", link=Link(Function.SIGMOID, labels=labels))
@@ -55,4 +55,4 @@ if __name__ == "__main__":
     import cupy
 
     cupy.cuda.set_allocator(None)  # Within a pool's blocks, memcheck would see no overrun.
-    run_all(Card())
+    main(Card())

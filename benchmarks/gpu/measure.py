@@ -49,12 +49,13 @@ def measure(
 
 def _on_device(case: Case, rows: np.ndarray, card: Card) -> Builders:
     resident = card.to_device(rows)
+    theirs = card.for_peers(resident)
     builders = {
         OURS: partial(_ours, case, resident, "cuda"),
         TUNED: partial(_tuned, case, resident),
-        NVFOREST: partial(peers.nvforest_entry, case, resident, card),
-        XGBOOST: partial(peers.xgboost_entry, case, resident, card),
-        PYTORCH: partial(peers.torch_entry, case, resident, card),
+        NVFOREST: partial(peers.nvforest_entry, case, theirs, card),
+        XGBOOST: partial(peers.xgboost_entry, case, theirs, card),
+        PYTORCH: partial(peers.torch_entry, case, theirs, card),
         CPU: partial(_ours, case, rows, "cpu"),
     }
     if case.model_format != "xgboost":
@@ -86,11 +87,11 @@ def _entry_of(model: qw.Model, case: Case, rows: Any) -> Entry:
     return Entry(partial(public_call, rows), partial(model.predict_raw, rows), str(model.plan))
 
 
-def _main(name: str, cases_folder: str, scratch: str, *without: str) -> None:
+def main(card: Card, name: str, cases_folder: str, scratch: str, *without: str) -> None:
     case = cases.load(name, Path(cases_folder))
-    result = measure(case, Card(), Path(scratch, SUSPECT_FILE), without=without)
+    result = measure(case, card, Path(scratch, SUSPECT_FILE), without=without)
     Path(scratch, RESULT_FILE).write_text(json.dumps(result))
 
 
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    main(Card(), *sys.argv[1:])

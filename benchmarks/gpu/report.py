@@ -42,9 +42,18 @@ def faults(results: Results) -> list[str]:
     return found
 
 
+def last_lines(results: Results) -> list[str]:
+    """Return the end of each failed step's log, for a machine whose files are hard to fetch."""
+    stages = (records for stage, records in results.items() if stage != "machine")
+    failed = [(name, record) for records in stages for name, record in records.items() if "tail" in record]
+    return [line for name, record in failed for line in (f"The end of {name}:", *record["tail"], "")]
+
+
 def _machine(machine: dict[str, Any], races: Results) -> str:
     gpu = next((record["gpu"] + "; " for record in races.values() if "gpu" in record), "")
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    if machine.get("is_rehearsal"):
+        gpu = "**A rehearsal with no GPU: no figure is a measurement.** "
     return f"{gpu}{machine['cores']} CPU cores, target `{machine['instruction_set']}`.\n{versions}."
 
 

@@ -15,8 +15,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from benchmarks.gpu import ROOT, cases, training
+from benchmarks.gpu import ROOT, SEARCH_PATH, cases, training
 from benchmarks.gpu.measure import RESULT_FILE, SUSPECT_FILE
+from quickwood.cpu.threads import granted_cores
 
 MOST_TEST_WORKERS = 8
 TAIL_LINES = 40
@@ -44,7 +45,7 @@ class Outcome:
 
 def run_child(command: Sequence[str], seconds: float, log: Path, **environment: str) -> Outcome:
     """Run a command in the checkout, adding its output to `log`, and end whatever it leaves running."""
-    path = os.pathsep.join(filter(None, [str(ROOT / "src"), str(ROOT), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [*SEARCH_PATH, os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PYTHONPATH": path, "PYTHONUNBUFFERED": "1", **environment}
     with log.open("ab") as file:
         file.write(f"\n$ {' '.join(command)}\n".encode())
@@ -64,38 +65,54 @@ def run_child(command: Sequence[str], seconds: float, log: Path, **environment: 
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
-    return Outcome(status, log.read_bytes()[begin:].decode(errors="replace").strip().splitlines())
+    return Outcome(status, log.read_bytes()[begin:].decode(errors="backslashreplace").strip().splitlines())
 
 
-def run_tests(seconds: float, log: Path) -> Record:
-    command = [sys.executable, "-m", "pytest", "tests/cuda", "-q", "--tb=short"]
+def _python(module: str, rehearses: bool) -> list[str]:
+    words = ["benchmarks.gpu.rehearsal", module] if rehearses else [f"benchmarks.gpu.{module}"]
+    return [sys.executable, "-m", *words]
+
+
+def run_tests(seconds: float, log: Path, rehearses: bool) -> Record:
+    command = [sys.executable, "-m", "pytest", "tests/cuda", "-q", "--tb=short", "--durations=5"]
     command += ["--continue-on-collection-errors", "-p", "no:cacheprovider"]
     if find_spec("xdist"):  # Most of the time goes to compiling kernels.
-        command += ["-n", str(min(len(os.sched_getaffinity(0)), MOST_TEST_WORKERS))]
-    return run_child(command, seconds, log, QUICKWOOD_TEST_GPU="1").as_record()
+        command += ["-p", "xdist.plugin", "-n", str(min(granted_cores(), MOST_TEST_WORKERS))]
+    return run_child(
+        command,
+        seconds,
+        log,
+        QUICKWOOD_TEST_GPU="rehearsal" if rehearses else "1",
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",  # Whatever else the machine has must not take part.
+        OMP_NUM_THREADS="1",  # Each worker would otherwise train on all cores.
+    ).as_record()
 
 
-def run_sanitizer(tool: str, seconds: float, log: Path) -> Record:
+def run_sanitizer(tool: str, seconds: float, log: Path, rehearses: bool) -> Record:
+    command = _python("every_kernel", rehearses)
+    if rehearses:
+        return run_child(command, seconds, log).as_record()
     beside_toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda"), "bin")
     program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=beside_toolkit)
     if program is None:
         return {"passed": False, "summary": "compute-sanitizer is not on the PATH: install the CUDA toolkit"}
     # CuPy probes with calls that are meant to fail; a real failure raises.
     options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", "--print-limit", "20"]
-    command = [program, *options, sys.executable, "-m", "benchmarks.gpu.every_kernel"]
-    return run_child(command, seconds, log).as_record()
+    # On a cold disk, Python's imports may outlast its usual wait for the first CUDA call.
+    options += ["--launch-timeout", str(int(seconds) + 1)]
+    return run_child([program, *options, *command], seconds, log).as_record()
 
 
 def _unprepared(folder: Path) -> Record:
-    return {"failure": f"not in {folder}: run `python -m benchmarks.gpu prepare` first", "figures": {}}
+    return {"failure": f"not in {folder}: run `make gpu-prepare` first", "figures": {}}
 
 
-def run_training(library: str, folder: Path, seconds: float, log: Path) -> Record:
+def run_training(library: str, folder: Path, seconds: float, log: Path, rehearses: bool) -> Record:
     if not cases.path_of(training.NAME, folder).exists():
         return _unprepared(folder)
     with tempfile.TemporaryDirectory() as scratch:
         result = Path(scratch, RESULT_FILE)
-        command = [sys.executable, "-m", "benchmarks.gpu.training", library, str(folder), str(result)]
+        command = [*_python("training", rehearses), library, str(folder), str(result)]
         outcome = run_child(command, seconds, log)
         record = json.loads(result.read_text()) if result.exists() else {"figures": {}}
     if outcome.status == 0 or (outcome.status is None and library in record["figures"]):
@@ -103,10 +120,10 @@ def run_training(library: str, folder: Path, seconds: float, log: Path) -> Recor
     return {**record, "failure": outcome.summary, "tail": outcome.lines[-TAIL_LINES:]}
 
 
-def run_workload(name: str, folder: Path, seconds: float, log: Path) -> Record:
+def run_workload(name: str, folder: Path, seconds: float, log: Path, rehearses: bool) -> Record:
     if not cases.path_of(name, folder).exists():
         return _unprepared(folder)
-    return run_race([sys.executable, "-m", "benchmarks.gpu.measure", name, str(folder)], seconds, log)
+    return run_race([*_python("measure", rehearses), name, str(folder)], seconds, log)
 
 
 def run_race(command: Sequence[str], seconds: float, log: Path) -> Record:

@@ -7,13 +7,14 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.gpu import cases, peers
+from benchmarks.gpu.card import Card
 
 NAME, ALL_ROWS, HELD_OUT_ROWS = "mnist-training", 60_000, 2_000
 OURS, GROWTH, CPU = "quickwood", "quickwood, growth alone", "quickwood, CPU"
@@ -122,11 +123,12 @@ def _xgboost(digits: Digits, device: str) -> Findings:
 LIBRARIES = {OURS: _ours, SCIKIT_LEARN: _scikit_learn, XGBOOST: _xgboost}
 
 
-def measure(library: str, folder: Path, result: Path, peer_device: str = "cuda") -> None:
+def main(card: Card, library: str, folder: str, result_file: str) -> None:
     """Rewrite `result` after every fit, so that running out of time loses only the repeats."""
-    digits = load(folder)
+    digits, result = load(Path(folder)), Path(result_file)
+    digits = replace(digits, rows=digits.rows[:ALL_ROWS], labels=digits.labels[:ALL_ROWS])
     record: dict[str, Any] = {"n_rows": len(digits.rows), "figures": {}}
-    for name, figures in LIBRARIES[library](digits, peer_device):
+    for name, figures in LIBRARIES[library](digits, card.peer_device):
         print(name, figures, flush=True)
         record["figures"][name] = figures
         result.with_suffix(".new").write_text(json.dumps(record))
@@ -134,4 +136,4 @@ def measure(library: str, folder: Path, result: Path, peer_device: str = "cuda")
 
 
 if __name__ == "__main__":
-    measure(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    main(Card(), *sys.argv[1:])

@@ -27,6 +27,7 @@ class HostArrays:
 
     def upload(self, values):
         array = DeviceArray.empty(self._device, self._stream, values.shape, values.dtype, counted=False)
+        self._device.memory.find(array.contents.ctypes.data).is_written.fill(True)
         with self._device.selected():
             self._stream.enqueue(partial(np.copyto, array.contents, values.copy()))
         return array

@@ -1,4 +1,7 @@
-"""The suite runs on the host device, or on the first GPU if QUICKWOOD_TEST_GPU=1."""
+"""The suite runs on the host device, or on the first GPU if QUICKWOOD_TEST_GPU=1.
+
+QUICKWOOD_TEST_GPU=rehearsal runs only the tests that a GPU would, on a host device with an H100's limits.
+"""
 
 import gc
 import os
@@ -7,10 +10,11 @@ import pytest
 
 from tests.cuda.array_libraries import CupyArrays, HostArrays, TorchArrays
 from tests.cuda.host_compilers import Fibers
-from tests.cuda.host_device import HostDevice
+from tests.cuda.host_device import H100, LIMITS, HostDevice
 from tests.tools import require_tool
 
 ON_GPU = os.environ.get("QUICKWOOD_TEST_GPU") == "1"
+REHEARSES = os.environ.get("QUICKWOOD_TEST_GPU") == "rehearsal"
 
 
 @pytest.fixture(scope="session")
@@ -22,13 +26,9 @@ def build_folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def host_device(monkeypatch, build_folder):
-    """The device that `device="cuda"` opens, for tests that look inside it. They are skipped on a GPU."""
-    if ON_GPU:
-        pytest.skip("needs the host device")
+def opened_on_host(monkeypatch, build_folder, limits):
     require_tool("g++")
-    device = HostDevice(Fibers(build_folder))
+    device = HostDevice(Fibers(build_folder), limits)
     monkeypatch.setattr("quickwood.cuda.backend.open_device", lambda index: device)
     yield device
     gc.collect(1)
@@ -36,9 +36,20 @@ def host_device(monkeypatch, build_folder):
 
 
 @pytest.fixture
-def device(request):
+def host_device(monkeypatch, build_folder):
+    """The device that `device="cuda"` opens, for tests that look inside it. They are skipped on a GPU."""
+    if ON_GPU or REHEARSES:
+        pytest.skip("needs the host device")
+    yield from opened_on_host(monkeypatch, build_folder, LIMITS)
+
+
+@pytest.fixture
+def device(request, monkeypatch, build_folder):
     """Make `device="cuda"` work, wherever the suite runs."""
-    return None if ON_GPU else request.getfixturevalue("host_device")
+    if REHEARSES:
+        yield from opened_on_host(monkeypatch, build_folder, H100)
+    else:
+        yield None if ON_GPU else request.getfixturevalue("host_device")
 
 
 @pytest.fixture(params=[CupyArrays, TorchArrays] if ON_GPU else [HostArrays], ids=lambda kind: kind.name)

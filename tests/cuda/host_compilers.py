@@ -1,4 +1,4 @@
-"""Two ways to build CUDA source with g++ and run it: as fibers, and as threads under a sanitizer."""
+"""Ways to build CUDA source with g++ and run it: as fibers, watched or not, and as sanitized threads."""
 
 import ctypes
 import hashlib
@@ -66,9 +66,15 @@ class Fibers:
     def _scheduler(self):
         return build(self._folder, '#include "fibers.cpp"', LIBRARY)
 
+    def _library(self, source):
+        return build(self._folder, source, [*LIBRARY, self._scheduler])
+
+    def check_copy_out(self, allocation, address, n_bytes):
+        """Called as device memory is copied to the host."""
+
     def compile(self, source, name, names):
         """Return a kernel's signature, and a function that runs a `Launch` of it."""
-        library = ctypes.CDLL(build(self._folder, for_host(source, names), [*LIBRARY, self._scheduler]))
+        library = ctypes.CDLL(self._library(for_host(source, names)))
         # PyDLL keeps the GIL, which gives the scheduler one launch at a time.
         run_grid = ctypes.PyDLL(self._scheduler).run_grid
         run_grid.restype = ctypes.c_char_p
@@ -81,6 +87,42 @@ class Fibers:
                 raise DeviceFault(f"{name}: {fault.decode()}")
 
         return kernel.signature.decode(), run
+
+
+class Watched(Fibers):
+    """Faults on a load or a copy of device memory that was never written, even if no answer depends on it."""
+
+    @cached_property
+    def _watcher(self):
+        return build(self._folder, '#include "unwritten.cpp"', LIBRARY)
+
+    def _library(self, source):
+        calling = ["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-fPIC", "-c"]
+        return build(
+            self._folder, "", [build(self._folder, source, calling), *LIBRARY, self._scheduler, self._watcher]
+        )
+
+    def check_copy_out(self, allocation, address, n_bytes):
+        if not allocation.written(address, n_bytes).all():
+            raise DeviceFault(f"a copy of {n_bytes} bytes read memory that was never written")
+
+    def compile(self, source, name, names):
+        signature, unwatched = super().compile(source, name, names)
+        watcher = ctypes.CDLL(self._watcher)
+        found = ctypes.c_ulonglong.in_dll(watcher, "first_unwritten")
+
+        def run(launch):
+            buffers = set(filter(None, launch.allocations))
+            regions = np.array([(it.address, it.bytes.size, it.is_written.ctypes.data) for it in buffers])
+            ctypes.c_void_p.in_dll(watcher, "regions").value = regions.ctypes.data
+            ctypes.c_int.in_dll(watcher, "n_regions").value, found.value = len(buffers), 0
+            unwatched(launch)
+            for at, buffer in enumerate(launch.allocations):
+                if buffer and buffer.holds(found.value, 1):
+                    offset = found.value - launch.arguments[at]
+                    raise DeviceFault(f"{name} read byte {offset} of argument {at}, which was never written")
+
+        return signature, run
 
 
 class Sanitized(Fibers):

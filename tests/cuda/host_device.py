@@ -18,8 +18,9 @@ from tests.cuda.host_arrays import Borrowed
 from tests.cuda.host_compilers import Launch
 from tests.cuda.host_memory import DeviceFault, Heap
 
+H100 = Limits(name="H100", n_multiprocessors=132, shared_bytes=227 * 1024)
 # An H100's shared memory, but few multiprocessors, so that a small batch fills the device.
-LIMITS = Limits(name="the host", n_multiprocessors=2, shared_bytes=227 * 1024)
+LIMITS = Limits(name="the host", n_multiprocessors=2, shared_bytes=H100.shared_bytes)
 MOST_THREADS = 1024
 MOST_BLOCKS = (2**31 - 1, 65535)
 
@@ -111,6 +112,7 @@ class HostStream:
     def clear(self, address, n_bytes):
         allocation = self._find(address, n_bytes, "a clear")
         self.enqueue(partial(allocation.span(address, n_bytes).fill, 0), [allocation])
+        self.enqueue(partial(allocation.written(address, n_bytes).fill, True))
 
     def launch(self, kernel, grid, threads, shared_bytes, arguments):
         name, arguments = kernel.name, tuple(map(operator.index, arguments))
@@ -158,6 +160,10 @@ class HostStream:
             allocations.append(pinned)
         ends = (on_device, on_host) if direction == "in" else (on_host, on_device)
         self.enqueue(partial(np.copyto, *ends), allocations)
+        if direction == "in":
+            self.enqueue(partial(allocations[0].written(address, array.nbytes).fill, True))
+        elif compiler := self._device.compiler:
+            self.enqueue(partial(compiler.check_copy_out, allocations[0], address, array.nbytes))
         self._device.copies.append((direction, array.ctypes.data, array.nbytes))
 
     def _find(self, address, n_bytes, what):

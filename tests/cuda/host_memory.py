@@ -26,12 +26,16 @@ class Allocation:
         self._fences = storage[:start], storage[start + n_bytes :]
         self.bytes, self.address = storage[start : start + n_bytes], storage.ctypes.data + start
         self.n_queued_uses = 0
+        self.is_written = np.zeros(n_bytes, bool)  # Only `Watched` kernels keep it up.
 
     def holds(self, address, n_bytes):
         return self.address <= address and address + n_bytes <= self.address + len(self.bytes)
 
     def span(self, address, n_bytes):
         return self.bytes[address - self.address :][:n_bytes]
+
+    def written(self, address, n_bytes):
+        return self.is_written[address - self.address :][:n_bytes]
 
     def fences_are_intact(self):
         return all((fence == POISON).all() for fence in self._fences)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from quickwood.errors import DeviceError
-from tests.cuda.host_compilers import Sanitized
+from tests.cuda.host_compilers import Sanitized, Watched
 from tests.cuda.host_memory import POISON, DeviceFault
 
 SOURCE = """
@@ -62,6 +62,19 @@ def test_fresh_memory_is_poisoned(host_device, stream, run):
     stream.copy_out(found, memory.address)
     stream.synchronize()
     assert {*found, *host_device.allocate_pinned(5), *run("read_shared").view(np.uint8)} == {POISON}
+
+
+def test_watched_kernels_and_copies_may_read_only_what_was_written(host_device, build_folder, stream, run):
+    host_device.compiler = Watched(build_folder)
+    assert_array_equal(run("reverse"), REVERSED)
+    memory = host_device.allocate(8)
+    stream.clear(memory.address, 2)
+    stream.launch(host_device.compile(SOURCE, NAMES)["count_blocks"], (1, 1), 1, 0, [memory.address, 0])
+    with pytest.raises(DeviceFault, match="count_blocks read byte 2 of argument 0, which was never written"):
+        stream.synchronize()
+    stream.copy_out(np.zeros(8, np.uint8), memory.address)
+    with pytest.raises(DeviceFault, match="a copy of 8 bytes read memory that was never written"):
+        stream.synchronize()
 
 
 def test_work_waits_for_its_own_stream(host_device, stream):

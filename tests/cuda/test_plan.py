@@ -5,15 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from quickwood.cuda.device import Limits
 from quickwood.cuda.plan import LaunchSettings, Plan, tile_trees
 from quickwood.cuda.runner import ForestRunner
 from quickwood.cuda.streaming import chunk_rows
 from quickwood.forest import Output
 from quickwood.forest.splits import Splits
+from tests.cuda.host_device import H100
 from tests.forests import random_forest
 
-H100, F32 = Limits("H100", 132, 227 * 1024), np.dtype(np.float32)
+F32 = np.dtype(np.float32)
 
 
 @pytest.mark.parametrize("n_trees", [100, 1000, 5000])

@@ -1,4 +1,4 @@
-"""Holds docs/support.md to the product. It lives here for the device that stands in for a GPU."""
+"""Holds docs/support.md to the product."""
 
 from pathlib import Path
 
@@ -18,13 +18,14 @@ import quickwood as qw
 from quickwood import fpga, train
 from quickwood.cli import main
 from quickwood.errors import InputError, ModelError
+from tests.cuda.conftest import arrays, build_folder, device, host_device  # noqa: F401 (fixtures)
 from tests.importers.agreement import BINARY, CLASSES, X, Y, assert_same_bits, frame_of
 from tests.importers.test_onnx_ensembles import model_of, regressor
 from tests.importers.test_tmva import weights_xml
 
 pytestmark = pytest.mark.extended
 
-LINES = (Path(__file__).parents[2] / "docs" / "support.md").read_text().splitlines()
+LINES = (Path(__file__).parents[1] / "docs" / "support.md").read_text().splitlines()
 _, *CELLS = [[cell.strip() for cell in line.split("|")[1:-1]] for line in LINES if line.startswith("| ")]
 TABLE = {(library, model): claims for library, model, *claims in CELLS}
 
@@ -129,12 +130,12 @@ def works(action):
     return True
 
 
-def on_gpu(source, rows, arrays):
+def on_gpu(source, rows, library):
     model = qw.compile(source, device="cuda")
     assert_same_bits(model.predict_raw(rows), qw.compile(source).predict_raw(rows))
     assert_same_bits(model.predict(rows), qw.compile(source).predict(rows))
     if isinstance(rows, np.ndarray):
-        model.predict_raw(arrays.upload(rows))
+        model.predict_raw(library.upload(rows))
 
 
 def on_fpga(source, rows, architecture):
@@ -156,15 +157,15 @@ def test_every_row_has_an_example():
 
 
 @pytest.mark.parametrize("row", TABLE, ids=" ".join)
-def test_the_cells(row, arrays, tmp_path):
+def test_the_cells(row, arrays, tmp_path):  # noqa: F811
     for source, rows in EXAMPLES[row](tmp_path):
         assert found_for(source, rows, arrays, tmp_path) == TABLE[row]
 
 
-def found_for(source, rows, arrays, folder):
+def found_for(source, rows, library, folder):
     word = {True: "Yes", False: "No"}
     try:
-        gpu = word[works(lambda: on_gpu(source, rows, arrays))]
+        gpu = word[works(lambda: on_gpu(source, rows, library))]
     except InputError as error:
         gpu = "Host rows" if "run on the host" in str(error) else str(error)
     hardware = [name for name in fpga.design.HARDWARE if works(lambda name=name: on_fpga(source, rows, name))]
