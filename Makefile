@@ -1,17 +1,36 @@
 # Every target makes the environment that it needs: Python 3.11 or later and make are enough.
 
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.13
+# NumPy 1.26 has wheels up to Python 3.12.
+OLDEST_PYTHON ?= $(PYTHON)
+# Or "uv pip", which takes about half the time.
 INSTALLER ?= pip
 VENV ?= .venv
+DEMO_VENV ?= build/demo-venv
 BENCH_VENV ?= build/bench-venv
+NEWEST_VENV ?= build/newest-venv
+OLDEST_VENV ?= build/oldest-venv
 EXTRAS = test,lint
 
-# LightGBM's Linux wheel needs libgomp and does not bring it, but scikit-learn's does. On a system that has none,
-# `create` links that copy into the environment, and `within` lets the loader find it.
+# With no cap. The file that is left out needs skl2onnx, which would impose one on scikit-learn.
+NEWEST = scikit-learn lightgbm catboost numpy pandas polars scipy skops onnx onnxruntime ydf conifer
+NEWEST_TESTS = tests/importers tests/pipeline tests/train --ignore tests/importers/test_onnx.py
+# Recent releases of Arrow need NumPy 2, and do not tell the installer so.
+OLDEST = 'llvmlite==0.44.*' 'numpy==1.26.*' 'pyarrow==16.*' scikit-learn
+OLDEST_TESTS = tests/jit tests/cpu/test_engines.py tests/cpu/test_driver.py
+
+# $(call create,FOLDER,PYTHON)
 define create
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
-	$(PYTHON) -m venv $(1)
-	$(1)/bin/python -m $(INSTALLER) install --quiet --disable-pip-version-check $(2)
+	@$(2) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
+	$(2) -m venv $(1)
+	$(if $(filter uv,$(INSTALLER)),$(1)/bin/python -m pip install --quiet --disable-pip-version-check uv)
+endef
+install = $(1)/bin/python -m $(INSTALLER) install --quiet --disable-pip-version-check
+
+# LightGBM's Linux wheel needs libgomp and does not bring it, but scikit-learn's does. On a system that has none,
+# `provide_openmp` links that copy into the environment, and `within` lets the loader find it.
+define provide_openmp
 	@$(1)/bin/python -c 'import ctypes; ctypes.CDLL("libgomp.so.1")' 2>/dev/null || \
 		for copy in "$$(cd $(1) && pwd)"/lib/python*/site-packages/scikit_learn.libs/libgomp*; do \
 			if [ -e "$$copy" ]; then mkdir -p $(1)/openmp && ln -sf "$$copy" $(1)/openmp/libgomp.so.1; fi; \
@@ -21,14 +40,30 @@ define create
 endef
 within = LD_LIBRARY_PATH="$(abspath $(1))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" $(1)/bin
 
-.PHONY: demo test lint bench gpu gpu-prepare
+CUDA_TESTS = test-cuda12 test-cuda13
+GPU_STAGES = gpu-tests gpu-sanitizer gpu-benchmark gpu-training
 
-demo: $(VENV)/.ready
-	@$(call within,$(VENV))/python examples/demo.py
+.PHONY: demo test test-newest test-oldest $(CUDA_TESTS) lint bench gpu $(GPU_STAGES) gpu-prepare gpu-bundle gpu-install
+
+demo: $(DEMO_VENV)/.ready
+	@$(call within,$(DEMO_VENV))/python examples/demo.py
 
 # ALL=1 adds the tests that are marked as extended.
 test: $(VENV)/.ready
 	$(call within,$(VENV))/python -m pytest -n 2 $(if $(ALL),,-m 'not extended') $(ARGS)
+
+# Importers, pipelines and training, beside the latest release of each library. Delete the environment to renew it.
+test-newest: $(NEWEST_VENV)/.ready
+	$(call within,$(NEWEST_VENV))/python -m pytest -n 2 -m 'not extended' $(NEWEST_TESTS) $(ARGS)
+
+# The compiler and a sample of the engines, on the earliest llvmlite and NumPy that pyproject.toml allows.
+test-oldest: $(OLDEST_VENV)/.ready
+	$(OLDEST_VENV)/bin/python -m pytest -n 2 -m 'not extended' $(OLDEST_TESTS) $(ARGS)
+
+# Each CUDA extra as a user installs it: its CuPy and its compiler build every kernel. It needs no GPU and no driver.
+$(CUDA_TESTS): test-%: build/%-venv/.ready
+	build/$*-venv/bin/python -c 'import cupy; print("CuPy", cupy.__version__)'
+	CUDA_VISIBLE_DEVICES= build/$*-venv/bin/python -m pytest -n 2 tests/cuda/test_real_cupy.py $(ARGS)
 
 lint: $(VENV)/.ready
 	$(VENV)/bin/ruff check .
@@ -44,15 +79,55 @@ bench: $(BENCH_VENV)/.ready
 gpu-prepare: $(BENCH_VENV)/.ready
 	$(call within,$(BENCH_VENV))/python -m benchmarks.gpu prepare $(ARGS)
 
-# The one target that makes no environment: it uses $(PYTHON) as it is, with that machine's CuPy and PyTorch.
+# Packs the cases and the wheels for a GPU machine with no network, in build/gpu/parts.
+gpu-bundle:
+	$(PYTHON) -m benchmarks.gpu.bundle pack $(ARGS)
+
+# These make no environment: they use $(PYTHON) as it is, with that machine's CuPy and PyTorch.
+gpu-install:
+	$(PYTHON) -m benchmarks.gpu.bundle install
+
+gpu $(GPU_STAGES): $(if $(wildcard build/gpu/parts/part-*.zip),gpu-install)
+
 gpu:
 	$(PYTHON) -m benchmarks.gpu $(ARGS)
 
+$(GPU_STAGES): gpu-%:
+	$(PYTHON) -m benchmarks.gpu --stage $* $(ARGS)
+
 $(VENV)/.ready: pyproject.toml
-	$(call create,$(VENV),--editable '.[$(EXTRAS)]')
+	$(call create,$(VENV),$(PYTHON))
+	$(call install,$(VENV)) --editable '.[$(EXTRAS)]'
+	$(call provide_openmp,$(VENV))
+	@touch $@
+
+$(DEMO_VENV)/.ready: pyproject.toml
+	$(call create,$(DEMO_VENV),$(PYTHON))
+	$(call install,$(DEMO_VENV)) --editable '.[demo]'
+	$(call provide_openmp,$(DEMO_VENV))
+	@touch $@
+
+# The releases of xgboost-cpu lag behind those of xgboost, whose NCCL is large and serves only several GPUs.
+$(NEWEST_VENV)/.ready: pyproject.toml Makefile
+	$(call create,$(NEWEST_VENV),$(NEWEST_PYTHON))
+	$(call install,$(NEWEST_VENV)) --upgrade --editable . pytest pytest-xdist $(NEWEST)
+	$(call install,$(NEWEST_VENV)) --upgrade --no-deps xgboost
+	$(call provide_openmp,$(NEWEST_VENV))
+	@touch $@
+
+$(OLDEST_VENV)/.ready: pyproject.toml Makefile
+	$(call create,$(OLDEST_VENV),$(OLDEST_PYTHON))
+	$(call install,$(OLDEST_VENV)) --editable . pytest pytest-xdist $(OLDEST)
+	@touch $@
+
+build/cuda%-venv/.ready: pyproject.toml
+	$(call create,$(@D),$(PYTHON))
+	$(call install,$(@D)) --editable '.[cuda$*,train]' pytest pytest-xdist
 	@touch $@
 
 $(BENCH_VENV)/.ready: pyproject.toml $(wildcard benchmarks/requirements*.txt)
-	$(call create,$(BENCH_VENV),--editable ".[fpga,serve]" --requirement benchmarks/requirements.txt)
-	-$(BENCH_VENV)/bin/python -m pip install --quiet --no-deps --requirement benchmarks/requirements-nvforest.txt
+	$(call create,$(BENCH_VENV),$(PYTHON))
+	$(call install,$(BENCH_VENV)) --editable '.[fpga,serve]' --requirement benchmarks/requirements.txt
+	$(call provide_openmp,$(BENCH_VENV))
+	-$(call install,$(BENCH_VENV)) --no-deps --requirement benchmarks/requirements-nvforest.txt
 	@touch $@
