@@ -21,7 +21,8 @@ PINNED, PAGEABLE, COPY = "quickwood, pinned", "quickwood, pageable", "pinned cop
 
 # Narrow rows then take twice the L2 cache of an H100, and wide ones still fill it with threads.
 MOST_ROWS, MOST_BYTES = 2**20, 2**29
-RACE_SECONDS, TUNING_SECONDS = 1.5, 3.0
+RACE_SECONDS = 1.5
+TUNING_SECONDS = 10.0  # The tuner compiles each rival within this.
 
 RESULT_FILE, SUSPECT_FILE = "result.json", "suspect.txt"
 

@@ -15,7 +15,7 @@ from tests.cuda.array_libraries import HostArrays
 from tests.cuda.host_compilers import Fibers, Watched
 from tests.cuda.host_device import H100, HostDevice
 
-N_ROWS, N_TREES = 600, 2
+N_ROWS, N_TREES, TUNING_SECONDS = 600, 2, 1.0
 
 
 class HostCard:
@@ -43,7 +43,7 @@ class HostCard:
 
 def _rehearse(module: str, *arguments: str) -> None:
     measure.MOST_ROWS = measure.PAPER_ROWS = training.ALL_ROWS = N_ROWS
-    training.N_TREES = N_TREES
+    measure.TUNING_SECONDS, training.N_TREES = TUNING_SECONDS, N_TREES
     with tempfile.TemporaryDirectory() as folder:
         compiler = Watched if module == "every_kernel" else Fibers
         device = HostDevice(compiler(Path(folder)), H100)

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.extended
 
 REGISTERS_PER_BLOCK = 2**16
 
-every_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+every_architecture = pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 
 
 def check_launched_kernels(device, architecture):

@@ -23,6 +23,7 @@ from quickwood.train.costs import Criterion
 from quickwood.train.cuda.programs import bags_program, levels_program
 from tests.cascades import random_layers
 from tests.cuda.cases import CASES
+from tests.cuda.nvrtc import INEXACT
 from tests.forests import random_forest
 
 cupy = pytest.importorskip("cupy")
@@ -101,11 +102,20 @@ def open_card(monkeypatch):
 
 @pytest.mark.parametrize("architecture", [75, 90])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_every_program_builds(open_card, name, architecture):
-    program = PROGRAMS[name]()
+def test_every_program_builds_with_nothing_inexact(open_card, monkeypatch, name, architecture):
+    from cupy_backends.cuda.libs import nvrtc
+
+    program, listings, get_cubin = PROGRAMS[name](), [], nvrtc.getCUBIN
+    monkeypatch.setattr("quickwood.jit.cache.read", lambda key: None)
+    monkeypatch.setattr(
+        nvrtc, "getCUBIN", lambda made: listings.append(nvrtc.getPTX(made)) or get_cubin(made)
+    )
     kernels = open_card(architecture).compile(program.source, program.kernels)
     built = {name: kernel.architecture for name, kernel in kernels.items()}
     assert built == dict.fromkeys(program.kernels, architecture)
+    (ptx,) = listings
+    assert f".target sm_{architecture}" in ptx.decode()
+    assert not INEXACT.findall(ptx.decode())
 
 
 def test_those_programs_hold_every_kernel():

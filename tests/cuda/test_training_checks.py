@@ -74,7 +74,7 @@ def test_a_vote_does_not_pass_for_a_barrier(host_device, build_folder, monkeypat
 
 
 @pytest.mark.usefixtures("host_device")  # Beside a GPU, CuPy has loaded its own NVRTC.
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize(
     "variant", [None, (Criterion.GINI, "float32"), *((each, "float64") for each in Criterion)], ids=str
 )

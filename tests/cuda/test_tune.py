@@ -15,7 +15,7 @@ ROWS = edge_rows(FOREST, 70, np.float32)
 def test_each_launch_setting_is_searched_and_kept(device, monkeypatch):
     wanted = ["rows: wide", "64 threads a block", "chunks of 8 MiB", "2 streams"]
     monkeypatch.setattr(tuning, "_time", lambda model, _: 9 - sum(part in str(model.plan) for part in wanted))
-    tuned = qw.tune(qw.compile(FOREST, device="cuda"), ROWS)
+    tuned = qw.tune(qw.compile(FOREST, device="cuda"), ROWS, seconds=600)  # However slowly it compiles.
     for model in (tuned, pickle.loads(pickle.dumps(tuned))):
         assert all(part in str(model.plan) for part in wanted)
         assert_same_bits(model.predict(ROWS), qw.compile(FOREST).predict(ROWS))
