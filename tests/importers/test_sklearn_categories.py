@@ -176,7 +176,8 @@ def test_none_is_a_category_of_its_own():
     frame.loc[frame["colour"] == "red", "colour"] = None
     for kind in (ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor):
         estimator = kind(3, **BOTH).fit(frame, Y)
-        assert_agrees(qw.compile(estimator, engine="walk"), estimator, frame)
+        rows = pd.concat([frame, frame.assign(colour="mauve")])
+        assert_agrees(qw.compile(estimator, engine="walk"), estimator, rows)
 
 
 @pytest.fixture(scope="module")

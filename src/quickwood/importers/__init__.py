@@ -69,7 +69,7 @@ def _read_object(source: object, rounds: Rounds) -> Forest:
     ancestors = type(source).__mro__
     for position, ancestor in enumerate(ancestors):
         if (library := _package_of(ancestor)) in OBJECT_LIBRARIES:
-            refuse_own_methods(ancestors[:position])
+            refuse_own_methods(source, ancestors[:position])
             with refusing_damage(source):
                 forest: Forest = _importer(library).read_object(source, rounds)
             return forest

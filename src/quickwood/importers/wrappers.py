@@ -7,6 +7,8 @@ from quickwood.errors import ModelError
 from quickwood.forest.arrays import require
 
 PREDICTING_METHODS = ("predict", "predict_proba", "decision_function", "score_samples")
+# What scikit-learn's estimators pass their rows or their scores through.
+INNER_METHODS = ("_validate_X_predict", "_preprocess_X", "_check_X", "_raw_predict", "_score_samples")
 
 
 class Step(NamedTuple):
@@ -41,12 +43,17 @@ def is_kind(source: object, name: str) -> bool:
     ancestors = type(source).__mro__
     for position, ancestor in enumerate(ancestors):
         if ancestor.__name__ == name and ancestor.__module__.startswith("sklearn."):
-            refuse_own_methods(ancestors[:position])
+            refuse_own_methods(source, ancestors[:position])
             return True
     return False
 
 
-def refuse_own_methods(subclasses: tuple[type, ...]) -> None:
-    for method in PREDICTING_METHODS:
-        if any(method in vars(subclass) for subclass in subclasses):
-            raise ModelError(f"{subclasses[0].__name__} is not supported: it defines its own {method}")
+def refuse_own_methods(source: object, subclasses: tuple[type, ...]) -> None:
+    """Refuse code of the user's on the way to a prediction, in a subclass or set on the object itself."""
+    for method in PREDICTING_METHODS + INNER_METHODS:
+        is_replaced = method in getattr(source, "__dict__", ()) and hasattr(type(source), method)
+        if is_replaced or any(method in vars(subclass) for subclass in subclasses):
+            raise ModelError(
+                f"{type(source).__name__} is not supported: it defines its own {method}, which quickwood "
+                "cannot follow; compile the library's own class, and run that code around the model"
+            )

@@ -12,6 +12,7 @@ from quickwood.forest.arrays import require
 from quickwood.importers.options import Rounds
 from quickwood.importers.sklearn.adaboost import read_median, read_vote
 from quickwood.importers.sklearn.classic import read_bagging, read_boosting, read_forest, read_tree
+from quickwood.importers.sklearn.fields import check_attributes
 from quickwood.importers.sklearn.histogram import read_histogram_boosting
 from quickwood.importers.sklearn.isolation import read_isolation
 
@@ -51,4 +52,5 @@ def read_object(estimator: Any, rounds: Rounds) -> Forest:
     version = sys.modules["sklearn"].__version__
     release = tuple(int(number) for number in re.findall("[0-9]+", version)[:2])
     require(release >= OLDEST_VERSION, f"scikit-learn {version} is not supported; 1.4 and later are")
+    check_attributes([estimator])
     return replace(read(estimator, rounds), origin=f"scikit-learn {version}, {name}")

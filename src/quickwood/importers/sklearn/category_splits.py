@@ -112,7 +112,7 @@ def _mix(bits: Array) -> Array:
 
 
 def read_category_splits(
-    estimator: Any, members: Sequence[Any], columns: Sequence[Array] | None
+    estimator: Any, members: Sequence[Any], columns: Sequence[Array] | None, *, allows_missing: bool
 ) -> CategorySplits | None:
     """Return None if no member has category columns. `columns` lists, for each, the columns that it saw."""
     trees = [member.tree_ for member in members]
@@ -130,7 +130,7 @@ def read_category_splits(
     encoded = np.concatenate([at[own] for at, own in zip(encoded_at, features, strict=True)])
     tests_set = kind != Kind.NUMERIC
     require(np.array_equal(encoded >= 0, tests_set), "a split does not suit the type of its column")
-    codes = read_codes(estimator, encoders)
+    codes = read_codes(estimator, encoders, allows_missing=allows_missing)
     tested = np.concatenate([seen[own] for seen, own in zip(columns, features, strict=True)])
     if len(both := np.intersect1d(tested[~tests_set], list(codes.lists))):
         raise ModelError(

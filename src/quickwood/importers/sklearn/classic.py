@@ -35,9 +35,11 @@ def read_bagging(estimator: Any, rounds: Rounds) -> Forest:
 
 
 def read_boosting(estimator: Any, rounds: Rounds) -> Forest:
+    init = estimator.init_
+    is_constant = type(init).__module__ == "sklearn.dummy" and init.strategy != "stratified"
     require(
-        estimator.init is None or isinstance(estimator.init, str),
-        f"gradient boosting with init={type(estimator.init).__name__} is not supported; None and 'zero' are",
+        is_constant or isinstance(init, str),
+        f"gradient boosting with init={type(init).__name__} is not supported; None and 'zero' are",
     )
     stages = estimator.estimators_[: count_rounds(rounds, len(estimator.estimators_))]
     check_members(members := stages.ravel())

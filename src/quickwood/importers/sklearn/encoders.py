@@ -20,6 +20,7 @@ from quickwood.forest.categories import Category, category_of
 from quickwood.importers.sklearn.conventions import label_of
 
 EXACT_INTEGERS = 2**53
+UNSEEN = "<unseen>"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def categories_of(encoder: Any, n_columns: int) -> list[Array]:
     return list(encoder.categories_)
 
 
-def read_codes(estimator: Any, encoded: Sequence[tuple[int, Array]]) -> Codes:
+def read_codes(estimator: Any, encoded: Sequence[tuple[int, Array]], *, allows_missing: bool = True) -> Codes:
     """Take a column of the user's, and its values by code, for each encoded column."""
     by_column: dict[int, list[int]] = {}
     for position, (column, _) in enumerate(encoded):
@@ -54,7 +55,9 @@ def read_codes(estimator: Any, encoded: Sequence[tuple[int, Array]]) -> Codes:
     codes = Codes(start, np.full(start[-1], np.nan), np.full(len(encoded), -1), {})
     for column, positions in sorted(by_column.items()):
         label = label_of(estimator, column)
-        listed, members = _read_column([encoded[position][1] for position in positions], label)
+        listed, members = _read_column(
+            [encoded[position][1] for position in positions], label, allows_missing
+        )
         if listed:
             codes.lists[column] = listed
         for position, own in zip(positions, members, strict=True):
@@ -63,7 +66,9 @@ def read_codes(estimator: Any, encoded: Sequence[tuple[int, Array]]) -> Codes:
     return codes
 
 
-def _read_column(encoded: list[Array], label: str) -> tuple[Categories | None, list[Array]]:
+def _read_column(
+    encoded: list[Array], label: str, allows_missing: bool
+) -> tuple[Categories | None, list[Array]]:
     """Return the column's list if it needs one, and for each encoder what a set holds for each code."""
     if all(map(_are_exact_floats, encoded)):
         return None, encoded
@@ -78,9 +83,12 @@ def _read_column(encoded: list[Array], label: str) -> tuple[Categories | None, l
     )
     if not has_none and all(map(_is_exact_float, values)):
         return None, [np.array(own, np.float64) for own in spelled]
-    position: dict[Category | None, int] = {value: code for code, value in enumerate(values)}
-    # Where missing means None's category, nothing is left to stand for an unseen value.
-    listed = Categories(values, unseen="refuse" if has_none else "missing", numbers_are_codes=False)
+    if has_none or not allows_missing:  # Missing cannot stand for an unseen value, so a code in no set does.
+        require(UNSEEN not in values, f"{label} has the category {UNSEEN!r}, which is reserved; rename it")
+        listed = Categories((UNSEEN, *values), unseen="first", numbers_are_codes=False)
+    else:
+        listed = Categories(values, unseen="missing", numbers_are_codes=False)
+    position: dict[Category | None, int] = {value: code for code, value in enumerate(listed.values)}
     return listed, [np.array([position.get(value, np.nan) for value in own]) for own in spelled]
 
 

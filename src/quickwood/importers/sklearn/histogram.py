@@ -20,6 +20,7 @@ from quickwood.importers.nodes import number_features, spread, swap_children
 from quickwood.importers.options import Rounds, count_rounds
 from quickwood.importers.sklearn.conventions import boosting_link, names_of
 from quickwood.importers.sklearn.encoders import Codes, categories_of, read_codes
+from quickwood.importers.sklearn.fields import check_predictors
 
 N_CODES = 256  # A set is this many bits.
 
@@ -27,6 +28,7 @@ N_CODES = 256  # A set is this many bits.
 def read_histogram_boosting(estimator: Any, rounds: Rounds) -> Forest:
     stages = estimator._predictors[: count_rounds(rounds, len(estimator._predictors))]
     predictors = [predictor for stage in stages for predictor in stage]
+    check_predictors(predictors)
     node_counts = np.array([len(predictor.nodes) for predictor in predictors])
 
     def join(field: str) -> Array:

@@ -13,6 +13,7 @@ from quickwood.forest.splits import round_down
 from quickwood.importers.nodes import number_features, spread, swap_children
 from quickwood.importers.sklearn.category_splits import read_category_splits
 from quickwood.importers.sklearn.conventions import names_of
+from quickwood.importers.sklearn.fields import check_attributes, check_tree
 
 # From a member's position and the mask of its leaves to their values, (n_leaves, width).
 LeafValues: TypeAlias = Callable[[int, Array], Array]
@@ -22,13 +23,15 @@ def check_members(members: Sequence[Any]) -> None:
     require(len(members) > 0, "the model has no trees")
     for member in members:
         kind = type(member)
-        predicting = [getattr(kind, method, None) for method in ("predict", "predict_proba")]
+        predicting = [getattr(member, method, None) for method in ("predict", "predict_proba")]
         homes = {method.__module__ for method in predicting if method}
         is_tree = homes == {"sklearn.tree._classes"}
         require(is_tree, f"an ensemble of {kind.__name__} is not supported; one of plain decision trees is")
         require(hasattr(member, "tree_"), "a member of the model is not a fitted tree")
         # Its arrays are views of `node_count` nodes, however many a damaged file gave it.
         require(0 < member.tree_.node_count <= member.tree_.capacity, "a tree lacks some of its nodes")
+        check_tree(member.tree_)
+    check_attributes(members)
 
 
 def takes_missing(members: Sequence[Any]) -> bool:
@@ -74,7 +77,7 @@ def read_members(
         leaf_value=_join_leaves(trees, leaf_values),
         cover=join("weighted_n_node_samples", np.float64),
     )
-    splits = read_category_splits(estimator, members, columns)
+    splits = read_category_splits(estimator, members, columns, allows_missing=allows_missing)
     if splits is None:
         return encoding, assemble(left=left, right=right, threshold=threshold, missing_left=missing_left)
 
@@ -84,7 +87,7 @@ def read_members(
         rounds_to_float32=False,
         categories=splits.codes.lists,
         absent_entries="refuse",
-        allows_missing=allows_missing or bool(splits.codes.lists),  # Unseen in a list becomes missing.
+        allows_missing=allows_missing or bool((splits.codes.none_code >= 0).any()),
     )
     n_sets = len(splits.encoded)
     left, right = swap_children(left, right, spread(splits.swapped, splits.at_node, False))
