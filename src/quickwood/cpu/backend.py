@@ -22,7 +22,7 @@ from quickwood.cpu.shortcut import Shortcut
 from quickwood.forest import Ensemble, Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits, comparison_dtype
-from quickwood.jit import python
+from quickwood.jit import layout, python
 from quickwood.jit.blob import aligned_bytes, round_up
 from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
@@ -144,7 +144,7 @@ class Backend(ABC):
     @property
     def _reads_scattered(self) -> bool:
         """Whether a frame's columns can be read where they lie. Only engines can, not drivers or cascades."""
-        return python.SUPPORTED and isinstance(self._forest, Forest) and not self._forest.encoding.lookups
+        return layout.is_known() and isinstance(self._forest, Forest) and not self._forest.encoding.lookups
 
     def _priced(self, choice: Choice, output: Output) -> Choice:
         """Counting tests can cost far more than adding leaves, and cost decides on threads and the GIL."""

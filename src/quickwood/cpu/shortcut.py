@@ -15,7 +15,7 @@ from quickwood.cpu.driver import BLOCK_ROWS
 from quickwood.cpu.loaded import Loaded
 from quickwood.forest import Ensemble, Output
 from quickwood.forest.category_numbers import takes_arrays_as_they_are
-from quickwood.jit import compiler, python
+from quickwood.jit import compiler, layout, python
 from quickwood.jit.blob import LINE_BYTES
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.target import GENERIC
@@ -56,7 +56,7 @@ class Shortcut:
         """Serve calls of so many rows from now on. Larger ones than `most_locked_rows` release the GIL."""
         routes = self._state["routes"][int(dtype == np.float64)]
         free = np.flatnonzero(routes["kernel"] == 0)
-        if not (python.SUPPORTED and rows and len(free)):
+        if not (rows and len(free) and layout.is_known()):
             return
         if not self._in_use:
             self._open(driver)

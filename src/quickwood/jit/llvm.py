@@ -29,6 +29,11 @@ def binding() -> Any:
             f"llvmlite {llvmlite.__version__} is installed, and quickwood works with {oldest} to {newest}; "
             f"run: pip install 'llvmlite=={newest}.*'"
         )
+    if sys.byteorder != "little" or sys.maxsize < 2**32:
+        raise ToolError(
+            "quickwood needs a 64-bit Python on a little-endian CPU; "
+            "for this machine, run `quickwood export --to c` on one that has them"
+        )
     from llvmlite import binding
 
     binding.initialize_all_targets()
@@ -39,6 +44,17 @@ def binding() -> Any:
             if not binding.address_of_symbol(name):
                 binding.add_symbol(name, ctypes.cast(ntdll[name], ctypes.c_void_p).value)
     return binding
+
+
+def check_can_run_code() -> None:
+    """LLVM itself ignores the failure, and the first call would then crash."""
+    try:
+        binding().check_jit_execution()
+    except OSError as error:
+        raise ToolError(
+            "this process may not make memory executable, as under SELinux or systemd's "
+            "MemoryDenyWriteExecute; allow that, or link the model in with `quickwood export`"
+        ) from error
 
 
 def versions() -> tuple[str, tuple[int, ...]]:

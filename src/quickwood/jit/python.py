@@ -1,12 +1,11 @@
 """What a kernel needs to be a CPython builtin that takes and returns NumPy arrays.
 
-Such a call costs tens of nanoseconds, where `ctypes` costs microseconds. Arrays are read through the
-fields, and made through the function table, that NumPy's binary interface keeps fixed in 1.x and 2.x.
+Such a call costs tens of nanoseconds, where `ctypes` costs microseconds. Arrays are read through their
+fields, and made through NumPy's function table, so nothing here may be used unless `layout.is_known()`.
 Objects are handled as int64 addresses, and API functions come from a table, so the code holds none.
 """
 
 import ctypes
-import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
@@ -14,23 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from quickwood.jit import layout
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.values import Pointer, Value
 
-SUPPORTED = sys.implementation.name == "cpython" and sys.maxsize > 2**32
-
-_HEADER_BYTES = object.__basicsize__
-_METH_O = 0x8
-_PYTHON_API = (
-    "Py_IncRef",
-    "Py_DecRef",
-    "PyEval_SaveThread",
-    "PyEval_RestoreThread",
-    "PyMem_RawMalloc",
-    "PyMem_RawFree",
-)
-_NUMPY_API = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94}
-_API_NAMES = (*_PYTHON_API, *_NUMPY_API, "ndarray", "None")
+_METH_O = 0x8  # This and the structure below are part of CPython's stable binary interface.
+_API_NAMES = (*layout.PYTHON_FUNCTIONS, *layout.NUMPY_FUNCTIONS, "ndarray", "None")
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -67,33 +55,33 @@ def _definition(address: int) -> int:
 
 @cache
 def _api_table() -> np.ndarray[Any, Any]:
-    core = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
-    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    numpy_api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(core._ARRAY_API, None)
-    addresses = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_API]
-    addresses += [numpy_api[slot] for slot in _NUMPY_API.values()]
-    return np.array([*addresses, id(np.ndarray), id(None)], np.int64)
+    addresses = layout.function_addresses() | {"ndarray": id(np.ndarray), "None": id(None)}
+    return np.array([addresses[name] for name in _API_NAMES], np.int64)
 
 
 def data_addresses(arrays: Iterable[np.ndarray[Any, Any]]) -> np.ndarray[Any, Any]:
     """Return where each array's data starts. NumPy's own ways take five times as long."""
-    return np.array([ctypes.c_int64.from_address(id(it) + _HEADER_BYTES).value for it in arrays], np.int64)
+    return np.array(
+        [ctypes.c_int64.from_address(id(it) + layout.ARRAY_DATA).value for it in arrays], np.int64
+    )
 
 
 class ArrayObject:
     """The fields of an `ndarray`."""
 
     def __init__(self, kernel: Kernel, address: Value) -> None:
-        fields = kernel.pointer(address + _HEADER_BYTES, np.int64)
-        self.data = kernel.pointer(fields[0])
-        self.ndim = (fields + 1).cast(np.int32)[0].to(np.int64)
-        self.shape = kernel.pointer(fields[2], np.int64)
-        self.strides = kernel.pointer(fields[3], np.int64)
-        self._descriptor = kernel.pointer(fields[5] + _HEADER_BYTES + 8)
+        def field(offset: int, dtype: DTypeLike = np.int64) -> Value:
+            return kernel.pointer(address + offset, dtype)[0]
+
+        self.data = kernel.pointer(field(layout.ARRAY_DATA))
+        self.ndim = field(layout.ARRAY_NDIM, np.int32).to(np.int64)
+        self.shape = kernel.pointer(field(layout.ARRAY_SHAPE), np.int64)
+        self.strides = kernel.pointer(field(layout.ARRAY_STRIDES), np.int64)
+        self._dtype = kernel.pointer(field(layout.ARRAY_DTYPE))
 
     def has_dtype(self, dtype: DTypeLike) -> Value:
-        is_native = (self._descriptor[2] == ord("=")) | (self._descriptor[2] == ord("<"))
-        return is_native & (self._descriptor.cast(np.int32)[1] == np.dtype(dtype).num)
+        order, number = self._dtype[layout.DTYPE_BYTE_ORDER], self._dtype + layout.DTYPE_NUMBER
+        return ((order == ord("=")) | (order == ord("<"))) & (number.cast(np.int32)[0] == np.dtype(dtype).num)
 
 
 class Interpreter:
@@ -101,7 +89,7 @@ class Interpreter:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        items = kernel.pointer(kernel.argument(np.int64) + tuple.__basicsize__, np.int64)
+        items = kernel.pointer(kernel.argument(np.int64) + layout.TUPLE_ITEMS, np.int64)
         self.argument = kernel.argument(np.int64)
         self._table = ArrayObject(kernel, items[0]).data.cast(np.int64)
         self.state = ArrayObject(kernel, items[1]).data
@@ -114,7 +102,7 @@ class Interpreter:
 
     def is_array(self, address: Value) -> Value:
         """Whether the object is exactly an `ndarray`; a subclass may mean something else."""
-        return self._kernel.pointer(address + _HEADER_BYTES - 8, np.int64)[0] == self._entry("ndarray")
+        return self._kernel.pointer(address + layout.TYPE, np.int64)[0] == self._entry("ndarray")
 
     def new_array(self, dtype_object: Value, ndim: Value, shape: Pointer) -> Value:
         """Return a new C-ordered array, or zero with an exception set."""
