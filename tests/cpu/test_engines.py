@@ -74,6 +74,14 @@ def guarded(array, order="C", after=False):
     return copy
 
 
+def guarded_apart(program):
+    """Return a blob's header, and its arrays, each moved to end at a page that faults."""
+    starts = program.blob.view(np.int64)[list(program.array_words)]
+    header, *arrays = map(guarded, np.split(program.blob, starts))
+    header.view(np.int64)[list(program.array_words)] = [it.ctypes.data - header.ctypes.data for it in arrays]
+    return header, arrays
+
+
 @every_engine
 @pytest.mark.parametrize("case", CASES)
 def test_scores_match_in_any_batch_and_layout_without_leaving_their_memory(engine, target, case):
@@ -83,7 +91,7 @@ def test_scores_match_in_any_batch_and_layout_without_leaving_their_memory(engin
         return
     assert why_unsupported(engine, target, forest, rows.dtype) is None
     run = Runner(engine, target, forest, rows.dtype)
-    blob = guarded(run.kernel.program.blob)
+    blob, _arrays = guarded_apart(run.kernel.program)
     run.kernel.blob_address = blob.ctypes.data
     for n_rows in (0, 1, 15, 16, 511, 512, 513, 1100):
         scratch = before_guard_page(round_up(run.scratch_bytes(n_rows), 64))

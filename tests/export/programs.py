@@ -9,13 +9,15 @@ import numpy as np
 from quickwood.export import Platform, as_c, as_object
 from quickwood.export.interface import OUTPUTS
 from quickwood.forest import Output, Rows, reference
+from quickwood.jit.target import host_targets
 from tests.forests import assert_same_bits
-from tests.tools import require_tool
+from tests.tools import emulated, require_tool
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 # A compiler that fuses whatever it may, and a program that stops at any index out of bounds.
 EAGER = ["-O2", "-ffp-contract=fast", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
 FUSING = ["-march=native"] if platform.machine() == "x86_64" else []
+HOST = host_targets()[0].name  # An object for one instruction set is the quickest to make.
 
 
 def build(folder, name, *arguments, on_arm=False, compiler="gcc"):
@@ -41,7 +43,7 @@ def export(forest, to, folder, name="forest", target=None, isa=None, engine="aut
         as_c(forest, name).write(folder)
         return f"{name}.c", []
     as_object(forest, name, Platform.named(target, isa), engine).write(folder)
-    return f"{name}.h", [f"{name}.o", *["-lm"] * (isa == "generic")]
+    return f"{name}.h", [f"{name}.o"]
 
 
 class Predictor:
@@ -58,13 +60,13 @@ class Predictor:
         source = Path(__file__).with_name("predict.c")
         self._command = build(folder, "predict", *flags, source, *linked, on_arm=on_arm)
 
-    def run(self, output, rows):
+    def run(self, output, rows, cpu=None):
         function = f"{OUTPUTS[output][0]}_{'float' if rows.dtype == np.float32 else 'double'}"
-        command = [*self._command, function]
+        command = [*emulated(cpu), *self._command, function]
         return subprocess.run(command, input=rows.tobytes(), capture_output=True, check=False)
 
-    def __call__(self, output, rows):
-        done = self.run(output, rows)
+    def __call__(self, output, rows, cpu=None):
+        done = self.run(output, rows, cpu)
         assert done.returncode == 0
         results = np.frombuffer(done.stdout, self.forest.dtype_of(output))
         return results.reshape(len(rows), *self.forest.row_shape_of(output))

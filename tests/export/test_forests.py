@@ -11,7 +11,7 @@ from quickwood.export.interface import Status
 from quickwood.forest import Combination, Function, Labels, Link, Output
 from quickwood.jit.target import host_targets
 from tests.cpu.kernels import CASES
-from tests.export.programs import Predictor
+from tests.export.programs import HOST, Predictor
 from tests.forests import (
     edge_rows,
     forest_with_lookups,
@@ -62,12 +62,19 @@ def test_a_c_file(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["no trees", "minimum", "median", "scaled", "look-ups"])
 def test_an_object(name, tmp_path):
-    check(FORESTS[name](), "object", tmp_path, engine="walk:chase")
+    check(FORESTS[name](), "object", tmp_path, isa=HOST, engine="walk:chase")
 
 
 @pytest.mark.parametrize("engine", ["bitslice", "walk:probe", qw.Bolt(table_parts=2, spin=True)], ids=str)
 def test_an_object_with_a_named_engine(engine, tmp_path):
-    check(random_forest(2, leaves=[9, 16] * 4, style="balanced"), "object", tmp_path, 1500, engine=engine)
+    check(
+        random_forest(2, leaves=[9, 16] * 4, style="balanced"),
+        "object",
+        tmp_path,
+        1500,
+        isa=HOST,
+        engine=engine,
+    )
 
 
 @pytest.mark.parametrize("isa", [it.name for it in host_targets()[1:] if it.name in ("avx2", "generic")])
@@ -112,7 +119,7 @@ def test_probabilities_and_labels_with_ties_in_c(n_classes, n_outputs, function,
 def test_a_value_that_the_source_refuses_gives_a_status(to, tmp_path):
     strict = {"allows_missing": False, "allows_infinity": False, "rounds_to_float32": True}
     forest = random_forest(0, leaves=[3], **strict)
-    predictor = Predictor(forest, to, tmp_path)
+    predictor = Predictor(forest, to, tmp_path, isa=HOST)
     used, unused = forest.used_columns[0], np.setdiff1d(range(7), forest.used_columns)[0]
     for value in (np.nan, -np.inf, 1e300):
         for column, status in ((used, Status.REFUSED), (unused, Status.SUCCESS)):

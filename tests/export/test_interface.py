@@ -8,15 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from sklearn.datasets import load_iris
 
-from quickwood.errors import ModelError
+import quickwood as qw
+from quickwood.errors import ModelError, OptionError
 from quickwood.export import Platform, as_c, as_object, object_file
 from quickwood.forest import Categories, Function, Labels, Link, Output, Rows, reference
 from quickwood.forest.city_hash import category_hash
-from tests.export.programs import STRICT, build, export, output_of
+from quickwood.model import forest_of
+from tests.export.programs import HOST, STRICT, Predictor, build, export, output_of
 from tests.forests import assert_same_bits, edge_rows, forest_with_lookups, random_forest
 from tests.tools import require_tool
 
@@ -74,7 +77,7 @@ def test_models_of_one_shape_link_into_one_program_of_c_or_c_plus_plus(tmp_path)
     kinds = {"first": "object", "second": "object", "third": "c", "fourth": "c"}
     forests = [replace(forest_with_lookups(seed), link=Link(Function.SIGMOID)) for seed in range(4)]
     for forest, (name, to) in zip(forests, kinds.items(), strict=True):
-        export(forest, to, tmp_path, name, engine=ONE_KERNEL)
+        export(forest, to, tmp_path, name, isa=None if name == "first" else HOST, engine=ONE_KERNEL)
     rows = edge_rows(forests[0], 9, np.float32).clip(-9, 9).astype(np.float64)
     expected = np.stack([reference.predict(forest, Output.LINKED, Rows.of_array(rows)) for forest in forests])
 
@@ -117,11 +120,49 @@ def test_hostile_names_stay_text(to, tmp_path):
         width=len(HOSTILE),
         link=Link(labels=Labels(classes=(np.array(HOSTILE),), predict_dtype=None)),
         names=HOSTILE,
+        category_numbers="codes",
         categories=categories | {2: Categories((-3, 0.1), "refuse")},
         positional_categories=(Categories(HOSTILE, "missing"), Categories((), "missing")),
     )
-    header, linked = export(replace(forest, origin="".join(HOSTILE)), to, tmp_path, engine=ONE_KERNEL)
+    header, linked = export(
+        replace(forest, origin="".join(HOSTILE)), to, tmp_path, isa=HOST, engine=ONE_KERNEL
+    )
     assert output_of(tmp_path, PRINT_LISTS % header, *linked).decode().split("\0") == [*HOSTILE * 4, ""]
+
+
+@pytest.mark.parametrize("to", ["c", "object"])
+def test_values_that_look_like_codes_are_refused_until_the_caller_is_known_to_pass_codes(to, tmp_path):
+    frame = pd.DataFrame({"store": pd.Categorical([1, 2, 3] * 20), "size": np.arange(60.0)})
+    source = xgboost.XGBRegressor(n_estimators=3, enable_categorical=True, n_jobs=1)
+    source.fit(frame, [10, 50, 20] * 20)
+    for categories in (None, "values"):
+        with pytest.raises(OptionError, match=r"'store'.*\[1, 2, 3\].*--categories codes"):
+            export(forest_of(qw.compile(source, categories=categories)), to, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+    forest = forest_of(qw.compile(source, categories="codes"))
+    predictor = Predictor(forest, to, tmp_path, isa=HOST, engine=ONE_KERNEL)
+    rows = np.column_stack([frame["store"].cat.codes, frame["size"]])
+    assert_same_bits(predictor(Output.LINKED, rows).ravel(), source.predict(frame))
+    header = (tmp_path / ("forest.c" if to == "c" else "forest.h")).read_text()
+    assert """Column 0, "store", holds a category's position in this list, from 0.""" in header
+
+
+@pytest.mark.parametrize(
+    ("encoding", "note"),
+    [
+        ({}, "holds a category's own number, as in training."),
+        ({"forgotten_categories": tuple(range(7))}, "holds a category's position among the categories of"),
+        (
+            {"categories": {0: Categories((-9, 4), "missing")}, "missing_value": -9.0},
+            "For any other, give NAN. The category -9 is missing: give NAN for it.",
+        ),
+    ],
+)
+def test_the_header_says_what_a_category_column_holds(encoding, note):
+    forest = random_forest(0, n_categories=5, category_numbers="codes", **encoding)
+    assert note in as_c(forest, "forest").files["forest.c"].decode()
+    assert "holds a category" not in as_c(random_forest(0), "forest").files["forest.c"].decode()
 
 
 HASH_PREFIXES = r"""
@@ -172,7 +213,7 @@ def test_other_systems_get_their_own_format(target, start):
 
 def test_tables_beyond_the_code_s_reach_are_refused(monkeypatch):
     monkeypatch.setattr(object_file, "MOST_BLOB_BYTES", 1000)
-    with pytest.raises(ModelError, match=r"tables take [\d,]+ bytes; an object's limit is 1,000"):
+    with pytest.raises(ModelError, match=r"tables take at least [\d,]+ bytes; an object's limit is 1,000"):
         as_object(random_forest(0), "forest", Platform.named(None, None), ONE_KERNEL)
 
 

@@ -11,7 +11,7 @@ from sklearn import ensemble
 import quickwood as qw
 from quickwood.forest import Output
 from quickwood.model import forest_of
-from tests.export.programs import Predictor, output_of
+from tests.export.programs import HOST, Predictor, output_of
 from tests.forests import assert_same_bits
 from tests.importers.agreement import BINARY, CLASSES, WORDS, X_WITH_NAN, X, Y, awkward_rows, frame_of
 
@@ -43,7 +43,8 @@ SOURCES = {
 @cache
 def compiled(name):
     source = SOURCES[name]()
-    return source, qw.compile(source, threads=1, engine="walk:chase")
+    categories = "codes" if name == "lightgbm" else None
+    return source, qw.compile(source, threads=1, engine="walk:chase", categories=categories)
 
 
 def assert_agrees(predictor, model, cells, given):
@@ -62,7 +63,7 @@ def test_rows_on_thresholds(name, to, tmp_path):
     source, model = compiled(name)
     forest = forest_of(model)
     assert name != "lightgbm" or (forest.trees.linear and len(forest.trees.sets.members))
-    predictor = Predictor(forest, to, tmp_path)
+    predictor = Predictor(forest, to, tmp_path, isa=HOST)
     for dtype in (np.float32, np.float64):
         rows = awkward_rows(source, dtype, infinite=forest.encoding.allows_infinity)
         assert_agrees(predictor, model, rows, rows)
@@ -95,7 +96,7 @@ def test_catboost_s_categories_from_their_text(most_one_hot, to, tmp_path):
     source = CatBoostClassifier(**SMALL, **CATBOOST, **options).fit(TABLE, CLASSES)
     model = qw.compile(source, threads=1, engine="walk:chase")
     assert bool(forest_of(model).encoding.lookups) == (most_one_hot == 2)
-    predictor, cells = Predictor(forest_of(model), to, tmp_path), UNSEEN.copy()
+    predictor, cells = Predictor(forest_of(model), to, tmp_path, isa=HOST), UNSEEN.copy()
 
     lines = "".join(f"{TABLE.columns.get_loc(name)}{text}\n" for name in CATEGORIES for text in UNSEEN[name])
     program = CATEGORY_CELLS % ("forest.c" if to == "c" else "forest.h")

@@ -88,6 +88,7 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
         fixed_scratch_bytes=scratch.fixed_bytes,
         row_scratch_bytes=scratch.row_bytes,
         block_rows=BLOCK_ROWS,
+        array_words=blob.array_words,
     )
 
 

@@ -74,4 +74,5 @@ class Engine(ABC):
             row_scratch_bytes=engine.row_scratch_bytes,
             block_rows=engine.block_rows,
             header=tuple(blob.names),
+            array_words=blob.array_words,
         )

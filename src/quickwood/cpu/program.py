@@ -34,6 +34,7 @@ class Program:
     row_scratch_bytes: int = 0  # Needed for each row of a call, up to `block_rows`.
     block_rows: int = 0
     header: tuple[str, ...] = ()  # The names of the blob's first words.
+    array_words: tuple[int, ...] = ()  # Which of them are offsets of arrays.
 
     def scratch_bytes(self, n_rows: int) -> int:
         return self.fixed_scratch_bytes + self.row_scratch_bytes * min(n_rows, self.block_rows)

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.errors import OptionError
 from quickwood.export.folder import MARK
 from quickwood.export.text import check_name, lines_of, quoted, table, template
 from quickwood.forest import Categories, Forest, Output
+from quickwood.forest.category_numbers import export_refusal
 
 FLOAT, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 # Each output's name in C, and the constant for its width.
@@ -21,9 +23,9 @@ OUTPUTS = {
     Output.CLASS_INDEX: ("class_index", "N_TARGETS"),
 }
 UNSEEN = {
-    "missing": "Any other is NAN.",
+    "missing": "For any other, give NAN.",
     "refuse": "The model has no answer for any other.",
-    "first": "Any other counts as the first.",
+    "first": "For any other, give 0.",
 }
 
 
@@ -31,6 +33,7 @@ class Status(IntEnum):
     SUCCESS = 0
     REFUSED = 1
     SCRATCH_TOO_SMALL = 2
+    UNSUPPORTED_CPU = 3
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Interface:
 
     def __post_init__(self) -> None:
         check_name(self.name)
+        if refusal := export_refusal(self.forest):
+            raise OptionError(refusal)
 
     @property
     def heading(self) -> str:
@@ -140,8 +145,16 @@ class Interface:
             yield self._list("The columns of a row.", "FEATURE_NAMES", [*map(quoted, encoding.names)])
         for column, known in sorted(encoding.categories.items()):
             if not known.hashed:
-                name = f", {quoted(encoding.names[column])}," if encoding.names else ""
-                yield self._categories(f"Column {column}{name}", f"CATEGORIES_{column}", known)
+                yield self._categories(self._title(column), f"CATEGORIES_{column}", known)
+        if not encoding.positional_categories:
+            for column in _unlisted_columns(self.forest):
+                is_code = column in encoding.forgotten_categories
+                held = (
+                    "position among the categories of the training frame"
+                    if is_code
+                    else "own number, as in training"
+                )
+                yield f"/* {self._title(column)} holds a category's {held}. */"
         for position, known in enumerate(encoding.positional_categories):
             title = f"Category column {position} (the model does not say which column of the row that is)"
             yield self._categories(title, f"CATEGORY_LIST_{position}", known)
@@ -151,16 +164,31 @@ class Interface:
             note = f"The classes{f' of target {target}' * bool(suffix)}, by index."
             yield self._list(note, f"CLASS_NAMES{suffix}", names, count=f"N_CLASSES{suffix}")
 
+    def _title(self, column: int) -> str:
+        names = self.forest.encoding.names
+        return f"Column {column}, {quoted(names[column])}," if names else f"Column {column}"
+
     def _categories(self, title: str, macro: str, known: Categories) -> str:
         are_numbers = all(map(_is_c_number, known.values))
         items = [str(value) if are_numbers else quoted(str(value)) for value in known.values]
-        note = f"{title} holds a position in this list. {UNSEEN[known.unseen]}"
+        note = f"{title} holds a category's position in this list, from 0. {UNSEEN[known.unseen]}"
+        encoding = self.forest.encoding
+        if encoding.missing_value in known.values and not encoding.rounds_to_float32:
+            note += f" The category {encoding.missing_value:g} is missing: give NAN for it."
         return self._list(note, macro, items, count=f"N_{macro}")
 
     def _list(self, note: str, macro: str, items: Sequence[str], count: str | None = None) -> str:
         define = f"#define {self.name.upper()}_"
         lines = [f"/* {note} */", *([f"{define}{count} {len(items)}"] if count else [])]
         return "\n".join([*lines, " \\\n".join([f"{define}{macro} {{", *lines_of(items or ["0"]), "}"])])
+
+
+def _unlisted_columns(forest: Forest) -> list[int]:
+    """Return the category columns that the model has no list for."""
+    encoding, trees = forest.encoding, forest.trees
+    in_sets = np.unique(encoding.feature_column[trees.feature[trees.category_set >= 0]]).tolist()
+    columns = {*in_sets, *encoding.forgotten_categories}.difference(encoding.categories)
+    return sorted(column for column in columns if column < encoding.n_columns)
 
 
 def _is_c_number(value: object) -> bool:

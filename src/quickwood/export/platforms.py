@@ -1,4 +1,4 @@
-"""What an object file is made for: a triple, which fixes its format and calling convention, and a CPU."""
+"""What an object file is made for: a triple, which fixes its format and calling convention, and its CPUs."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Self
 
 from quickwood.errors import OptionError
 from quickwood.jit import llvm
-from quickwood.jit.target import AVX2, NEON, TARGETS, Target, default_target
+from quickwood.jit.target import GENERIC, NEON, TARGETS, Target
 
 ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 # LLVM ends the process over some triples, and misreads short ones, so it is only given these spellings.
@@ -16,17 +16,16 @@ SYSTEMS = {
     r"windows(-msvc[0-9.]*)?": "pc-windows-msvc",
     r"windows-gnu|mingw32": "w64-windows-gnu",
 }
-USUAL_TARGETS = {"x86_64": AVX2, "aarch64": NEON}
 
 
 @dataclass(frozen=True)
 class Platform:
     triple: str
-    target: Target
+    targets: tuple[Target, ...]  # Best first. The object uses the first that its CPU runs.
 
     @classmethod
     def named(cls, triple: str | None, isa: str | None) -> Self:
-        """Whatever is not named is this machine's."""
+        """By default the triple is this machine's, and every CPU of its architecture is served."""
         host_architecture, _, host_system = llvm.binding().get_process_triple().partition("-")
         triple = host_architecture if triple is None else triple
         first, _, rest = triple.partition("-")
@@ -36,18 +35,27 @@ class Platform:
                 "--target must be x86_64 or aarch64 with Linux, macOS or Windows, such as aarch64-linux-gnu, "
                 f"not {triple!r}; --to c suits any other machine"
             )
-        if isa is None:
-            is_host = architecture == ARCHITECTURES.get(host_architecture)
-            return cls(
-                f"{architecture}-{system}", default_target() if is_host else USUAL_TARGETS[architecture]
-            )
         choices = [name for name, target in TARGETS.items() if target.architecture in (architecture, "")]
+        if isa is None:
+            served = (
+                (NEON,) if architecture == NEON.architecture else tuple(map(TARGETS.__getitem__, choices))
+            )
+            return cls(f"{architecture}-{system}", served)
         if isa not in choices:
             advice = f", which needs --target {TARGETS[isa].architecture}" if isa in TARGETS else ""
             raise OptionError(
                 f"--isa must be one of {', '.join(choices)} for {architecture}, not {isa!r}{advice}"
             )
-        return cls(f"{architecture}-{system}", TARGETS[isa])
+        return cls(f"{architecture}-{system}", (TARGETS[isa],))
+
+    @property
+    def baseline(self) -> Target:
+        """What every CPU of the architecture runs."""
+        return NEON if NEON in self.targets else GENERIC
+
+    @property
+    def is_macos(self) -> bool:
+        return "apple" in self.triple
 
     @property
     def is_elf(self) -> bool:

@@ -1,7 +1,8 @@
 """Memory that a kernel reads or borrows, laid out by name.
 
 A blob is a header of int64 words, then 64-byte-aligned arrays. Each word is a number or an array's
-offset, so a blob holds no address, and a kernel depends only on its names and dtypes.
+offset, so a blob holds no address, and a kernel depends only on its names and dtypes. A kernel
+reads no further than the cache line in which an array ends, so an export can store the arrays apart.
 """
 
 from typing import Any
@@ -42,6 +43,11 @@ class Blob:
     def names(self) -> list[str]:
         """The words of the header, in order."""
         return list(self._fields)
+
+    @property
+    def array_words(self) -> tuple[int, ...]:
+        """The positions of the words that are offsets of arrays."""
+        return tuple(at for at, field in enumerate(self._fields.values()) if isinstance(field, np.ndarray))
 
     def add(self, **fields: int | NDArray[Any]) -> None:
         assert not fields.keys() & self._fields.keys()

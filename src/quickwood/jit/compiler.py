@@ -33,6 +33,7 @@ def load(source: Source) -> int:
         parts = OPTIONS_VERSION, llvm.versions(), binding.get_process_triple(), source.target, source.text
         key = hashlib.sha256(repr(parts).encode()).hexdigest()
         if key not in _loaded:
+            llvm.check_can_run_code()
             code = cache.read(key)
             if code is None:
                 cache.write(key, code := object_code(source))
@@ -63,7 +64,7 @@ def _machine(target: Target, triple: str | None) -> Any:
     binding = llvm.binding()
     return binding.Target.from_triple(triple or binding.get_process_triple()).create_target_machine(
         cpu=target.cpu,
-        features=",".join(f"+{feature}" for feature in target.features),
+        features=target.llvm_features,
         reloc="pic" if triple else "default",
         codemodel="small" if triple else "jitdefault",
         jit=not triple,

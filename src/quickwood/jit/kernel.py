@@ -23,6 +23,8 @@ from numpy.typing import DTypeLike
 from quickwood.jit.target import Target
 from quickwood.jit.values import Index, Operand, Pointer, Value, literal, type_name
 
+ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+
 
 @dataclass(frozen=True)
 class Source:
@@ -73,13 +75,12 @@ class Kernel:
     def finish(self, result: Value) -> Source:
         """End the function by returning `result`."""
         lines = [
-            f"define {result.type} @{self.name}({', '.join(self._arguments)}) #0 {{",
+            f"define {result.type} @{self.name}({', '.join(self._arguments)}) {ATTRIBUTES} {{",
             *self._allocations,
             *self._lines,
             f"  ret {result}",
             "}",
             *self._declarations,
-            'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }',
         ]
         return Source(self.name, self.target, "\n".join(lines))
 

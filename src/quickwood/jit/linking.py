@@ -1,61 +1,109 @@
-"""Several kernels and their blobs as one module, for a linker that knows nothing of quickwood."""
+"""Kernels for several targets, and their blobs, as one module that any linker can take."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from itertools import count, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from quickwood.jit.blob import LINE_BYTES
-from quickwood.jit.kernel import Kernel, Source
+from quickwood.jit.kernel import ATTRIBUTES, Kernel, Source
 from quickwood.jit.target import Target
 from quickwood.jit.values import Value
 
 
-@dataclass
 class Module:
-    """Only what is exported gets a global symbol. Equal functions, and equal data, are stored once."""
+    """Only what is exported gets a global symbol. Equal functions, and equal arrays, are stored once."""
 
-    name: str
-    target: Target
-    has_own_sections: bool  # For ELF, where a linker can then drop whatever a program does not call.
-    _symbols: dict[Source | bytes, str] = field(default_factory=dict)
-    _definitions: list[str] = field(default_factory=list)
-    _declarations: dict[str, None] = field(default_factory=dict)
+    def __init__(self, name: str, target: Target, has_own_sections: bool) -> None:
+        """Every CPU has `target`. With their own sections, ELF's linkers can drop what is never called."""
+        self.name, self.target, self._has_own_sections = name, target, has_own_sections
+        self.data_bytes = 0
+        self._numbers = count()
+        self._symbols: dict[object, str] = {}
+        self._functions: dict[str, list[tuple[Target, str]]] = {}
+        self._definitions: list[str] = []
+        self._declarations: dict[str, None] = {}
 
     def export(self, source: Source) -> None:
         self._define(source, source.name, "dso_local")
 
-    def address_of(self, item: Source | bytes, kernel: Kernel) -> Value:
-        """Add a private function or constant data, and return its address within `kernel`.
+    def add_function(self, source: Source) -> str:
+        """Return a private function's symbol. Add lesser targets first: a greater may share their code."""
+        same_text = self._functions.setdefault(source.text, [])
+        for target, symbol in same_text:
+            if target.cpu == source.target.cpu and set(target.features) <= set(source.target.features):
+                return symbol
+        same_text.append((source.target, symbol := self._fresh(source.name)))
+        self._define(source, symbol, "internal")
+        return symbol
 
-        The address is hidden from the optimiser, which therefore treats each function as the JIT's does.
+    def add_machine_code(self, name: str, code: bytes) -> str:
+        """Return the symbol of a function that is these bytes. llvmlite assembles only for its own CPU."""
+        symbol = self._fresh(name)
+        self._definitions.append(
+            f"define internal void @{symbol}() naked noinline nounwind{self._section('text', symbol)} "
+            f"prologue {_constant(code)} {{\n  unreachable\n}}"
+        )
+        return symbol
+
+    def add_word(self, name: str) -> str:
+        """Return the symbol of an int64 that starts as zero, and may be written."""
+        self._definitions.append(f"@{(symbol := self._fresh(name))} = internal global i64 0, align 8")
+        return symbol
+
+    def add_bytes(self, data: bytes) -> str:
+        if data not in self._symbols:
+            self._symbols[data] = symbol = self._fresh("array")
+            self._store(symbol, _constant(data), len(data))
+        return self._symbols[data]
+
+    def add_blob(self, packed: NDArray[np.uint8], array_words: Sequence[int]) -> str:
+        """Return the symbol of a blob's header. Its arrays lie apart, and the linker works out their offsets.
+
+        The kernels of one forest have most of their arrays in common, such as the leaves.
         """
-        if item not in self._symbols:
-            kind = item.name if isinstance(item, Source) else "blob"
-            self._symbols[item] = symbol = f"{self.name}.{kind}.{len(self._symbols)}"
-            if isinstance(item, Source):
-                self._define(item, symbol, "internal")
-            else:
-                self._store(item, symbol)
-        return kernel.value(f"ptrtoint ptr @{self._symbols[item]} to i64", np.int64).opaque()
-
-    @property
-    def data_bytes(self) -> int:
-        return sum(len(item) for item in self._symbols if isinstance(item, bytes))
+        starts = packed.view(np.int64)[list(array_words)].tolist()
+        words: list[int | str] = packed[: starts[0]].view(np.int64).tolist()
+        for word, (start, end) in zip(array_words, pairwise([*starts, len(packed)]), strict=True):
+            words[word] = self.add_bytes(packed[start:end].tobytes() or bytes(LINE_BYTES))
+        if (key := tuple(words)) not in self._symbols:
+            self._symbols[key] = symbol = self._fresh("blob")
+            offset = f"sub (i64 ptrtoint (ptr @{{}} to i64), i64 ptrtoint (ptr @{symbol} to i64))"
+            items = (f"i64 {offset.format(word) if isinstance(word, str) else word}" for word in words)
+            self._store(symbol, f"[{len(words)} x i64] [{', '.join(items)}]", 8 * len(words))
+        return self._symbols[key]
 
     @property
     def source(self) -> Source:
         return Source(self.name, self.target, "\n".join([*self._definitions, *self._declarations]))
 
     def _define(self, source: Source, symbol: str, linkage: str) -> None:
-        function, _, declarations = source.text.partition("\n}\n")
-        head, _, body = function.partition(" {\n")
+        function, _, declarations = source.text.partition("\n}")
+        head, _, body = function.partition(f" {ATTRIBUTES} {{\n")
         head = head.replace("define", f"define {linkage}", 1).replace(f"@{source.name}(", f"@{symbol}(")
-        section = f' section ".text.{symbol}"' * self.has_own_sections
-        self._definitions.append(f"{head}{section} {{\n{body}\n}}")
+        if (target := source.target) != self.target:
+            head += f' "target-cpu"="{target.cpu}" "target-features"="{target.llvm_features}"'
+        self._definitions.append(f"{head} {ATTRIBUTES}{self._section('text', symbol)} {{\n{body}\n}}")
         self._declarations |= dict.fromkeys(declarations.splitlines())
 
-    def _store(self, data: bytes, symbol: str) -> None:
-        escaped, section = "\\" + data.hex("\\"), f', section ".rodata.{symbol}"' * self.has_own_sections
-        self._definitions.append(
-            f'@{symbol} = internal constant [{len(data)} x i8] c"{escaped}"{section}, align {LINE_BYTES}'
-        )
+    def _store(self, symbol: str, constant: str, n_bytes: int) -> None:
+        section = self._section("rodata", symbol, ",")
+        self._definitions.append(f"@{symbol} = internal constant {constant}{section}, align {LINE_BYTES}")
+        self.data_bytes += n_bytes
+
+    def _section(self, kind: str, symbol: str, separator: str = "") -> str:
+        return f'{separator} section ".{kind}.{symbol}"' * self._has_own_sections
+
+    def _fresh(self, kind: str) -> str:
+        return f"{self.name}.{kind}.{next(self._numbers)}"
+
+
+def address_of(symbol: str, kernel: Kernel) -> Value:
+    """The address is hidden from the optimiser, which therefore treats each function as the JIT's does."""
+    return kernel.value(f"ptrtoint ptr @{symbol} to i64", np.int64).opaque()
+
+
+def _constant(data: bytes) -> str:
+    escaped = data.hex("\\")
+    return f'[{len(data)} x i8] c"\\{escaped}"'

@@ -24,6 +24,10 @@ class Target:
     def is_avx512(self) -> bool:
         return self.vector_bytes == 64
 
+    @property
+    def llvm_features(self) -> str:
+        return ",".join(f"+{feature}" for feature in self.features)
+
 
 _AVX2 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")

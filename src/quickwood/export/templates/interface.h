@@ -23,7 +23,7 @@ $lists
 typedef $score_type forest_score;
 
 /* Each function reads `n_rows` rows of FOREST_N_FEATURES numbers, one row after another, and writes each
- * row's results to `out` in turn. Nothing is allocated and nothing is kept, so any thread may call.
+ * row's results to `out` in turn. Nothing is allocated, and any number of threads may call at once.
  * NAN is a missing value.
 @if has_marker
  * So is $marker.
@@ -38,10 +38,14 @@ typedef $score_type forest_score;
 @end
 @if takes_scratch
 #define FOREST_SCRATCH_TOO_SMALL $scratch_too_small
+#define FOREST_UNSUPPORTED_CPU $unsupported_cpu
 
 /* `scratch` is memory for the call alone, of at least this size. Its alignment and contents do not matter. */
 #define FOREST_SCRATCH_BYTES $scratch_bytes
 #define FOREST_ROW_SCRATCH_BYTES $row_scratch_bytes /* Enough for a call of one row. */
+
+/* The name of the instruction set that calls use on this CPU, or NULL if it is unsupported. */
+const char *forest_isa(void);
 @end
 
 /* FOREST_N_OUTPUTS scores a row, before the output function. */

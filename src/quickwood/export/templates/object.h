@@ -1,10 +1,15 @@
 $heading
  *
- * Link with $name.o, which is for $triple and the instruction set $isa.
-@if features
- * The CPU must have every feature in FOREST_CPU_FEATURES; on any other, a call may end the program.
+ * Link with $name.o, which is for $triple.
+@if has_choice
+ * It uses the first of these instruction sets that the CPU has: $isa.
 @else
- * It runs on any CPU of that architecture, and may need the maths library (-lm).
+ * It uses the instruction set $isa.
+@end
+@if checks_cpu
+ * On a CPU that lacks a feature in FOREST_CPU_FEATURES, every call returns FOREST_UNSUPPORTED_CPU.
+@else
+ * It runs on any CPU of its architecture.
 @end
  */
 #define FOREST_CPU_FEATURES "$features"
