@@ -7,12 +7,16 @@ import lightgbm as lgb
 import numpy as np
 import onnx
 import onnxmltools
+import onnxruntime
+import pandas as pd
 import pytest
 import skl2onnx
 import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
 from onnxmltools.convert.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn import ensemble
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -87,6 +91,9 @@ def assert_agrees(model, *, exact):
         ("RandomForestClassifier", BINARY * 2 + 7, {}, True),
         ("RandomForestClassifier", WORDS, {}, True),
         ("ExtraTreesClassifier", CLASSES, {"zipmap": False, "output_class_labels": True}, True),
+        ("ExtraTreesClassifier", WORDS, {"zipmap": False, "output_class_labels": True}, True),
+        ("RandomForestClassifier", CLASSES, {"zipmap": False, "decision_leaf": True}, True),
+        ("RandomForestRegressor", Y, {"decision_path": True}, True),
         ("GradientBoostingRegressor", Y, {}, True),
         ("GradientBoostingClassifier", BINARY, {"zipmap": False}, False),
         ("GradientBoostingClassifier", BINARY, {"raw_scores": True}, True),
@@ -188,15 +195,50 @@ def test_a_file_compiles_and_saves(tmp_path):
     assert list(model.classes_) == ["high", "low", "middle"]
 
 
-def test_graphs_that_do_more_are_refused_by_name():
+def test_preprocessing_is_refused_with_a_way_out():
     scaled = make_pipeline(StandardScaler(), ensemble.RandomForestRegressor(**SMALL)).fit(X, Y)
-    for model, name in (
-        (skl2onnx.to_onnx(scaled, ROWS[:1]), "Scaler"),
-        (from_sklearn("RandomForestClassifier", CLASSES, zipmap="columns"), "Slice"),
-        (from_lightgbm(lgb.LGBMRegressor, Y, split=2), "Sum"),
-    ):
-        with pytest.raises(ModelError, match=f"the operator '{name}' is not supported"):
-            Imported(model)
+    with pytest.raises(ModelError, match="the operator 'Scaler' is not supported; compile the model that"):
+        Imported(skl2onnx.to_onnx(scaled, ROWS[:1]))
+
+
+def test_an_output_for_each_class():
+    model = from_sklearn("RandomForestClassifier", WORDS, zipmap="columns")
+    labels, *columns = run(model, ROWS)
+    assert_same_bits(Imported(model).predict(ROWS), labels)
+    assert_same_bits(Imported(model).predict_proba(ROWS), np.column_stack(columns))
+
+
+def test_boolean_input():
+    rows = X > 0
+    model = skl2onnx.to_onnx(ensemble.RandomForestRegressor(**SMALL).fit(rows, Y), rows[:1])
+    assert_same_bits(qw.compile(model, engine="walk").predict(rows), run(model, rows)[0].ravel())
+
+
+def test_a_forest_that_is_spread_over_several_operators():
+    model = from_lightgbm(lgb.LGBMRegressor, Y, split=2)
+    rows, imported = awkward_rows(model, np.float32), Imported(model)
+    assert imported.forest.n_trees == 6
+    assert_allclose(imported.predict(rows), run(model, rows)[0].ravel(), rtol=0, atol=3e-7)
+
+
+def test_columns_picked_from_the_input():
+    picked = make_pipeline(SelectKBest(f_regression, k=3), ensemble.RandomForestRegressor(**SMALL))
+    assert_agrees(skl2onnx.to_onnx(picked.fit(X, Y), ROWS[:1]), exact=True)
+
+
+def test_an_input_for_each_column():
+    frame = pd.DataFrame(ROWS, columns=["age", "body mass", "dose", "colour", "grade"])
+    frame = frame.astype({"grade": np.int64}).assign(note=pd.Series(WORDS, dtype=object))
+    picking = ColumnTransformer([("some", "passthrough", ["grade", "age", "body mass"])])
+    model = skl2onnx.to_onnx(
+        make_pipeline(picking, ensemble.RandomForestRegressor(**SMALL)).fit(frame, Y), frame[:1]
+    )
+    feed = {name.replace(" ", "_"): frame[[name]].to_numpy() for name in frame}
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
+    compiled = qw.compile(model, engine="walk")
+    assert compiled.feature_names_in_.tolist() == ["age", "body_mass", "dose", "colour", "grade"]
+    for rows in (frame, frame.iloc[:, ::-1], ROWS):
+        assert_allclose(compiled.predict(rows), expected.ravel(), rtol=0, atol=1e-6)
 
 
 def test_what_is_not_a_whole_model_is_refused():

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from quickwood.errors import ModelError
 from quickwood.forest import Output, Rows, reference
 from quickwood.importers.onnx import read_file
+from quickwood.importers.onnx.versions import LATEST_OPSETS
 from tests.importers.agreement import Imported, assert_same_bits, assert_same_outputs
 from tests.importers.test_damage import N_MUTATIONS, mutate_bytes
 from tests.importers.test_onnx_ensembles import (
@@ -23,6 +24,7 @@ from tests.importers.test_onnx_ensembles import (
 )
 
 FLOAT, INT32, INT64, TEXT, DOUBLE = 1, 6, 7, 8, 11
+FIELD_99 = b"\x98\x06\x01"
 ONE = [[[0.3], [-1.7]], [[0.11], [0.9]]]
 THREE = [[[0.3, 0.2, -0.4], [-1.7, 0.1, 0.6]]]
 CONSTANTS = {
@@ -68,6 +70,7 @@ def chain(columns=(0, 0, 0), shared=(3, 3, 3), **changes):
     ("weights", "steps"),
     [
         (ONE, ["Identity _", "Reshape _ flat", ("Cast _", {"to": FLOAT})]),
+        (ONE, ["Flatten _", "Squeeze _ flat"]),
         (ONE, ["Div _ third", "Mul minus _", "Add third _", "Mul _ third"]),
         (THREE, ["Mul _ one", "Sub _ each", "Div _ one", "Add _ zero", "Reshape _ rows"]),
         (THREE, ["Greater _ zero", "Where _ one zero"]),
@@ -81,6 +84,7 @@ def test_arithmetic_keeps_every_bit(weights, steps):
 @pytest.mark.parametrize(
     "steps",
     [
+        ["Tanh _"],
         ["Exp _", "Mul _ third"],
         ["Add _ each", "Exp _", "Mul _ third"],
         ["Add _ each", "Mul _ minus", "Sigmoid _"],
@@ -96,6 +100,7 @@ def test_links(steps):
     "naming",
     [
         ("Cast _", {"to": INT32}),
+        ("Cast _", {"to": TEXT}),
         "Gather numbers _",
         "GatherND numbers _",
         "ArrayFeatureExtractor numbers _",
@@ -153,10 +158,26 @@ def kept_elsewhere():
     return model
 
 
-def with_two_inputs():
-    model = model_of(regressor(ONE))
-    model.graph.input.add(name="more")
+def edited(edit):
+    model = then(regressor(ONE), "Exp _")
+    edit(model)
     return model
+
+
+def after(step):
+    return model_of(step, regressor(ONE, reads="z"), **CONSTANTS)
+
+
+def test_operators_that_no_output_needs_are_passed_over():
+    model = then(regressor(ONE), "Relu _", outputs=["y"])
+    assert_same_bits(Imported(model).predict(EACH_WAY), run(model, EACH_WAY)[0].ravel())
+
+
+def test_a_later_opset_is_refused_only_for_operators_that_it_changes(monkeypatch):
+    monkeypatch.setitem(LATEST_OPSETS, "", 13)
+    assert Imported(then(regressor(ONE), "Exp _")).forest.n_trees == 2
+    with pytest.raises(ModelError, match="Mul is of opset 18"):  # It changed in 14.
+        Imported(then(regressor(ONE), "Mul _ third"))
 
 
 def too_shared():
@@ -183,11 +204,11 @@ def too_wide():
     ("model", "message"),
     [
         (
-            then(regressor(ONE), "Relu _", "Tanh _", outputs=["y"]),
-            "operators 'Relu', 'Tanh' are not supported",
+            then(regressor(ONE), "Relu _", "Sin _"),
+            "operators 'Relu', 'Sin' are not supported; compile the model",
         ),
         (then(regressor(ONE), "Mul _ _"), "Mul is not supported on scores and scores"),
-        (then(regressor(ONE), "Exp x"), "Exp is not supported on the input"),
+        (after(node("Exp", "x", "z")), "Exp is not supported on the input"),
         (then(regressor(ONE), "Sub one _"), "Sub is not supported on a constant and scores"),
         (then(regressor(ONE), "Exp _", "Exp _"), "Exp is not supported after"),
         (then(regressor(ONE), "Sigmoid _", "Mul _ third"), "Mul is not supported after"),
@@ -204,13 +225,35 @@ def too_wide():
         (then(regressor(THREE), ("Normalizer _", {"norm": "L1"})), "Normalizer is supported only"),
         (then(regressor(THREE), "Reshape _ flat"), "Reshape is supported only"),
         (then(regressor(ONE), ("Cast _", {"to": INT64})), "Cast is not supported from scores to int64"),
-        (then(classifier(THREE, [0, 1, 2]), ("Cast label", {"to": TEXT})), "from labels to text"),
+        (then(classifier(THREE, ["a", "b", "c"]), ("Cast label", {"to": INT64})), "from labels to int64"),
+        (then(regressor(ONE), "Sum _ _"), "Sum is supported only on the plain sums of several"),
+        (then(regressor(THREE), ("Squeeze _", {"axes": [1]})), "Squeeze is supported only"),
+        (then(regressor(THREE), ("Flatten _", {"axis": 0})), "Flatten is supported only"),
+        (then(regressor(THREE), ("Slice _", {"starts": [0], "ends": [2], "axes": [1]})), "take one of each"),
+        (then(regressor(THREE), ("Slice _", {"starts": [0], "ends": [1], "axes": [1]})), "only some of its"),
+        (after(node("Concat", "x x", "z", axis=0)), "Concat is supported only across columns"),
+        (after(node("Gather", "x numbers", "z", axis=1)), "only with a list of its columns"),
+        (after(node("Gather", "x flat", "z")), "only with a list of its columns"),
+        (edited(lambda model: setattr(model.opset_import[1], "version", 99)), "of opset 99.*at most 5"),
+        (edited(lambda model: setattr(model.opset_import[0], "version", 99)), "Exp is of opset 99"),
+        (edited(lambda model: model.functions.add(name="Exp")), "Exp is redefined by a function"),
+        (edited(lambda model: setattr(model.graph.node[1], "overload", "a")), "Exp has the field 'overload'"),
+        (edited(lambda model: model.MergeFromString(FIELD_99)), "the model has the field number 99"),
+        (edited(lambda model: model.graph.MergeFromString(FIELD_99)), "the graph has the field number 99"),
+        (
+            edited(lambda model: model.graph.node[0].MergeFromString(FIELD_99)),
+            "Regressor has the field number",
+        ),
+        (
+            edited(lambda model: model.graph.node[0].attribute[0].MergeFromString(FIELD_99)),
+            "the attribute 'n_",
+        ),
         (then(regressor(ONE), ("Exp _", {"base": 2})), "Exp has the attribute 'base'"),
         (then(regressor(ONE), "Greater _ one"), "a comparison with 0"),
         (then(regressor(ONE), "Greater _ zero"), "a comparison as an output"),
         (then(regressor(ONE), "Exp _", outputs=["y", "v0"]), "two sets of scores"),
         (then(regressor(ONE), outputs=["one"]), "no output of the graph comes from its trees"),
-        (then(regressor(ONE), "Exp nowhere"), "'nowhere' before anything makes it"),
+        (then(regressor(ONE), "Mul _ nowhere"), "'nowhere' before anything makes it"),
         (then(classifier(THREE, [0, 1, 2]), "Add _ each"), "after it has picked the label"),
         (
             then(classifier(THREE, [0, 1, 2]), ("ZipMap _", {"classlabels_int64s": [2, 1, 0]})),
@@ -222,7 +265,7 @@ def too_wide():
         (model_of(regressor(ONE), shape=(None, 2, 2)), "3 dimensions"),
         (model_of(regressor(ONE), shape=(None, 2**40)), f"claims {2**40} columns"),
         (kept_elsewhere(), "'third' is kept in another file"),
-        (with_two_inputs(), "2 inputs"),
+        (edited(lambda model: model.graph.input.add(name="more")), "the input 'more' is not a tensor"),
         (too_shared(), "too many splits share leaves"),
         (too_wide(), "leaves hold more than the limit"),
     ],

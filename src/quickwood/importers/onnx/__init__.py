@@ -1,4 +1,4 @@
-"""ONNX: a graph of one tree ensemble, with the operators that converters put around it."""
+"""ONNX: a graph of one forest, with the operators that converters put around it."""
 
 from typing import Any
 
@@ -17,4 +17,4 @@ def read_object(source: Any, rounds: Rounds) -> Forest:
     name = type(source).__name__
     require(name == "ModelProto", f"ONNX's {name} is not a model: pass a ModelProto or the path of a file")
     refuse_rounds(rounds, "an ONNX graph, which records no rounds,")
-    return read_graph(source.graph, f"ONNX from {source.producer_name}" if source.producer_name else "ONNX")
+    return read_graph(source)

@@ -58,6 +58,10 @@ def sigmoid(operator: Operator, scores: Scores) -> Scores:
     return _linked(operator, scores, Function.SIGMOID)
 
 
+def tanh(operator: Operator, scores: Scores) -> Scores:
+    return _linked(operator, scores, Function.TANH)
+
+
 def softmax(operator: Operator, scores: Scores) -> Scores:
     require_along_rows(operator, scores, default_axis=1)
     return _linked(operator, scores, Function.SOFTMAX)

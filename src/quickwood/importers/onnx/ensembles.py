@@ -8,10 +8,11 @@ import numpy as np
 from quickwood.forest import Combination, Encoding, Function, Link, Reduction
 from quickwood.forest.arrays import Array, require, require_within
 from quickwood.forest.reduction import MAX_OUTPUTS
-from quickwood.importers.onnx.layouts import Mode, Nodes, Votes, read_by_id, read_by_position
+from quickwood.importers.nodes import spread
+from quickwood.importers.onnx.layouts import Mode, Nodes, Votes, concatenated, read_by_id, read_by_position
 from quickwood.importers.onnx.messages import Operator
 from quickwood.importers.onnx.trees import NEUTRAL, build_trees
-from quickwood.importers.onnx.values import Input, Scores, Winner
+from quickwood.importers.onnx.values import Input, Scores, Table, Winner
 
 T = TypeVar("T")
 
@@ -66,6 +67,22 @@ def read_classifier(operator: Operator, rows: Input) -> tuple[Winner, Scores]:
     return Winner(scores=scores, classes=classes, from_raw=from_raw, threshold=threshold), scores
 
 
+def add_up(operator: Operator, *parts: Scores) -> Scores:
+    """onnxmltools' `split=` spreads one forest over several operators, to add their sums as doubles."""
+    are_plain = all(part.is_raw and part.reduction.is_sum and not part.reduction.adjusts for part in parts)
+    are_alike = len({(part.width, part.encoding.rounds_to_float32) for part in parts}) == 1
+    are_distinct = len({id(part.nodes) for part in parts}) == len(parts)
+    operator.require(
+        are_plain and are_alike and are_distinct,
+        "is supported only on the plain sums of several ensembles that read and give the same",
+    )
+    first = parts[0].encoding
+    table = Table(max(part.encoding.n_columns for part in parts), first.names)
+    rows = Input(table=table, dtype=np.dtype(np.float64), rounded=first.rounds_to_float32)
+    nodes, votes = concatenated([(part.nodes, part.votes) for part in parts])
+    return _scores(rows, nodes, votes, parts[0].width, np.zeros(0), Function.IDENTITY)
+
+
 def _binary_scores(rows: Input, nodes: Nodes, votes: Votes, base: Array, function: Function) -> Scores:
     """Converters give two classes one score s. Whichever class they file it under, it is the second's."""
     require(len(base) <= 1, f"the model has {len(base)} base values for 2 outputs")
@@ -97,7 +114,11 @@ def _scores(
     require(0 < n_outputs <= MAX_OUTPUTS, f"the model has {n_outputs} outputs; the limit is {MAX_OUTPUTS:,}")
     require(len(base) in (0, n_outputs), f"the model has {len(base)} base values for {n_outputs} outputs")
     dtype: Any = np.float64 if np.float64 in (rows.dtype, votes.weight.dtype) else np.float32
-    n_columns = rows.n_columns or int(nodes.column[nodes.mode != Mode.LEAF].max(initial=0)) + 1
+    tested = nodes.column[is_split := nodes.mode != Mode.LEAF]
+    n_columns = rows.table.n_columns or int(tested.max(initial=0)) + 1
+    if rows.columns is not None:
+        require_within(tested, 0, len(rows.columns), "feature")
+        nodes = replace(nodes, column=spread(rows.columns[tested], is_split))
     combination = AGGREGATES[aggregate]
     votes = replace(votes, weight=votes.weight.astype(dtype))
     trees, features = build_trees(nodes, votes, combination, n_columns, n_outputs)
@@ -105,7 +126,9 @@ def _scores(
         n_columns=n_columns,
         feature_column=features.column,
         feature_rule=features.rule,
-        rounds_to_float32=rows.rounded or rows.dtype != np.float64,
+        names=rows.table.names,
+        spaces_are_underscores=rows.table.names is not None,  # As skl2onnx writes them.
+        rounds_to_float32=rows.is_float32,
     )
     reduction = Reduction(
         np.full(n_outputs, NEUTRAL[combination], dtype),
@@ -113,7 +136,9 @@ def _scores(
         bias=base if base.any() else None,
         combination=combination,
     )
-    return Scores(encoding=encoding, trees=trees, reduction=reduction, link=Link(function))
+    return Scores(
+        encoding=encoding, trees=trees, reduction=reduction, link=Link(function), nodes=nodes, votes=votes
+    )
 
 
 def _count_targets(operator: Operator, votes: Votes) -> int:

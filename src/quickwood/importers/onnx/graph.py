@@ -6,20 +6,33 @@ from typing import Any
 from quickwood.errors import ModelError
 from quickwood.forest import Forest, Labels
 from quickwood.forest.arrays import require
-from quickwood.importers.onnx.messages import ML_DOMAIN, Operator, dtype_of, read_tensor
-from quickwood.importers.onnx.operators import ENSEMBLES, RULES, evaluate
-from quickwood.importers.onnx.values import Input, Keyed, Positive, Scores, Value, Winner, describe
+from quickwood.importers.onnx.inputs import read_inputs
+from quickwood.importers.onnx.messages import ML_DOMAIN, Operator, read_tensor
+from quickwood.importers.onnx.operators import ENSEMBLES, RULES, WAY_OUT, evaluate
+from quickwood.importers.onnx.values import Column, Input, Keyed, Positive, Scores, Value, Winner, describe
+from quickwood.importers.onnx.versions import check_versions
+
+# skl2onnx can add these, from copies of the trees. They are no part of the prediction.
+TRACES = ("decision_leaf", "decision_path")
 
 
-def read_graph(graph: Any, producer: str) -> Forest:
-    operators = [Operator(node) for node in graph.node]
-    ensemble = _only_ensemble(operators)
+def read_graph(model: Any) -> Forest:
+    graph = model.graph
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    inputs = [declared for declared in graph.input if declared.name not in constants]
+    wanted = [declared.name for declared in graph.output]
+    if model.producer_name == "skl2onnx":
+        wanted = wanted[:1] + [name for name in wanted[1:] if name not in TRACES]
+    operators, wanted = _needed(list(map(Operator, graph.node)), set(constants), wanted)
+    ensemble = _first_ensemble(operators)
+    check_versions(model, operators)
+    read = {name for operator in operators for name in operator.inputs}
     values: dict[str, Value] = {
-        tensor.name: read_tensor(tensor, f"the tensor {tensor.name!r}") for tensor in graph.initializer
+        name: read_tensor(tensor, f"the tensor {name!r}")
+        for name, tensor in constants.items()
+        if name in read
     }
-    inputs = [declared for declared in graph.input if declared.name not in values]
-    require(len(inputs) == 1, f"the graph has {len(inputs)} inputs; expected one, with every column")
-    values[inputs[0].name] = _read_input(inputs[0])
+    values |= read_inputs(inputs, read)
 
     def look_up(name: str) -> Value:
         require(name in values, f"the graph uses the value {name!r} before anything makes it")
@@ -33,8 +46,8 @@ def read_graph(graph: Any, producer: str) -> Forest:
             require(name not in values, f"the graph makes the value {name!r} twice")
             values[name] = result
 
-    outputs = [look_up(declared.name) for declared in graph.output]
-    scores, labels = _read_outputs(outputs, values[ensemble.outputs[0]])
+    scores, labels = _read_outputs(list(map(look_up, wanted)), values[ensemble.outputs[0]])
+    producer = f"ONNX from {model.producer_name}" if model.producer_name else "ONNX"
     return Forest(
         encoding=scores.encoding,
         trees=scores.trees,
@@ -44,32 +57,53 @@ def read_graph(graph: Any, producer: str) -> Forest:
     )
 
 
-def _only_ensemble(operators: list[Operator]) -> Operator:
+def _needed(
+    operators: list[Operator], constants: set[str], outputs: list[str]
+) -> tuple[list[Operator], list[str]]:
+    """Return the operators that predictions need, and the outputs that are predictions.
+
+    An output that is the same for every row, such as the list of classes, is none.
+    """
+    fixed = set(constants)
+    for operator in operators:
+        # An unknown operator, such as If, may read values that it does not list.
+        is_plain = operator.full_name in RULES and operator.full_name not in ENSEMBLES
+        if is_plain and fixed.issuperset(operator.inputs):
+            fixed.update(operator.outputs)
+    outputs = [name for name in outputs if name not in fixed]
+    require(outputs, "no output of the graph comes from its trees")
+    needed, kept = set(outputs), []
+    for operator in reversed(operators):
+        if needed.intersection(operator.outputs):
+            needed.update(operator.inputs)
+            kept.append(operator)
+    return kept[::-1], outputs
+
+
+def _first_ensemble(operators: list[Operator]) -> Operator:
     names = dict.fromkeys(operator.full_name for operator in operators if operator.full_name not in RULES)
     if unknown := [repr(name.removeprefix(f"{ML_DOMAIN}.")) for name in names]:
         subject = f"operators {', '.join(unknown)} are" if unknown[1:] else f"operator {unknown[0]} is"
-        raise ModelError(f"the {subject} not supported")
+        raise ModelError(f"the {subject} not supported; {WAY_OUT}")
     found = [operator for operator in operators if operator.full_name in ENSEMBLES]
-    require(len(found) == 1, f"the graph has {len(found)} tree ensembles; expected one")
+    require(found, "the graph has 0 tree ensembles; expected one")
+    is_sum = any(it.name == "Sum" for it in operators) and all(len(it.outputs) == 1 for it in found)
+    require(
+        len(found) == 1 or is_sum,
+        f"the graph has {len(found)} tree ensembles that it does not sum; {WAY_OUT}",
+    )
     return found[0]
 
 
-def _read_input(declared: Any) -> Input:
-    what = f"the input {declared.name!r}"
-    require(declared.type.HasField("tensor_type"), f"{what} is not a tensor")
-    tensor = declared.type.tensor_type
-    sizes = [dimension.dim_value for dimension in tensor.shape.dim]  # 0 where it is left open.
-    require(len(sizes) <= 2, f"{what} has {len(sizes)} dimensions; expected rows and columns")
-    n_columns = sizes[-1] if sizes and sizes[-1] > 0 else None
-    return Input(n_columns=n_columns, dtype=dtype_of(tensor.elem_type, what))
-
-
 def _read_outputs(outputs: list[Value], of_ensemble: Value) -> tuple[Scores, Labels | None]:
-    """A constant among the outputs, such as the list of classes, is no prediction and needs no place."""
     for output in outputs:
         require(not isinstance(output, Input | Positive), f"{describe(output)} as an output is not supported")
     maps = [output for output in outputs if isinstance(output, Keyed)]
     given = {output for output in outputs if isinstance(output, Scores)} | {keyed.scores for keyed in maps}
+    if columns := [output for output in outputs if isinstance(output, Column)]:
+        is_whole = [column.index for column in columns] == list(range(columns[0].scores.width))
+        require(is_whole, "the graph gives only some of its scores, or gives them out of order")
+        given |= {column.scores for column in columns}
     winners = {output for output in outputs if isinstance(output, Winner)}
     require(given or winners, "no output of the graph comes from its trees")
     require(

@@ -1,7 +1,8 @@
 """The two ways in which ONNX lists an ensemble's nodes, read into one form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,21 @@ class Votes:
     node: Array
     output: Array
     weight: Array
+
+
+def concatenated(ensembles: list[tuple[Nodes, Votes]]) -> tuple[Nodes, Votes]:
+    """Return one ensemble with the trees of several."""
+    all_nodes, all_votes, at = [], [], 0
+    for nodes, votes in ensembles:
+        roots, children, member_node = nodes.roots + at, nodes.children + at, nodes.member_node + at
+        all_nodes.append(replace(nodes, roots=roots, children=children, member_node=member_node))
+        all_votes.append(replace(votes, node=votes.node + at))
+        at += len(nodes.mode)
+
+    def joined(parts: list[Any]) -> dict[str, Array]:
+        return {name: np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])}
+
+    return Nodes(**joined(all_nodes)), Votes(**joined(all_votes))
 
 
 def read_by_id(operator: Operator, vote_prefix: str) -> tuple[Nodes, Votes]:

@@ -21,6 +21,8 @@ ELEMENT_TYPES = {
     9: "?",
     10: "f2",
     11: "f8",
+    12: "u4",
+    13: "u8",
 }
 ML_DOMAIN = "ai.onnx.ml"
 
@@ -70,7 +72,7 @@ class Operator:
     """A node of the graph. Reading an attribute uses it up, so that none can be overlooked."""
 
     def __init__(self, node: Any) -> None:
-        self.name = str(node.op_type)
+        self.node, self.name = node, str(node.op_type)
         self.full_name = self.name if node.domain in ("", "ai.onnx") else f"{node.domain}.{self.name}"
         self.inputs, self.outputs = list(node.input), list(node.output)
         self._unread = {attribute.name: attribute for attribute in node.attribute}
@@ -93,7 +95,10 @@ class Operator:
 
     def require_all_read(self) -> None:
         if self._unread:
-            raise self.refusal(f"has the attribute {next(iter(self._unread))!r}, which is not supported")
+            raise self.refusal(
+                f"has the attribute {next(iter(self._unread))!r}, which quickwood does not know and which "
+                "could change predictions; upgrade quickwood, or compile the model that it was converted from"
+            )
 
     def integer(self, name: str, default: int) -> int:
         return int(self._take(name, Kind.INT).i) if name in self else default

@@ -7,15 +7,34 @@ import numpy as np
 
 from quickwood.forest import Encoding, Function, Link, Reduction, Trees
 from quickwood.forest.arrays import Array
+from quickwood.importers.onnx.layouts import Nodes, Votes
+
+
+@dataclass(frozen=True)
+class Table:
+    """The user's rows: every input of the graph, side by side."""
+
+    n_columns: int | None  # None if the graph leaves it open.
+    names: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Input:
-    """The user's rows."""
+    """Columns of the user's rows."""
 
-    n_columns: int | None  # None if the graph leaves it open.
+    table: Table
     dtype: np.dtype[Any]
+    columns: Array | None = None  # Their places in the table. None for all of it.
     rounded: bool = False  # It has been float32 on its way.
+
+    @property
+    def n_columns(self) -> int | None:
+        return self.table.n_columns if self.columns is None else len(self.columns)
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether an ensemble that takes this compares float32 values."""
+        return self.rounded or self.dtype != np.float64
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,6 +45,8 @@ class Scores:
     trees: Trees
     reduction: Reduction
     link: Link
+    nodes: Nodes  # What `trees` were built from, with columns numbered as in the table.
+    votes: Votes
     complemented: bool = False  # One output p stands for the two columns [1 - p, p].
 
     @property
@@ -46,6 +67,14 @@ class Positive:
 
 
 @dataclass(frozen=True, eq=False)
+class Column:
+    """One of each row's scores."""
+
+    scores: Scores
+    index: int
+
+
+@dataclass(frozen=True, eq=False)
 class Keyed:
     """Scores as a dictionary for each row."""
 
@@ -63,9 +92,16 @@ class Winner:
     threshold: float = 0.5  # For complemented scores.
 
 
-Value: TypeAlias = Input | Scores | Positive | Keyed | Winner | Array  # An array is a constant.
+Value: TypeAlias = Input | Scores | Positive | Column | Keyed | Winner | Array  # An array is a constant.
 
 
 def describe(value: Value) -> str:
-    names = {Input: "the input", Scores: "scores", Positive: "a comparison", Keyed: "a map", Winner: "labels"}
+    names = {
+        Input: "the input",
+        Scores: "scores",
+        Positive: "a comparison",
+        Column: "a column of scores",
+        Keyed: "a map",
+        Winner: "labels",
+    }
     return names.get(type(value), "a constant")

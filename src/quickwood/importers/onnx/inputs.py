@@ -1,0 +1,71 @@
+"""The graph's inputs as the model's columns, and the operators that only pick and join columns."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quickwood.forest.arrays import Array, require
+from quickwood.importers.onnx.messages import Operator, dtype_of
+from quickwood.importers.onnx.values import Input, Table
+
+MAX_PICKED_COLUMNS = 2**22  # Joining a value to itself doubles it, so a small file could fill any memory.
+TEXT = 8
+
+
+def read_inputs(declared: list[Any], read: set[str]) -> dict[str, Input]:
+    """Lay the inputs side by side, in their order. `read` has the names that some operator takes."""
+    declared = [each for each in declared if each.name in read or each.type.tensor_type.elem_type != TEXT]
+    require(declared, "the graph has no input")
+    parts = {each.name: _read_input(each, is_alone=len(declared) == 1) for each in declared}
+    require(len(parts) == len(declared), "the graph has two inputs of one name")
+    if len(parts) == 1:
+        return parts
+    widths = [part.n_columns or 0 for part in parts.values()]
+    require(all(widths), "the graph has several inputs, and one leaves its number of columns open")
+    require(sum(widths) <= MAX_PICKED_COLUMNS, f"the graph's inputs have over {MAX_PICKED_COLUMNS:,} columns")
+    require(all(isinstance(name, str) for name in parts), "the name of an input is not UTF-8")
+    table = Table(sum(widths), tuple(parts) if max(widths) == 1 else None)
+    places = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
+    return {
+        name: replace(part, table=table, columns=own)
+        for (name, part), own in zip(parts.items(), places, strict=True)
+    }
+
+
+def _read_input(declared: Any, is_alone: bool) -> Input:
+    what = f"the input {declared.name!r}"
+    require(declared.type.HasField("tensor_type"), f"{what} is not a tensor")
+    tensor = declared.type.tensor_type
+    sizes = [dimension.dim_value for dimension in tensor.shape.dim]  # 0 where it is left open.
+    require(len(sizes) <= 2, f"{what} has {len(sizes)} dimensions; expected rows and columns")
+    require(is_alone or len(sizes) == 2, f"{what} is one of several, so it needs rows and columns")
+    n_columns = sizes[-1] if sizes and sizes[-1] > 0 else None
+    return Input(table=Table(n_columns), dtype=dtype_of(tensor.elem_type, what))
+
+
+def join(operator: Operator, *parts: Input) -> Input:
+    operator.require(operator.integer("axis", 0) in (1, -1), "is supported only across columns")
+    is_alike = len({(part.dtype, part.is_float32) for part in parts}) == 1
+    operator.require(is_alike, "is supported only on inputs of one precision")
+    n_columns = sum(part.n_columns or 0 for part in parts)
+    operator.require(n_columns <= MAX_PICKED_COLUMNS, f"gives over {MAX_PICKED_COLUMNS:,} columns")
+    return replace(parts[0], columns=np.concatenate([_columns_of(operator, part) for part in parts]))
+
+
+def pick(operator: Operator, rows: Input, indices: Array) -> Input:
+    is_across = operator.name == "ArrayFeatureExtractor" or operator.integer("axis", 0) in (1, -1)
+    columns = _columns_of(operator, rows)
+    is_list = indices.ndim == 1 and indices.dtype.kind == "i" and len(indices) > 0
+    fits = is_list and np.all((indices >= -len(columns)) & (indices < len(columns)))
+    operator.require(is_across and fits, "is supported on the input only with a list of its columns")
+    return replace(rows, columns=columns[indices])
+
+
+def _columns_of(operator: Operator, rows: Input) -> Array:
+    n_columns = rows.n_columns or 0
+    operator.require(
+        0 < n_columns <= MAX_PICKED_COLUMNS,
+        f"needs an input that declares its number of columns, of at most {MAX_PICKED_COLUMNS:,}",
+    )
+    return np.arange(n_columns) if rows.columns is None else rows.columns
