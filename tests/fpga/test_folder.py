@@ -98,7 +98,7 @@ def test_other_peoples_files_are_not_overwritten(tmp_path):
 
 def test_equal_options_give_the_same_engines_for_any_model(tmp_path):
     for name in ("xgboost-wine", "lightgbm-people"):
-        fpga.build(*trained(name), "engines").write(tmp_path / name)
+        fpga.build(*trained(name), "engines", categories="codes").write(tmp_path / name)
     first, second = (
         {it.name: it.read_text() for it in folder.glob("rtl/*")} for folder in tmp_path.iterdir()
     )

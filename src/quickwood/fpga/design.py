@@ -10,8 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from quickwood.compiler import compile
-from quickwood.errors import DeviceError, OptionError
+from quickwood.errors import DeviceError, ModelError, OptionError
+from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
+from quickwood.forest.category_numbers import export_refusal
 from quickwood.fpga import folder as folders
 from quickwood.fpga.bench import SimulatedBus
 from quickwood.fpga.engines.hardware import Engines
@@ -22,6 +24,7 @@ from quickwood.fpga.pipeline.hardware import Pipeline
 from quickwood.fpga.report import lines_of, report_of
 from quickwood.fpga.synthesis import Synthesis, synthesize
 from quickwood.fpga.unrolled.hardware import Unrolled
+from quickwood.importers.category_option import CategoryOption
 from quickwood.model import Model, forest_of
 
 HARDWARE: dict[str, Callable[[Twin, Options], Hardware]] = {
@@ -35,6 +38,7 @@ def build(
     architecture: str = "unrolled",
     *,
     name: str = "forest",
+    categories: CategoryOption = None,
     input_bits: int | None = None,
     input_format: str | None = None,
     input_ranges: Mapping[Any, Any] | None = None,
@@ -55,6 +59,7 @@ def build(
         X_sample: Typical rows. They place rounded thresholds, and fill the report and the test vectors.
         architecture: "unrolled", "engines" or "pipeline".
         name: What the names of modules and files start with.
+        categories: As for `quickwood.compile`. The hardware itself takes codes.
         input_bits: Inputs are fixed point of this width, each column on its own scale. By default, float32.
         input_format: Or one type for every input, such as "ap_fixed<18,8>".
         input_ranges: (least, greatest) by column, for linear leaves. By default, the sample's.
@@ -68,14 +73,17 @@ def build(
         clumps: Pipeline: how many copies of the sample pipeline each device has.
         devices: Pipeline: how many FPGAs share the trees.
     """
-    options = Options(**{key: value for key, value in locals().items() if key not in ("source", "X_sample")})
-    twin = _twin_of(source, X_sample, options, None)
+    options = Options(
+        **{key: value for key, value in locals().items() if key in Options.__dataclass_fields__}
+    )
+    twin = Twin(_forest_of(source, categories), X_sample, options, None)
     return Design(twin, HARDWARE[architecture](twin, options), options)
 
 
-def _twin_of(source: object, sample: object, options: Options, operand_bits: int | None) -> Twin:
-    model = source if isinstance(source, Model) else compile(source)
-    return Twin(forest_of(model), sample, options, operand_bits)
+def _forest_of(source: object, categories: CategoryOption) -> Forest:
+    if isinstance(source, Model) and categories is None:
+        return forest_of(source)
+    return forest_of(compile(source, categories=categories))
 
 
 class Design:
@@ -108,18 +116,26 @@ class Design:
         """Formats, timing, and what rounding does to the sample, as JSON's types."""
         return report_of(self._twin, self._hardware, self._program)
 
-    def with_model(self, source: object, X_sample: object = None, *, input_ranges: Any = None) -> "Design":
+    def with_model(
+        self,
+        source: object,
+        X_sample: object = None,
+        *,
+        input_ranges: Any = None,
+        categories: CategoryOption = None,
+    ) -> "Design":
         """Return the same circuit with another model, or refuse with the capacity that the model needs."""
         if not self._hardware.is_loaded:
             raise OptionError("an unrolled design is its model; only engines and pipeline take another")
         options = replace(self._options, input_ranges=input_ranges)
-        return Design(
-            _twin_of(source, X_sample, options, self._hardware.operand_bits), self._hardware, options
-        )
+        twin = Twin(_forest_of(source, categories), X_sample, options, self._hardware.operand_bits)
+        return Design(twin, self._hardware, options)
 
     def write(self, folder: str | os.PathLike[str], language: str = "verilog") -> None:
         """Write the sources, a test bench with vectors, a build script and a README."""
         self._hardware.check_language(language)
+        if refusal := export_refusal(self._twin.source):
+            raise ModelError(refusal)
         files = folders.files_of(self._twin, self._hardware, self._program, self.report, language)
         folders.write(files, Path(folder))
 
@@ -188,7 +204,7 @@ class Driver:
 
 def _answer(twin: Twin, X: Any, sums_of: Callable[[Array], Array], is_raw: bool) -> Any:
     rows = twin.rows_of(X)
-    sums = [sums_of(words) for words in twin.word_blocks(rows)]
+    sums = [sums_of(words) for words in twin.word_blocks(rows, within_bound=True)]
     raw = twin.raw_of(np.concatenate([np.zeros((0, twin.forest.n_outputs), np.int64), *sums]))
     answers = raw if is_raw else twin.predictions_of(raw)
     return answers[0] if rows.single else answers

@@ -27,6 +27,11 @@ MISSING = {
     Kind.SIGNED: "No word means missing.",
     Kind.UNSIGNED: "No word means missing.",
 }
+UNSEEN = {
+    "missing": "send any other category as missing",
+    "first": "send any other category as 0",
+    "refuse": "the model has no answer for any other category",
+}
 
 
 def files_of(
@@ -62,6 +67,7 @@ def _readme(twin: Twin, hardware: Hardware, report: dict[str, Any], language: st
         loading=template("loading.md") * hardware.is_loaded,
         missing=_how_to_send_missing(twin),
         inputs="\n".join(_input_line(column, stems[column["column"]]) for column in report["inputs"]),
+        notes=_notes_on_inputs(twin, report),
         fraction_bits=twin.scores.fraction_bits,
         commands="\n".join(map(" ".join, commands)),
         headers=template("headers.md") * (language == "hls"),
@@ -81,6 +87,21 @@ def _how_to_send_missing(twin: Twin) -> str:
     return text
 
 
+def _notes_on_inputs(twin: Twin, report: dict[str, Any]) -> str:
+    notes = []
+    if report["unplaced_categories"]:
+        notes.append(
+            f"`unplaced_categories` in {RECORD} has the categories of each category column of the training "
+            "frame, in column order.\nSend a value's position in its column's list."
+        )
+    if twin.inputs.word.is_float and not twin.source.encoding.rounds_to_float32:
+        notes.append(
+            "The model's thresholds are doubles, so rounding a double to the nearest float can carry it "
+            "across one.\n`quickwood.fpga.Driver` rounds to the float on the same side."
+        )
+    return "".join(f"\n{note}\n" for note in notes)
+
+
 def _input_line(column: dict[str, Any], stem: str) -> str:
     notes = ["{:.9g} to {:.9g}".format(*column["range"])] if column["range"] else []
     if column["linear_range"]:
@@ -88,7 +109,10 @@ def _input_line(column: dict[str, Any], stem: str) -> str:
     if column["is_hashed"]:
         notes.append(f"the position of its CatBoost hash among its `categories` in {RECORD}, or missing")
     elif column["categories"]:
-        notes.append(f"a position among its `categories` in {RECORD}")
+        notes.append(f"its code: a position among its `categories` in {RECORD}, not the value itself")
+        notes.append(UNSEEN[column["unseen"]])
+    elif column["takes_codes"]:
+        notes.append("its code: a position among the training frame's categories, not the value itself")
     name = quoted(column["name"]) if column["name"] is not None else stem
     return f"| {column['column']} | `{name}` | `{column['type']}` | {'; '.join(notes)} |"
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest import Rows
+from quickwood.forest import Forest, Rows
 from quickwood.fpga.hardware import Hardware, Program
 from quickwood.fpga.numbers.linear import read_by_leaves
 from quickwood.fpga.numbers.twin import Twin
@@ -13,6 +13,7 @@ from quickwood.fpga.numbers.twin import Twin
 def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any]:
     forest, inputs, bits = twin.source, twin.inputs, hardware.streams.score_bits
     names, limits, is_read = forest.encoding.names, inputs.limits, read_by_leaves(forest)
+    unlisted = _columns_of_unlisted_codes(forest)
     columns = [
         {
             "column": column,
@@ -22,6 +23,8 @@ def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any
             "linear_range": twin.linear_ranges[:, column].tolist() if is_read[column] else None,
             "categories": list(known.values) if (known := forest.encoding.categories.get(column)) else None,
             "is_hashed": bool(known and known.hashed),
+            "unseen": known.unseen if known else None,
+            "takes_codes": bool(known) or column in unlisted,
         }
         for column in forest.used_columns.tolist()
     ]
@@ -34,6 +37,7 @@ def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any
         "hardware": hardware.facts(),
         "input_type": "float32" if inputs.word.is_float else f"{inputs.word.bits}-bit fixed point",
         "inputs": columns,
+        "unplaced_categories": [list(known.values) for known in forest.encoding.positional_categories],
         "score_type": f"ap_fixed<{bits},{bits - twin.scores.fraction_bits}>",
         "score_fraction_bits": twin.scores.fraction_bits,
         "error_bound": twin.scores.error_bound,
@@ -41,6 +45,13 @@ def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any
         "cycles_a_row": program.cycles_a_row,
         "sample": _on_sample(twin) if len(twin.sample) else None,
     }
+
+
+def _columns_of_unlisted_codes(forest: Forest) -> set[int]:
+    """Return the columns that held a frame's categories, where the model ties no list to them."""
+    trees, encoding = forest.trees, forest.encoding
+    in_sets = encoding.feature_column[trees.feature[trees.category_set >= 0]]
+    return {*encoding.forgotten_categories, *(in_sets.tolist() if encoding.positional_categories else ())}
 
 
 def _on_sample(twin: Twin) -> dict[str, Any]:

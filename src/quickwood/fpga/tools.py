@@ -40,7 +40,7 @@ def run(tool: str, arguments: list[str], folder: Path, has_verdict: bool = False
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        errors="replace",
+        errors="backslashreplace",  # A log is only shown and searched for a verdict, whatever it holds.
     )
     if ran.returncode and not (has_verdict and "FAIL" in ran.stdout):
         ending = (ran.stderr or ran.stdout).strip().splitlines()[-SHOWN_LINES:]

@@ -62,8 +62,8 @@ class Operands:
 
     @property
     def error(self) -> Array:
-        """How far an operand can be from a row's value, which may first be rounded to float32."""
-        error: Array = np.ldexp(1.0, -self.fraction_bits) + self.extent * 2.0**-24
+        """How far an operand can be from a row's value, which may first move to a float32 beside it."""
+        error: Array = np.ldexp(1.0, -self.fraction_bits) + self.extent * 2.0**-23
         return error
 
 

@@ -15,7 +15,8 @@ from quickwood.forest import FeatureRule, Forest, Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.fpga.numbers.decisions import Decision, decisions_of
 from quickwood.fpga.numbers.inputs import choose_inputs, on_words
-from quickwood.fpga.numbers.linear import choose_operands, linear_ranges
+from quickwood.fpga.numbers.linear import choose_operands, linear_ranges, read_by_leaves
+from quickwood.fpga.numbers.narrowing import Narrowing
 from quickwood.fpga.numbers.scores import choose_scores
 from quickwood.fpga.options import Options
 from quickwood.model import Model, labels_at
@@ -42,6 +43,7 @@ class Twin:
         if forest.trees.linear:
             operands = choose_operands(forest, self.inputs, self.linear_ranges, budget, operand_bits)
         self.scores = choose_scores(forest, budget, operands)
+        self._narrowed(present, 0)  # Inputs that cannot carry the sample would not serve.
 
     @cached_property
     def decisions(self) -> list[Decision | None]:
@@ -77,10 +79,11 @@ class Twin:
                 block = block.astype(np.float32) if encoding.rounds_to_float32 else block
             yield block
 
-    def word_blocks(self, rows: Rows) -> Iterator[Array]:
+    def word_blocks(self, rows: Rows, *, within_bound: bool = False) -> Iterator[Array]:
+        """Yield the hardware's inputs. `within_bound` refuses rows that linear leaves would get wrong."""
         n_done, word, used = 0, self.inputs.word, self.source.used_columns
-        for block in self.blocks(rows):
-            block = self._without_markers(block)
+        for given in self.blocks(rows):
+            block = self._narrowed(self._without_markers(given), n_done)
             if self.sent_marker is not None:
                 block = np.where(np.isnan(block), self.sent_marker, block)
             elif not word.has_missing and len(absent := np.argwhere(np.isnan(block[:, used]))):
@@ -89,8 +92,37 @@ class Twin:
                     f"row {row}, {column} is missing, and {self.inputs.type_of(0)} has no word for that; "
                     "use input_bits, or a value that means missing and that the format holds"
                 )
+            words = self.inputs.words_of(block)
+            if within_bound and self.scores.linear:
+                self._check_linear_ranges(given, words, n_done)
             n_done += len(block)
-            yield self.inputs.words_of(block)
+            yield words
+
+    def _narrowed(self, block: Array, first_row: int) -> Array:
+        is_wide = self.inputs.word.is_float and block.dtype == np.float64
+        return self._narrowing.narrowed(block, first_row) if is_wide else block
+
+    @cached_property
+    def _narrowing(self) -> Narrowing:
+        return Narrowing(self.source)
+
+    def _check_linear_ranges(self, block: Array, words: Array, first_row: int) -> None:
+        """Beyond its range an operand saturates, which matters only if the row's leaves read it."""
+        (least, most), present = self.linear_ranges, self._without_markers(block)
+        is_beyond = ((present < least) | (present > most)) & read_by_leaves(self.source)
+        if not len(rows := np.flatnonzero(is_beyond.any(axis=1))):
+            return
+        block, words = block[rows], words[rows]
+        errors = np.abs(self.raw_of(self.sums_of(words)) - self.source_walker.predict_raw(block))
+        is_within = (errors.reshape(len(rows), -1) <= self.scores.error_bound).all(axis=1)
+        has_same_leaves = (self.leaves_of(words) == self.source_walker.apply(block)).all(axis=1)
+        for row in rows[has_same_leaves & ~is_within]:
+            column = int(is_beyond[row].argmax())
+            raise InputError(
+                f"row {first_row + row}, {self.source.encoding.describe_column(column)} holds "
+                f"{present[row, column]:g}, and the design's linear leaves hold from {least[column]:g} to "
+                f"{most[column]:g} there; build it with wider input_ranges"
+            )
 
     @np.errstate(over="ignore")
     def _without_markers(self, block: Array) -> Array:
@@ -151,7 +183,7 @@ class Twin:
 
 def _walker_of(forest: Forest) -> Model:
     """Return a model that takes categories as codes, and numbers its leaves through the whole forest."""
-    encoding = replace(forest.encoding, categories={})
+    encoding = replace(forest.encoding, categories={}, category_numbers="codes")
     return Model(replace(forest.with_leaves_in_order(), encoding=encoding), engine="walk")
 
 

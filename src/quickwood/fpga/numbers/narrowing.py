@@ -1,0 +1,51 @@
+"""float64 values as float32 words that pass and fail the same tests.
+
+LightGBM compares in float64. With a threshold of 0.30000000000000004, the value 0.3 goes left, and its
+nearest float32, 0.30000001, goes right. So a value takes its other neighbour where that stays on its side.
+"""
+
+import numpy as np
+
+from quickwood.errors import InputError
+from quickwood.forest import Forest
+from quickwood.forest.arrays import Array
+from quickwood.forest.splits import SortedValues
+from quickwood.fpga.numbers.inputs import landmarks_of
+
+
+class Narrowing:
+    def __init__(self, forest: Forest) -> None:
+        self._encoding = encoding = forest.encoding
+        columns, values, is_member = landmarks_of(forest, np.inf)
+        used = self._used = forest.used_columns
+        with np.errstate(over="ignore"):
+            marker = np.full(len(used), np.float32(encoding.missing_value), np.float64)
+        # A test for one value is two tests `x <= edge`. A set may read a value without its fraction.
+        points = [(columns[is_member], values[is_member] + step) for step in (-1, 0, 1)] + [(used, marker)]
+        edges = [(columns[~is_member], values[~is_member]), *points]
+        edges += [(own, np.nextafter(at, -np.inf)) for own, at in points]
+        if band := encoding.zero_band:
+            edges += [(used, np.full(len(used), edge)) for edge in (np.nextafter(-band, -np.inf), band)]
+        columns, values = map(np.concatenate, zip(*edges, strict=True))
+        self._edges = SortedValues.of(
+            columns[~np.isnan(values)], values[~np.isnan(values)], encoding.n_columns
+        )
+
+    @np.errstate(over="ignore")
+    def narrowed(self, block: Array, first_row: int) -> Array:
+        """Return rows of every column as float32, or refuse a value that no float32 can stand for."""
+        words = block.astype(np.float32)
+        for column in self._used.tolist():
+            edges = self._edges.value[slice(*self._edges.start[column : column + 2])]
+            values, nearest = block[:, column], words[:, column]
+            place = np.searchsorted(edges, values)
+            rows = np.flatnonzero(np.searchsorted(edges, nearest) != place)
+            away = np.where(nearest[rows] > values[rows], np.float32(-np.inf), np.float32(np.inf))
+            nearest[rows] = np.nextafter(nearest[rows], away)
+            for row in rows[np.searchsorted(edges, nearest[rows]) != place[rows]]:
+                raise InputError(
+                    f"row {first_row + row}, {self._encoding.describe_column(column)} holds {values[row]}, "
+                    "where the model's thresholds are closer together than float32 inputs can tell apart. "
+                    "Build with input_bits=32, or subtract an offset from that column and train again"
+                )
+        return words
