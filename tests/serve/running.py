@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import threading
@@ -31,10 +32,12 @@ def wait_until(condition):
 
 
 class Server:
-    def __init__(self, *arguments, folder, token=None):
+    def __init__(self, *arguments, folder, token=None, most_files=None):
         self.socket_path = folder / "q.sock"
         self.lines = []
         command = [sys.executable, "-m", "quickwood", "serve", *map(str, arguments)]
+        if most_files:
+            command = ["sh", "-c", f'ulimit -n {most_files} && exec "$@"', "sh", *command]
         listeners = ["--port", "0", "--grpc-port", "0", "--socket", str(self.socket_path)]
         environment = os.environ | ({"QUICKWOOD_TOKEN": token} if token else {})
         self.process = subprocess.Popen(
@@ -65,6 +68,16 @@ class Server:
 
     def said(self, start):
         return [line.removeprefix(start) for line in self.lines if line.startswith(start)]
+
+    def dial(self, protocol):
+        """Return a bare socket."""
+        if protocol == "unix":
+            connection = socket.socket(socket.AF_UNIX)
+            connection.connect(str(self.socket_path))
+        else:
+            connection = socket.create_connection(("127.0.0.1", int(getattr(self, protocol).split(":")[1])))
+        connection.settimeout(PATIENCE)
+        return connection
 
     def connect(self):
         return http.client.HTTPConnection(self.http, timeout=PATIENCE)

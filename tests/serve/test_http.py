@@ -117,6 +117,13 @@ def test_metrics_count_requests_rows_and_refusals(server):
         (INFER, b"", 400, "not JSON"),
         (INFER, b'{"inputs": [', 400, "not JSON"),
         (INFER, b"\xff\xfe\xfd", 400, "not JSON"),
+        (PREDICT, "[1, 2, 3, 4, 5]".encode("utf-16"), 400, "not JSON in UTF-8"),
+        (
+            "/models/people/predict",
+            json.dumps(PERSON).encode().replace(b"red", b"r\xed\xa0\x80"),
+            400,
+            "UTF-8",
+        ),
         (INFER, b"[" * 40 + b"]" * 40, 400, "nested"),
         (PREDICT, b"[" * 200_000, 400, "nested"),
         (INFER, [], 400, "must be a JSON object"),
@@ -174,8 +181,8 @@ def test_endless_headers_are_refused(server):
 def test_a_full_queue_refuses_large_requests_and_still_answers_small_ones(server):
     with closing(server.connect()) as first, closing(server.connect()) as second:
         for connection in (first, second):
-            connection.request("POST", INFER, b"{", {"Content-Length": str(2**20)})
-        wait_until(lambda: server.metric("quickwood_queued_bytes") == 2**21)
+            connection.request("POST", INFER, b" " * (2**20 - 1), {"Content-Length": str(2**20)})
+        wait_until(lambda: server.metric("quickwood_queued_bytes") == 2**21 - 2)
         status, answer = server.ask(INFER, b"", {"Content-Length": str(2**19)})
         assert (status, "queue" in answer["error"]) == (503, True)
         assert server.ask(INFER, tensor_request(ROWS[:1]))[0] == 200

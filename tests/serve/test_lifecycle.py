@@ -5,9 +5,11 @@ import os
 import pickle
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import cache
 
 import numpy as np
 import pytest
@@ -21,19 +23,28 @@ from quickwood.cli import main
 from quickwood.serve import Client
 from tests.serve.running import Server, sources, tensor_request, wait_until
 from tests.serve.triton import Triton
-from tests.tables.trained import numbers
+from tests.tables.trained import numbers, regressor
 
 ROWS = numbers(4, seed=3).astype(np.float32)
 INFER = "/v2/models/m/infer"
 
 
+@cache
+def source_named(name):
+    """The shared ones, and others of the same columns."""
+    X = numbers(seed=9)
+    if name == "retrained":
+        return regressor("xgboost").fit(X, X[:, 2])
+    return regressor("xgboost").fit(X[:, :4], X[:, 2]) if name == "narrower" else sources()[name]
+
+
 def put(folder, name):
-    sources()[name].save_model(folder / "new.json")
+    source_named(name).save_model(folder / "new.json")
     return (folder / "new.json").replace(folder / "m.json")
 
 
 def raw_of(name):
-    return tuple(sources()[name].predict(ROWS, output_margin=True).tolist())
+    return tuple(source_named(name).predict(ROWS, output_margin=True).tolist())
 
 
 def ask_raw(server):
@@ -68,7 +79,7 @@ def under_load(server):
 
 
 def test_a_replaced_file_is_swapped_in_under_load_and_a_broken_one_is_not(folder):
-    old, new = raw_of("numbers"), raw_of("binary")
+    old, new = raw_of("numbers"), raw_of("retrained")
     with Server(put(folder, "numbers"), "--workers", 2, folder=folder) as server:
         with under_load(server) as answers:
             wait_until(lambda: all(answers))
@@ -76,20 +87,56 @@ def test_a_replaced_file_is_swapped_in_under_load_and_a_broken_one_is_not(folder
             (complaint,) = wait_until(lambda: server.said("error: "))
             assert complaint.startswith("m keeps its old model")
             assert answers == [{old}] * 3
-            put(folder, "binary")
+            put(folder, "retrained")
             wait_until(lambda: all(new in seen for seen in answers))
         assert answers == [{old, new}] * 3
         loads = [server.metric("quickwood_model_loads_total", result=result) for result in ("ok", "failed")]
         assert loads == [2, 1]
 
 
-def test_a_dead_worker_is_replaced_with_the_model_that_it_had(folder):
+def test_a_model_that_does_not_suit_its_callers_goes_to_no_worker_old_or_new(folder):
     with Server(put(folder, "numbers"), folder=folder) as server, Client(server.socket_path) as client:
         client.predict("m", ROWS)
-        (folder / "m.json").unlink()
+        put(folder, "narrower")
+        wait_until(lambda: server.said("error: "))
+        put(folder, "binary")
+        wait_until(lambda: server.said("error: ")[1:])
+        narrower, binary = server.said("error: m keeps its old model")
+        assert "it has 4 columns, not 5" in narrower and "under another name" in narrower
+        assert "its outputs are" in binary
+        for reason, count in [("columns", 1), ("outputs", 1), ("unreadable", 0)]:
+            assert server.metric("quickwood_model_refusals_total", model="m", reason=reason) == count
+        assert server.metric("quickwood_model_loads_total", result="failed") == 2
+        assert ask_raw(server) == raw_of("numbers")
         os.kill(int(server.said("started: worker ")[0]), signal.SIGKILL)
         wait_until(lambda: len(server.said("started: worker ")) == 2)
         assert ask_raw(server) == tuple(client.predict("m", ROWS).tolist()) == raw_of("numbers")
+        assert server.metric("quickwood_worker_restarts_total") == 1
+
+
+class FatalToWorkers(FunctionTransformer):
+    """It stands for a model that fits in the loader's memory, and not in a worker's."""
+
+    def __setstate__(self, state):
+        if sys.argv[0].endswith("worker.py"):
+            os._exit(9)
+        super().__setstate__(state)
+
+
+@pytest.mark.extended
+def test_a_model_that_kills_its_worker_is_withdrawn(folder):
+    def put_after(step):
+        X = numbers()
+        source = make_pipeline(step, RandomForestRegressor(2)).fit(X, X[:, 0])
+        (folder / "new.pkl").write_bytes(pickle.dumps(source))
+        (folder / "new.pkl").replace(folder / "m.pkl")
+        return source
+
+    old = put_after(FunctionTransformer())
+    with Server(folder / "m.pkl", "--trust-pickle", folder=folder) as server:
+        put_after(FatalToWorkers())
+        wait_until(lambda: server.said("error: m keeps its old model"))
+        assert_array_equal(ask_raw(server), old.predict(ROWS))
         assert server.metric("quickwood_worker_restarts_total") == 1
 
 

@@ -89,6 +89,14 @@ def test_no_server_is_a_clear_error(folder):
         Client(folder / "absent.sock")
 
 
+def test_a_name_that_is_not_utf_8_is_refused(server):
+    with server.dial("unix") as connection:
+        connection.sendall(struct.pack("<4sBBHII", b"QWF1", 10, 0, 3, 0, 5) + b"n\xe9e")
+        refusal = connection.recv(1000)
+    assert struct.unpack_from("<H", refusal) == (400,)
+    assert b"is not UTF-8" in refusal
+
+
 def test_frames_made_as_the_manual_says_may_be_split_or_sent_together(server):
     rows = ROWS[:6].astype("<f4")
     frames = b"".join(

@@ -48,7 +48,7 @@ class Client:
 
         Args:
             model: The model's name, which is its file's stem.
-            X: Rows with every column in the model's order, and categories as their codes.
+            X: Rows with every column in the model's order, and categories as an array has them.
             output: "prediction", "probabilities", "raw", "score", "salient_features" or "explanation".
         """
         if type(X) is not np.ndarray:
@@ -60,7 +60,9 @@ class Client:
         try:
             try:
                 result = line.call(model, X, output)
-            except ConnectionError:  # Its worker has gone. To ask again is harmless.
+            except (
+                ConnectionError
+            ):  # Its worker has gone, or has closed it while it was idle. To ask again is harmless.
                 line.close()
                 line = Line(self._path, self._timeout)
                 result = line.call(model, X, output)
@@ -127,7 +129,7 @@ class Line:
         fill(self._socket, memoryview(frame)[max(n_held, HEAD_BYTES) : size])
         data, shape = memoryview(frame)[HEAD_BYTES:size], (n_rows, width) if width else (n_rows,)
         if status != 200:
-            raise (InputError if status < 500 else ServerError)(str(data, "utf-8"))
+            raise (InputError if status < 500 and status != 408 else ServerError)(str(data, "utf-8"))
         if FRAME_DTYPES[code] == TEXT:
             result = np.array([text.decode() for text in texts_in(data, n_bytes)], object).reshape(shape)
         else:
@@ -169,7 +171,7 @@ def _as_numbers(X: Array) -> Array:
     if X.dtype.kind in "biuf" or (X.dtype == TEXT and not any(isinstance(x, str | bytes) for x in X.flat)):
         with suppress(TypeError, ValueError, OverflowError):
             return X.astype(np.float64)
-    raise InputError("the socket carries only numbers; pass categories as their codes, or use HTTP or gRPC")
+    raise InputError("the socket carries only numbers; pass text categories as codes, or use HTTP or gRPC")
 
 
 def _leave_connections_to_parent() -> None:

@@ -26,6 +26,7 @@ class Columns:
         self.schema: Schema | None = None  # None where a pipeline's first step takes dicts of any keys.
         with suppress(InputError):
             self.schema = Schema(input_of(steps, forest) if steps else forest)
+        self.width = self.schema.n_columns if self.schema else 1
         self.takes_documents = steps is not None and steps.n_columns is None
 
     def describe(self) -> list[dict[str, Any]]:

@@ -29,6 +29,9 @@ MESSAGES = {
         "string model_name, string model_version, string id, Parameter* parameters, Tensor* inputs, "
         "Wanted* outputs, bytes* raw_input_contents"
     ),
+    # A request, with its tensors' values left undecoded.
+    "Outline": "string model_name, string model_version, string id, Parameter* parameters, Undecoded* inputs",
+    "Undecoded": "string name, string datatype, int64* shape, Parameter* parameters, bytes contents",
     "Response": (
         "string model_name, string model_version, string id, Parameter* parameters, Tensor* outputs, "
         "bytes* raw_output_contents"

@@ -1,5 +1,6 @@
 """The Open Inference Protocol over gRPC."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import Any, Self
@@ -9,16 +10,20 @@ from google.protobuf.message import DecodeError
 
 from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
+from quickwood.serve.grpc_connections import Links
 from quickwood.serve.grpc_messages import CLASSES, CONTENTS, SERVICE
 from quickwood.serve.served import VERSION
 from quickwood.serve.service import Call, Service, refuse_extensions
-from quickwood.serve.settings import DRAIN_SECONDS, Refusal
-from quickwood.serve.tensors import DATATYPES, spans, to_bytes
+from quickwood.serve.settings import DRAIN_SECONDS, UNCHECKED_BYTES, Refusal
+from quickwood.serve.tensors import DATATYPES, Declared, spans, to_bytes
+from quickwood.serve.watchdog import Stage
 
+MOST_VALUE_BYTES = 11  # Of a listed number: a tag, and a negative integer.
 CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
     401: grpc.StatusCode.UNAUTHENTICATED,
     404: grpc.StatusCode.NOT_FOUND,
+    408: grpc.StatusCode.DEADLINE_EXCEEDED,
     413: grpc.StatusCode.RESOURCE_EXHAUSTED,
     500: grpc.StatusCode.INTERNAL,
     503: grpc.StatusCode.UNAVAILABLE,
@@ -37,10 +42,17 @@ def _encoded(title: str, **fields: Any) -> bytes:
     return data
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """The library logs a traceback for each answer whose connection has gone."""
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "ExecuteBatchError")
+
+
 class GrpcCall(Call[bytes]):
     """It answers in the request's own form, raw or listed, since each has clients that read only it."""
 
     def read(self, body: bytes) -> Self:
+        if len(body) > UNCHECKED_BYTES:
+            self._check_outline(_decoded("Outline", body))
         request = _decoded("Request", body)
         self.name, self._id = request.model_name, request.id
         self.served = self.service.find(self.name, request.model_version)
@@ -62,6 +74,19 @@ class GrpcCall(Call[bytes]):
         self.outputs = [output.name for output in request.outputs] or self.served.usual_outputs
         return self
 
+    def _check_outline(self, outline: Any) -> None:
+        """Decoded, listed values may take sixteen times their bytes."""
+        self.name = outline.model_name
+        self.served = self.service.find(self.name, outline.model_version)
+        for tensor in outline.inputs:
+            declared = Declared(tensor.name, tensor.datatype, list(tensor.shape))
+            size = self.check_shape(declared.shape)
+            if (
+                tensor.datatype != "BYTES"
+                and len(tensor.contents) > MOST_VALUE_BYTES * size + UNCHECKED_BYTES
+            ):
+                raise declared.fault(f"has more values than the {size:,} that its shape takes")
+
     def write(self, results: list[Array]) -> bytes:
         response = CLASSES["Response"](model_name=self.name, model_version=VERSION, id=self._id)
         is_raw = self._is_raw or any(DATATYPES[result.dtype] not in CONTENTS for result in results)
@@ -79,10 +104,14 @@ class GrpcCall(Call[bytes]):
 
 
 class GrpcServer:
-    def __init__(self, service: Service, address: str) -> None:
+    def __init__(self, service: Service, address: str, most_connections: int) -> None:
         self._service = service
+        # The library turns newcomers away at its limit, so the watchdog makes room well before that.
+        watchdog = service.watchdog("grpc", most_connections * 3 // 4)
+        self._links = Links(int(address.rpartition(":")[2]), watchdog)
         options = {
             "grpc.max_receive_message_length": min(service.settings.most_body_bytes, 2**31 - 1),
+            "grpc.max_allowed_incoming_connections": most_connections,
             "grpc.so_reuseport": 1,  # Every worker listens on the port that the supervisor holds.
         }
         self._server = grpc.aio.server(options=list(options.items()))
@@ -94,11 +123,14 @@ class GrpcServer:
             "ModelMetadata": self._plain(self._model_metadata, is_guarded=True),
             "ModelInfer": self._infer,
         }
-        handlers = {name: grpc.unary_unary_rpc_method_handler(method) for name, method in methods.items()}
+        # On the wire, a stream of one message is a unary call. Its method starts before the message is whole.
+        handlers = {name: grpc.stream_unary_rpc_method_handler(method) for name, method in methods.items()}
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
         self._server.add_insecure_port(address)
 
     async def start(self) -> None:
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_our_fault)
+        self._links.start()
         await self._server.start()
 
     async def drain(self) -> None:
@@ -110,14 +142,17 @@ class GrpcServer:
 
     def _plain(
         self, answer: Callable[[bytes], bytes], *, is_guarded: bool = False
-    ) -> Callable[[bytes, Any], Awaitable[Any]]:
-        async def method(body: bytes, context: Any) -> Any:
+    ) -> Callable[[Any, Any], Awaitable[Any]]:
+        async def method(_: Any, context: Any) -> Any:
+            link = self._links.of(context)
             try:
                 if is_guarded:
                     self._authorise(context)
-                return answer(body)
+                return answer(await link.read(context))
             except Exception as error:
                 refusal = Refusal.of(error)
+            finally:
+                link.enter(Stage.LEAVING)
             return await context.abort(CODES[refusal.status], str(refusal))
 
         return method
@@ -130,15 +165,17 @@ class GrpcServer:
         model = _decoded("Model", body)
         return _encoded("ModelMetadata", **self._service.find(model.name, model.version).describe())
 
-    async def _infer(self, body: bytes, context: Any) -> Any:
-        began, call = perf_counter(), GrpcCall(self._service)
+    async def _infer(self, _: Any, context: Any) -> Any:
+        began, call, link = perf_counter(), GrpcCall(self._service), self._links.of(context)
         try:
             self._authorise(context)
-            reply = await self._service.answer(call, body)
+            reply = await self._service.answer(call, await link.read(context))
         except Exception as error:
             refusal = Refusal.of(error)
         else:
             self._service.count(call.name, "grpc", 200, call.n_rows, perf_counter() - began)
             return reply
+        finally:
+            link.enter(Stage.LEAVING)
         self._service.count(call.name, "grpc", refusal.status, 0, perf_counter() - began)
         return await context.abort(CODES[refusal.status], str(refusal))

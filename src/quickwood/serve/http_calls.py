@@ -7,8 +7,10 @@ from urllib.parse import parse_qsl
 from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
 from quickwood.serve import json_text
+from quickwood.serve.json_outline import check_records, has_more_commas, shapes_in
 from quickwood.serve.served import VERSION
 from quickwood.serve.service import Call, Service, refuse_extensions
+from quickwood.serve.settings import UNCHECKED_BYTES
 from quickwood.serve.tensors import DATATYPES, SLICE, spans, to_bytes
 
 HEAD_LENGTH = b"inference-header-content-length"
@@ -35,7 +37,12 @@ class TensorCall(Call[Response]):
             if not (given.isdigit() and len(given) < 20 and int(given) <= len(body)):
                 raise InputError(f"Inference-Header-Content-Length must be from 0 to the body's {len(body)}")
             at = int(given)
-        request = json_text.loads(body[:at])
+        if len(text := body[:at]) > UNCHECKED_BYTES:
+            # Each comma separates two values, or else is one of the few among the request's other fields.
+            n_values = sum(self.check_shape(shape) for shape in shapes_in(text))
+            if has_more_commas(text, n_values + UNCHECKED_BYTES):
+                raise InputError(f"the request has more values than the {n_values:,} that its shapes take")
+        request = json_text.loads(text)
         if type(request) is not dict:
             raise InputError("the request must be a JSON object, with 'inputs'")
         for tensor in _objects(request, "inputs"):
@@ -117,6 +124,8 @@ class RecordCall(Call[Response]):
                 raise InputError(f"there is no parameter {reprlib.repr(key)}; the only one is 'outputs'")
             asked += value.split(",")
         self.outputs = asked or served.usual_outputs
+        if len(body) > UNCHECKED_BYTES:
+            check_records(body, self.service.settings.most_rows, served.columns.width)
         given = json_text.loads(body)
         self._is_single = type(given) is not list or not (
             not given or served.columns.takes_documents or type(given[0]) in (dict, list)

@@ -1,16 +1,17 @@
 """JSON in and out, in steps short enough that other requests are served meanwhile."""
 
+import codecs
 import json
 import math
 from typing import Any
 
 from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
+from quickwood.serve.json_outline import depths_of_commas
 from quickwood.serve.settings import MOST_NESTING
 from quickwood.serve.tensors import SLICE, spans
 
 UNBROKEN_BYTES = 2**17
-TOO_DEEP = f"the JSON is nested more deeply than the limit of {MOST_NESTING}"
 # The parser is in C, and lets another thread run only while it is in a Python function.
 YIELDING: dict[str, Any] = {
     "parse_float": lambda text: float(text),
@@ -22,28 +23,14 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 def loads(body: bytes) -> Any:
-    try:
-        value = json.loads(body, **YIELDING) if len(body) > UNBROKEN_BYTES else json.loads(body)
-    except RecursionError:
-        raise InputError(TOO_DEEP) from None
-    except ValueError as error:
-        raise InputError(f"the request is not JSON: {error}") from None
     if body.count(b"[") + body.count(b"{") > MOST_NESTING:
-        _check_nesting(value)
-    return value
-
-
-def _check_nesting(value: Any) -> None:
-    level = [value] if isinstance(value, list | dict) else []
-    for _ in range(MOST_NESTING):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if type(outer) is dict else outer)
-            if type(inner) in (list, dict)
-        ]
-    if level:
-        raise InputError(TOO_DEEP)
+        for _ in depths_of_commas(body):  # It refuses deep nesting.
+            pass
+    try:
+        text = body.removeprefix(codecs.BOM_UTF8).decode()
+        return json.loads(text, **YIELDING) if len(body) > UNBROKEN_BYTES else json.loads(text)
+    except ValueError as error:
+        raise InputError(f"the request is not JSON in UTF-8: {error}") from None
 
 
 def dumps(value: Any) -> str:

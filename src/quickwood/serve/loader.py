@@ -12,21 +12,24 @@ from typing import Any
 from quickwood.compiler import compile
 from quickwood.errors import QuickwoodError
 from quickwood.serve.children import pipe_to_supervisor
+from quickwood.serve.interface import Interface
 from quickwood.serve.served import Served
 
 
-def load(path: Path, options: dict[str, Any]) -> tuple[bytes | None, str, list[str]]:
-    """Return the pickled model and what it is, or None and what is wrong; and any warnings."""
+def load(path: Path, options: dict[str, Any]) -> tuple[bytes | None, Interface | None, str, list[str]]:
+    """Return the pickled model, its interface and what it is, or else what is wrong; and any warnings."""
+    parcel = interface = None
     with warnings.catch_warnings(record=True) as caught:
         try:
             model = compile(path, **options)
-            forest = Served(path.stem, model).forest
-            parcel, about = pickle.dumps(model), f"{forest.origin}, {forest.n_trees:,} trees"
+            served = Served(path.stem, model)
+            parcel, interface = pickle.dumps(model), Interface.of(served)
+            about = f"{served.forest.origin}, {served.forest.n_trees:,} trees"
         except QuickwoodError as error:
-            parcel, about = None, str(error)
+            about = str(error)
         except Exception as error:
-            parcel, about = None, f"{type(error).__name__}: {error}"
-    return parcel, about, [str(warning.message) for warning in caught]
+            about = f"{type(error).__name__}: {error}"
+    return parcel, interface, about, [str(warning.message) for warning in caught]
 
 
 if __name__ == "__main__":

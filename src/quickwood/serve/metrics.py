@@ -14,14 +14,16 @@ import numpy as np
 PROTOCOLS = ("http", "json", "grpc", "unix")
 STATUSES = (200, 400, 401, 404, 408, 413, 415, 500, 503)
 BOUNDS = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # Seconds.
+REFUSAL_REASONS = ("unreadable", "columns", "order", "types", "categories", "classes", "outputs")
 UNKNOWN = ""  # The label of requests that named no model, so that no request can add a series.
 
 # The cells of a tally. The supervisor's slab has its own, in the first tally of each model.
 ROWS, SECONDS, FIRST_STATUS = 0, 1, 2
 FIRST_BUCKET = FIRST_STATUS + len(STATUSES)
 QUEUED_BYTES = FIRST_BUCKET + len(BOUNDS) + 1
-N_CELLS = QUEUED_BYTES + 1
-LOADS, FAILED_LOADS, LOADED_AT, RESTARTS = range(4)
+STALLED, CROWDED = QUEUED_BYTES + 1, QUEUED_BYTES + 2  # Connections that were dropped.
+N_CELLS = CROWDED + 1
+LOADS, LOADED_AT, RESTARTS, FIRST_REFUSAL = range(4)
 
 _STATUS_CELLS = {status: FIRST_STATUS + at for at, status in enumerate(STATUSES)}
 
@@ -97,12 +99,22 @@ class Metrics:
 
         loads = Counter("quickwood_model_loads", "Readings of a model's file.", labels=["model", "result"])
         times = Gauge("quickwood_model_loaded_timestamp_seconds", "When it last loaded.", labels=["model"])
+        refusals = Counter("quickwood_model_refusals", "Why loads failed.", labels=["model", "reason"])
         for name in self._names[1:]:
             cells = self.supervised(name)
             loads.add_metric([name, "ok"], cells[LOADS])
-            loads.add_metric([name, "failed"], cells[FAILED_LOADS])
+            counts = cells[FIRST_REFUSAL:][: len(REFUSAL_REASONS)]
+            loads.add_metric([name, "failed"], counts.sum())
+            for reason, count in zip(REFUSAL_REASONS, counts, strict=True):
+                refusals.add_metric([name, reason], count)
             times.add_metric([name], cells[LOADED_AT])
-        yield from (loads, times)
+        yield from (loads, refusals, times)
+        dropped = Counter("quickwood_dropped_connections", "By the server.", labels=["protocol", "reason"])
+        for protocol, cells in zip(PROTOCOLS, self._slabs[:-1, 0].sum(axis=0), strict=True):
+            if protocol != "json":  # Its connections are HTTP's.
+                dropped.add_metric([protocol, "stalled"], cells[STALLED])
+                dropped.add_metric([protocol, "crowded"], cells[CROWDED])
+        yield dropped
         queued = self._slabs[:-1, ..., QUEUED_BYTES].sum()
         yield Gauge("quickwood_queued_bytes", "Of requests that are arriving, waiting or running.", queued)
         yield Counter("quickwood_worker_restarts", "Workers that died.", self.supervised()[RESTARTS])

@@ -33,12 +33,13 @@ class Served:
         self.usual_outputs = [*result_kinds(forest), "raw"]
         self.functions = result_functions(last, forest) | {"salient_features": last.salient_features}
         self._label_dtype = _tensor_dtype(forest.link.labels.classes if forest.link.labels else ())
-        no_rows = np.empty((0, forest.encoding.n_columns))
-        self.empty = {kind: self._typed(function(no_rows)) for kind, function in self.functions.items()}
+        # An empty list, since a model may refuse any array.
+        self.empty = {kind: self._typed(function([])) for kind, function in self.functions.items()}
         self._why_unexplainable = why_unexplainable(forest)
         if not self._why_unexplainable:  # Its tables are built at the first request for it.
             self.functions["explanation"] = lambda rows: _with_base(last.explain(rows))
-            self.empty["explanation"] = np.empty((0, no_rows.shape[1] + 1, *forest.row_shape_of(Output.RAW)))
+            row_shape = forest.encoding.n_columns + 1, *forest.row_shape_of(Output.RAW)
+            self.empty["explanation"] = np.empty((0, *row_shape))
         self._widths = {kind: int(np.prod(empty.shape[1:])) for kind, empty in self.empty.items()}
         plan = None if self.steps else cpu_plan_of(last)
         self._most_quick_rows = plan.choose(1).rows_in(QUICK_MICROSECONDS) if plan else -1

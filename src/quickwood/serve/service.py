@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import math
 import reprlib
 import threading
 from abc import ABC, abstractmethod
@@ -17,6 +18,7 @@ from quickwood.serve.metrics import PROTOCOLS, QUEUED_BYTES, UNKNOWN, Metrics
 from quickwood.serve.served import VERSION, Served
 from quickwood.serve.settings import Refusal, Settings
 from quickwood.serve.tensors import Declared
+from quickwood.serve.watchdog import Watchdog
 
 Reply = TypeVar("Reply")
 
@@ -33,10 +35,14 @@ class Queue:
         self._limit, self._cells, self._lock = limit, cells, threading.Lock()
         cells[QUEUED_BYTES] = 0
 
+    def check_room(self, n_bytes: int) -> None:
+        """A request takes its room only as it arrives, so one that stalls keeps no other out."""
+        if self._cells[QUEUED_BYTES] + n_bytes > self._limit:
+            raise Refusal(503, f"the server's queue is at its limit of {self._limit:,} bytes; try again")
+
     def take(self, n_bytes: int) -> None:
         with self._lock:
-            if self._cells[QUEUED_BYTES] + n_bytes > self._limit:
-                raise Refusal(503, f"the server's queue is at its limit of {self._limit:,} bytes; try again")
+            self.check_room(n_bytes)
             self._cells[QUEUED_BYTES] += n_bytes
 
     def release(self, n_bytes: int) -> None:
@@ -82,6 +88,9 @@ class Service:
         tally = self.tallies.get((name, protocol)) or self.tallies[UNKNOWN, protocol]
         tally.count(status, n_rows if status == 200 else 0, seconds)
 
+    def watchdog(self, protocol: str, most_connections: int) -> Watchdog:
+        return Watchdog(protocol, most_connections, self.tallies[UNKNOWN, protocol].cells)
+
     async def answer(self, call: "Call[Reply]", body: bytes) -> Reply:
         if len(body) > SMALL_BYTES:
             return await self.aside(len(body), lambda: call.read(body).finish())
@@ -119,9 +128,18 @@ class Call(ABC, Generic[Reply]):
     def rows(self) -> Any:
         return self.served.columns.from_tensors(self._tensors)
 
+    def check_shape(self, shape: Sequence[int]) -> int:
+        """Return a tensor's number of values, unless the most rows would have fewer."""
+        settings, size = self.service.settings, math.prod(shape)
+        if size > settings.most_rows or (shape and shape[0] > settings.most_rows):
+            settings.check_rows(shape[0])
+            if size > (most := settings.most_rows * self.served.columns.width):
+                raise Refusal(413, f"an input has {size:,} values; the limit is {most:,} for this model")
+        return size
+
     def declare(self, name: Any, datatype: Any, shape: Any, parameters: Iterable[str]) -> Declared:
         declared = Declared(name, datatype, shape)
-        self.service.settings.check_rows(shape[0])
+        self.check_shape(shape)
         refuse_extensions(parameters)
         if name in self._tensors:
             raise declared.fault("is given twice")

@@ -8,9 +8,11 @@ from quickwood.errors import InputError, QuickwoodError
 
 MOST_NESTING = 32
 MOST_HEAD_BYTES = 2**16  # Of an HTTP request's line and headers.
+UNCHECKED_BYTES = 2**17  # A larger request is held against the limits before its values are decoded.
 MOST_RESULTS = 2**25  # Values in one answer.
 MOST_CONNECTIONS = 1024  # To one worker's Unix socket, where each has a thread.
-UPLOAD_SECONDS = 60  # A body that is still arriving holds a place in the queue.
+STALL_SECONDS = 8  # In this time a request must arrive, or an answer leave, or so many of its bytes:
+LEAST_BYTES = 2**13
 DRAIN_SECONDS = 25  # Less than the 30 that Kubernetes waits.
 
 

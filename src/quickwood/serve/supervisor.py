@@ -9,14 +9,16 @@ from importlib.util import find_spec
 
 from quickwood.errors import ModelError, ServerError
 from quickwood.serve.children import Child
+from quickwood.serve.interface import Change, Interface
 from quickwood.serve.listeners import Handles, Listeners
-from quickwood.serve.metrics import FAILED_LOADS, LOADED_AT, LOADS, RESTARTS, Metrics
+from quickwood.serve.metrics import FIRST_REFUSAL, LOADED_AT, LOADS, REFUSAL_REASONS, RESTARTS, Metrics
 from quickwood.serve.settings import DRAIN_SECONDS, Settings
 from quickwood.serve.watcher import Reading, Watcher
 
 NEEDED_MODULES = ("uvicorn", "httptools", "uvloop", "prometheus_client", "grpc", "google.protobuf")
 POLL_SECONDS = 0.5
 TICK_SECONDS = 0.05
+WAY_OUT = "To change that on purpose, serve the new model under another name, or restart the server"
 LONGEST_PAUSE = 8  # Seconds before replacing a worker, if they keep dying young.
 
 
@@ -48,6 +50,9 @@ class Supervisor:
         self._settings, self._handles, self._say = settings, handles, say
         self._metrics = Metrics(handles.metrics, list(settings.paths), settings.n_workers)
         self._parcels: dict[str, bytes] = {}
+        self._proven: dict[str, bytes] = {}  # The last that every worker held.
+        self._interfaces: dict[str, list[Interface]] = {name: [] for name in settings.paths}  # All so far.
+        self._swapping = threading.Lock()
         self._holdings: list[tuple[dict[str, bytes], bool]] = [({}, False)] * settings.n_workers
         self._is_loaded = self._is_stopping = False
         self._failure: str | None = None
@@ -102,19 +107,32 @@ class Supervisor:
         name, cells = reading.name, self._metrics.supervised(reading.name)
         for warning in reading.warnings:
             self._say("warning", f"{name}: {warning}")
-        if reading.parcel is not None:
-            self._parcels = self._parcels | {name: reading.parcel}
+        if reading.parcel is None or reading.interface is None:
+            if name not in self._parcels:
+                raise ModelError(f"{name}: {reading.about}")
+            self._keep_old(name, _unreadable(reading.about))
+        elif change := next(filter(None, map(reading.interface.change_from, self._interfaces[name])), None):
+            detail = f"the new one does not suit its callers: {change.detail}. {WAY_OUT}"
+            self._keep_old(name, change._replace(detail=detail))
+        else:
+            if reading.interface not in self._interfaces[name]:
+                self._interfaces[name].append(reading.interface)
+            with self._swapping:
+                self._parcels = self._parcels | {name: reading.parcel}
             cells[LOADS] += 1
             cells[LOADED_AT] = time.time()
             self._say("loaded", f"{name}: {reading.about}")
-        elif name in self._parcels:
-            self._keep_old(name, reading.about)
-        else:
-            raise ModelError(f"{name}: {reading.about}")
 
-    def _keep_old(self, name: str, reason: str) -> None:
-        self._metrics.supervised(name)[FAILED_LOADS] += 1
-        self._say("error", f"{name} keeps its old model, since the new one does not load: {reason}")
+    def _keep_old(self, name: str, change: Change) -> None:
+        self._metrics.supervised(name)[FIRST_REFUSAL + REFUSAL_REASONS.index(change.reason)] += 1
+        self._say("error", f"{name} keeps its old model, since {change.detail}")
+
+    def _withdraw(self, name: str, parcel: bytes, fault: str) -> None:
+        """Go back from a model that a worker could not take, so that all workers, and later ones, agree."""
+        with self._swapping:
+            if self._parcels[name] is parcel and self._proven.get(name, parcel) is not parcel:
+                self._parcels = self._parcels | {name: self._proven[name]}
+                self._keep_old(name, _unreadable(fault))
 
     def _keep(self, slot: int) -> None:
         pause = 0.0
@@ -147,6 +165,7 @@ class Supervisor:
     def _feed(self, worker: Child, slot: int) -> None:
         """Send a worker whatever it lacks, until it dies or the server stops."""
         held: dict[str, bytes] = {}
+        news: dict[str, bytes] = {}
 
         def has_news() -> bool:
             return self._holdings[slot] != (self._parcels, self._is_loaded) or worker.pipe.poll()
@@ -158,9 +177,17 @@ class Supervisor:
                 parcels, is_loaded = self._parcels, self._is_loaded
                 news = {name: parcel for name, parcel in parcels.items() if parcel is not held.get(name)}
                 for name, fault in worker.ask((news, is_loaded), self._is_running).items():
-                    self._keep_old(name, fault)
-                held, self._holdings[slot] = parcels, (parcels, is_loaded)
+                    self._withdraw(name, news[name], fault)
+                held, news, self._holdings[slot] = parcels, {}, (parcels, is_loaded)
+                with self._swapping:
+                    if self._is_level():
+                        self._proven = self._parcels
                 if not self._wait(until=has_news):
                     return
         except EOFError:
-            return
+            for name, parcel in news.items() if self._is_running() else ():
+                self._withdraw(name, parcel, "a worker died while it built it")
+
+
+def _unreadable(fault: str) -> Change:
+    return Change("unreadable", f"the new one does not load: {fault}")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from quickwood.serve.children import Child
+from quickwood.serve.interface import Interface
 from quickwood.serve.settings import Settings
 
 Signature: TypeAlias = tuple[tuple[int, ...], ...]
@@ -13,6 +14,7 @@ Signature: TypeAlias = tuple[tuple[int, ...], ...]
 class Reading(NamedTuple):
     name: str
     parcel: bytes | None  # The pickled model.
+    interface: Interface | None
     about: str  # What it is, or why there is none.
     warnings: list[str]
 
@@ -51,7 +53,7 @@ class Watcher:
         try:
             return Reading(name, *self._loader.ask((path, self._settings.options), self._is_running))
         except EOFError:
-            return Reading(name, None, f"the process that read it ended with {self._end_loader(1)}", [])
+            return Reading(name, None, None, f"the process that read it ended with {self._end_loader(1)}", [])
 
     def _end_loader(self, seconds: float) -> str | None:
         loader, self._loader = self._loader, None

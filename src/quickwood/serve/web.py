@@ -1,6 +1,6 @@
 """The HTTP routes, as a bare ASGI application: a framework's layers would cost more than a prediction."""
 
-import asyncio
+import io
 import re
 import zlib
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,7 @@ from quickwood.errors import InputError
 from quickwood.serve import json_text, openapi
 from quickwood.serve.http_calls import HEAD_LENGTH, RecordCall, Response, TensorCall
 from quickwood.serve.service import SMALL_BYTES, Call, Service
-from quickwood.serve.settings import UPLOAD_SECONDS, Refusal
+from quickwood.serve.settings import Refusal
 
 Message: TypeAlias = dict[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -23,6 +23,7 @@ MODEL_PATH = re.compile(
     r"/v2/models/([^/]+)(?:/versions/([^/]+))?(?:/(ready|infer))?|/models/([^/]+)/predict"
 )
 ADVICE = {401: (b"www-authenticate", b"Bearer"), 503: (b"retry-after", b"1")}
+UNFINISHED = "the connection ended before its request was whole"
 PAGE_POLICY = b"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
 
 
@@ -111,23 +112,18 @@ class Web:
         return await service.answer(call, body)
 
     async def _queued_body(self, receive: Receive, length: int) -> bytes:
-        queue, held = self._service.queue, 0
-
-        def hold(n_bytes: int) -> None:
-            nonlocal held
-            self._service.settings.check_body(n_bytes)
-            if n_bytes > held:
-                queue.take(n_bytes - held)
-                held = n_bytes
-
+        service, body = self._service, io.BytesIO()  # Unlike a join, it never holds the body twice.
+        service.queue.check_room(length)
         try:
-            hold(length)
-            async with asyncio.timeout(UPLOAD_SECONDS):
-                return await _body(receive, hold)
-        except TimeoutError:
-            raise Refusal(408, f"the body did not arrive within {UPLOAD_SECONDS} seconds") from None
+            while (message := await receive())["type"] == "http.request":
+                service.settings.check_body(body.tell() + len(message["body"]))
+                service.queue.take(len(message["body"]))
+                body.write(message["body"])
+                if not message["more_body"]:
+                    return body.getvalue()
         finally:
-            queue.release(held)
+            service.queue.release(body.tell())
+        raise Refusal(408, UNFINISHED)
 
     def _inflate(self, body: bytes) -> bytes:
         stream = zlib.decompressobj(wbits=zlib.MAX_WBITS + 32)  # It takes either wrapper.
@@ -141,16 +137,13 @@ class Web:
         return plain
 
 
-async def _body(receive: Receive, hold: Callable[[int], None] | None = None) -> bytes:
-    chunks, n_bytes = [], 0
+async def _body(receive: Receive) -> bytes:
+    chunks = []
     while (message := await receive())["type"] == "http.request":
         chunks.append(message["body"])
-        n_bytes += len(chunks[-1])
-        if hold:
-            hold(n_bytes)
         if not message["more_body"]:
             return b"".join(chunks)
-    raise InputError("the client left before its request was whole")
+    raise Refusal(408, UNFINISHED)
 
 
 def _json(value: Any, status: int = 200) -> Response:

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import pickle
+import resource
 import signal
 import socket
 import sys
@@ -24,6 +25,8 @@ from quickwood.serve.settings import Settings
 from quickwood.serve.unix_server import UnixServer
 from quickwood.serve.web_server import WebServer
 
+WANTED_FILES = 2**14
+SPARE_FILES = 128  # For the worker's own use, and for connections on their way out.
 SWITCH_SECONDS = 0.0005  # How long a small request waits for the interpreter while a large one has it.
 
 
@@ -51,14 +54,27 @@ def follow(pipe: Any, service: Service, stop: Callable[[], Any]) -> None:
         stop()
 
 
+def claim_files() -> int:
+    """Raise the limit on open files, which is often 1,024 for the sake of old programs, and return it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        if soft < (wanted := min(hard, WANTED_FILES)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            soft = wanted
+    return min(soft, 2**20)
+
+
 def servers_of(service: Service, handles: Handles) -> list[Any]:
-    servers: list[Any] = [WebServer(service, socket.socket(fileno=handles.http))]
+    """The protocols have equal shares of the files, so that a crowd on one leaves the others alone."""
+    n_files, n_protocols = claim_files(), 1 + (handles.unix is not None) + bool(handles.grpc_address)
+    share = max(n_files - SPARE_FILES, n_files // 2) // n_protocols
+    servers: list[Any] = [WebServer(service, socket.socket(fileno=handles.http), share)]
     if handles.unix is not None:
-        servers.append(UnixServer(service, socket.socket(fileno=handles.unix)))
+        servers.append(UnixServer(service, socket.socket(fileno=handles.unix), share))
     if handles.grpc_address:
         from quickwood.serve.grpc_server import GrpcServer
 
-        servers.append(GrpcServer(service, handles.grpc_address))
+        servers.append(GrpcServer(service, handles.grpc_address, share))
     return servers
 
 
@@ -81,7 +97,10 @@ async def serve(pipe: Any, settings: Settings, handles: Handles, slot: int) -> N
 
 
 def main() -> None:
-    logging.basicConfig(format="error: %(message)s", level=logging.ERROR)
+    logging.addLevelName(logging.ERROR, "error")
+    logging.addLevelName(logging.WARNING, "warning")
+    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.ERROR)
+    logging.getLogger("quickwood").setLevel(logging.WARNING)
     sys.setswitchinterval(SWITCH_SECONDS)
     pipe = pipe_to_supervisor()
     with suppress(EOFError, ConnectionError):
