@@ -29,10 +29,12 @@ from tests.importers.agreement import (
     assert_same_bits,
     awkward_rows,
 )
+from tests.importers.recorded import Recorded
 from tests.importers.test_damage import N_MUTATIONS, mutate_bytes, mutate_json
 
 SMALL = {"iterations": 6, "depth": 3, "thread_count": 1, "verbose": 0, "allow_writing_files": False}
 CATEGORIES = ["colour", "grade", "side"]
+RECORDED = Recorded("catboost")
 TWO_TARGETS = np.column_stack([Y, X[:, 0]])
 
 
@@ -155,7 +157,7 @@ def test_rankers_sums_and_scales(tmp_path):
     assert_agrees(summed, X_WITH_NAN, tmp_path)
 
 
-def test_rounds():
+def test_rounds(tmp_path):
     estimator = cb.CatBoostRegressor(**SMALL | {"iterations": 30, "learning_rate": 1})
     estimator.fit(X[:100], Y[:100], eval_set=(X[100:], Y[100:]), use_best_model=False)
     n_best = estimator.best_iteration_ + 1
@@ -164,6 +166,34 @@ def test_rounds():
         assert_same_bits(
             Imported(estimator, rounds=rounds).predict(X), estimator.predict(X, ntree_end=n_trees)
         )
+    for path in files_of(estimator, tmp_path):
+        assert_same_bits(Imported(path).predict(X), estimator.predict(X))
+
+
+class OwnLoss:
+    def calc_ders_range(self, approxes, targets, weights):
+        return [(targets[row] - approxes[row], -1.0) for row in range(len(targets))]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("kind", "metric", "target"),
+    [
+        (cb.CatBoostClassifier, "Logloss", np.array(["no", "yes"])[BINARY]),
+        (cb.CatBoostClassifier, "Logloss", BINARY + 1),
+        (cb.CatBoostRegressor, "RMSE", BINARY),
+    ],
+)
+def test_a_loss_of_the_users_own(kind, metric, target, tmp_path):
+    assert_agrees(kind(**SMALL, loss_function=OwnLoss(), eval_metric=metric).fit(X, target), X, tmp_path)
+
+
+@pytest.mark.parametrize(("release", "file"), RECORDED.files_with("labels"))
+def test_an_early_release_keeps_its_class_names(release, file, tmp_path):
+    recorded, name = RECORDED[release], file.partition(".")[0]
+    model = qw.compile(RECORDED.extract(release, file, tmp_path))
+    assert_same_bits(model.predict_raw(recorded["rows"]), recorded[f"{name}.raw"])
+    assert model.predict(recorded["rows"]).tolist() == recorded[f"{name}.labels"].tolist()
 
 
 def test_an_absent_sparse_entry_is_zero():

@@ -136,7 +136,7 @@ def test_a_number_of_rounds(parameters):
     assert_same_outputs(Imported(booster, rounds=3).predict(X), booster.predict(X, num_iteration=3))
 
 
-def test_a_booster_stops_at_its_best_round():
+def test_a_booster_and_its_file_stop_at_its_best_round(tmp_path):
     booster = lgb.train(
         QUIET | {"learning_rate": 1, "early_stopping_round": 3},
         lgb.Dataset(X[:200], Y[:200]),
@@ -146,6 +146,41 @@ def test_a_booster_stops_at_its_best_round():
     assert booster.best_iteration < booster.num_trees()
     assert_same_bits(Imported(booster).predict(X), booster.predict(X))
     assert_same_bits(Imported(booster, rounds="all").predict(X), booster.predict(X, num_iteration=-1))
+    booster.update()
+    booster.save_model(tmp_path / "model.txt")
+    for source in (booster, tmp_path / "model.txt"):
+        assert_same_bits(Imported(source).predict(X), booster.predict(X))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.cut([0.1, 0.5, 0.9], 3).categories,
+        pd.date_range("2020", periods=3, tz="CET"),
+        pd.period_range("2020", periods=3, freq="M"),
+        pd.to_timedelta([1, 2, 3], "D"),
+        pd.Index([(1, "a"), (1, "b"), (2, "a")], tupleize_cols=False),
+        [b"a", b"b", b"c"],
+        [0.5, 1.5, np.inf],
+        [1, "a", 2.5],
+        [False, True],
+    ],
+    ids=lambda values: type(values[0]).__name__,
+)
+def test_categories_of_any_type(values):
+    frame = pd.DataFrame({"kind": pd.Categorical.from_codes(CLASSES % len(values), values), "age": X[:, 0]})
+    # Otherwise LightGBM saves the booster and loads it again, which it cannot do with most of these.
+    booster = lgb.train(QUIET, lgb.Dataset(frame, Y), 3, keep_training_booster=True)
+    assert_same_bits(qw.compile(booster).predict(frame), booster.predict(frame))
+
+
+def test_categories_that_cannot_be_spelled_are_refused_by_column():
+    frame = frame_of(X).assign(grade=pd.Categorical.from_codes(CLASSES, [frozenset([at]) for at in range(3)]))
+    booster = lgb.train(QUIET, lgb.Dataset(frame, Y), 3, keep_training_booster=True)
+    with pytest.raises(
+        ModelError, match=r"column 'grade' has the category frozenset.*train with text or numbers"
+    ):
+        import_forest(booster)
 
 
 def test_a_file_with_windows_line_ends_and_a_byte_order_mark(tmp_path):

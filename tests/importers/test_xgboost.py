@@ -1,13 +1,14 @@
 import json
-import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_array_equal
 
 import quickwood as qw
 from quickwood.errors import ModelError, OptionError
+from quickwood.forest.categories import category_of
 from quickwood.importers import import_forest
 from quickwood.importers.document import to_float32
 from tests.importers.agreement import (
@@ -208,12 +209,19 @@ class TestEarlyStopping:
         assert_same_bits(Imported(stopped, rounds="all").predict_raw(X), every)
         assert_same_bits(Imported(booster, rounds="best").predict_raw(X), best)
 
-    def test_a_file_uses_the_best_round_and_warns(self, stopped, tmp_path):
-        stopped.save_model(path := tmp_path / "model.ubj")
-        with pytest.warns(UserWarning, match="stopped early.*rounds='all'") as caught:
-            assert qw.compile(path).n_trees == 3 * (stopped.best_iteration + 1)
-        assert caught[0].filename == __file__
-        with warnings.catch_warnings(action="error"):
+    @pytest.mark.filterwarnings("error")
+    @pytest.mark.parametrize("suffix", ["json", "ubj"])
+    def test_a_file_predicts_what_the_object_that_saved_it_does(self, stopped, suffix, tmp_path):
+        stopped.save_model(path := tmp_path / f"model.{suffix}")
+        assert_same_bits(Imported(path).predict_raw(X), stopped.predict(X, output_margin=True))
+        parameters = {"objective": "multi:softprob", "num_class": 3, "nthread": 1}
+        trained_on = xgb.train(parameters, xgb.DMatrix(X, CLASSES), 5, xgb_model=stopped.get_booster())
+        for booster in (stopped.get_booster(), trained_on):
+            assert booster.best_iteration == stopped.best_iteration
+            booster.save_model(path)
+            assert_same_bits(
+                Imported(path).predict_raw(X), booster.predict(xgb.DMatrix(X), output_margin=True)
+            )
             assert_same_bits(Imported(path, rounds="best").predict_raw(X), Imported(stopped).predict_raw(X))
 
     def test_more_rounds_than_the_model_has_are_refused(self, stopped):
@@ -221,11 +229,21 @@ class TestEarlyStopping:
             import_forest(stopped, rounds=51)
 
 
-def test_a_file_from_a_later_release_warns(tmp_path):
-    document = json.loads(train({}, Y).save_raw("json")) | {"version": [9, 0, 0]}
-    (tmp_path / "model.json").write_text(json.dumps(document), encoding="utf-8-sig")
-    with pytest.warns(UserWarning, match=r"XGBoost 9\.0\.0 is newer"):
-        import_forest(tmp_path / "model.json")
+def test_a_file_with_a_byte_order_mark(tmp_path):
+    booster = train({}, Y)
+    (tmp_path / "model.json").write_text(booster.save_raw("json").decode(), encoding="utf-8-sig")
+    assert_same_bits(Imported(tmp_path / "model.json").predict(X), booster.inplace_predict(X))
+
+
+@pytest.mark.parametrize("values", [[b"a", b"b", b"c"], ["né1", "x", "y"], ["(0, 1]", "(1, 2]", "(2, 3]"]])
+def test_names_that_some_releases_garble_are_whole_or_forgotten(values):
+    frame = pd.DataFrame({"word": pd.Categorical.from_codes(CLASSES, values)})
+    estimator = xgb.XGBRegressor(**SMALL, enable_categorical=True).fit(frame, CLASSES)
+    listed = import_forest(estimator).encoding.categories
+    if listed or values[0] == "(0, 1]":
+        assert listed[0].values == tuple(map(category_of, values))
+    expected = estimator.predict(CLASSES[:, None], validate_features=False)
+    assert_same_bits(qw.compile(estimator, categories={"word": values}).predict(frame), expected)
 
 
 @pytest.mark.parametrize(

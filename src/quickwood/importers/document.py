@@ -15,6 +15,10 @@ from quickwood.forest.arrays import Array, require
 T = TypeVar("T")
 
 
+def field_names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def require_known(fields: Iterable[str], known: Container[str], owner: str) -> None:
     """Refuse a part of a model that has a field of unknown meaning, since it may decide predictions."""
     for field in fields:
@@ -29,6 +33,14 @@ def unknown_field(field: str, owner: str) -> ModelError:
     )
 
 
+def decode(data: bytes, name: str) -> str:
+    """Return a file's text. An editor may have added a byte-order mark."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ModelError(f"{name} is not UTF-8 text at byte {error.start}; save it as UTF-8") from None
+
+
 class Section:
     """One JSON object of the model."""
 
@@ -40,8 +52,9 @@ class Section:
 
     @classmethod
     def parse(cls, data: bytes | str, name: str = "the model") -> Self:
+        text = decode(data, name) if isinstance(data, bytes) else data
         try:
-            fields = json.loads(data)
+            fields = json.loads(text)
         except ValueError as error:
             raise ModelError(f"the JSON is damaged or truncated: {error}") from None
         except RecursionError:

@@ -15,6 +15,8 @@ FilePath: TypeAlias = str | os.PathLike[str]
 HEAD_SIZE = 4096
 TEXT = rb"(\xef\xbb\xbf)?\s*"  # An editor may have added a byte-order mark.
 UBJSON = rb"\{[iUIlL#]"
+# Its mark, or else a header of 136 bytes and then the objective's name, after its length.
+XGBOOST_BINARY = rb"binf.{7}\x00|.{137}\x00{7}[a-z]+:[a-z]+"
 SAVE_AGAIN = "save the model with save_model"
 FOLDER = b"\x00a YDF folder"  # Stands for the first bytes of what has none.
 LIBRARIES = "XGBoost, LightGBM, scikit-learn, CatBoost, ONNX, YDF, conifer or TMVA"
@@ -36,11 +38,7 @@ class Format:
 
 # The first match wins. XGBoost's old binary format starts with an arbitrary float, so it goes first.
 FORMATS = (
-    Format(
-        rb"(binf)?.{137}\x00{7}[a-z]+:[a-z]+",
-        refusal="is in XGBoost's old binary format, which is not supported; "
-        "load it with XGBoost 3.0 or older and save it as .json or .ubj",
-    ),
+    Format(XGBOOST_BINARY, library="xgboost"),
     Format(TEXT + rb"tree\r?\n", library="lightgbm"),
     Format(UBJSON, library="xgboost"),
     Format(TEXT + rb'\{.*"learner"', library="xgboost"),

@@ -1,6 +1,5 @@
 """CatBoost: objects, and .cbm and JSON files. An object is asked for its .cbm bytes."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,5 @@ def _forest_of(stored: Stored, rounds: Rounds, kind: str | None) -> Forest:
         lookups=columns.lookups,
     )
     reduction = Reduction(np.zeros(n_outputs), scale=stored.scale, bias=bias if bias.any() else None)
-    release = re.search(r"tags/v([0-9.]{1,20})", str(stored.info.get("catboost_version_info")))
-    origin = f"CatBoost {release[1]}" if release else "CatBoost"
-    origin += f", {metadata.loss[:40]}" if metadata.loss else ""
+    origin = f"{metadata.release}, {metadata.loss}" if metadata.loss else metadata.release
     return Forest(encoding=encoding, trees=trees, reduction=reduction, link=link, origin=origin)

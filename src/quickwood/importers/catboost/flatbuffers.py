@@ -1,14 +1,25 @@
 """Enough of FlatBuffers to read a model, with every offset checked."""
 
 import struct
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array, require
+from quickwood.importers.document import unknown_field
 
 DAMAGED = "the file is truncated or damaged"
 MOST_READS = 8  # Of each byte. Offsets may share data, which must not unfold a small file into a large model.
+
+
+def decode(text: bytes) -> str:
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        raise ModelError(
+            f"the name {text[:60]!r} is not UTF-8; if the file is whole, rename it with set_feature_names"
+        ) from None
 
 
 class Buffer:
@@ -35,6 +46,13 @@ class Table:
         self._layout = start - buffer.number("i", start)
         self._n_fields = buffer.number("H", self._layout) // 2 - 2
 
+    def only(self, n_known: int, name: str) -> Self:
+        """Return the table, unless it sets a field that a later schema added."""
+        for field in range(n_known, self._n_fields):
+            if self._place(field):
+                raise unknown_field(f"number {field}", name)
+        return self
+
     def number(self, field: int, code: str, default: float = 0) -> Any:
         return self._buffer.number(code, at) if (at := self._place(field)) else default
 
@@ -47,7 +65,10 @@ class Table:
         return np.frombuffer(self._buffer.take(start, count * np.dtype(dtype).itemsize), dtype)
 
     def text(self, field: int) -> str:
-        return self.array(field, np.uint8).tobytes().decode(errors="replace")
+        return decode(self.blob(field))
+
+    def blob(self, field: int) -> bytes:
+        return self.array(field, np.uint8).tobytes()
 
     def tables(self, field: int) -> list["Table"]:
         start, count = self._vector(field)
@@ -56,8 +77,7 @@ class Table:
     def texts(self, field: int) -> list[str]:
         start, count = self._vector(field)
         return [
-            bytes(self._buffer.take(*self._follow(at))).decode(errors="replace")
-            for at in range(start, start + 4 * count, 4)
+            decode(bytes(self._buffer.take(*self._follow(at)))) for at in range(start, start + 4 * count, 4)
         ]
 
     def _place(self, field: int) -> int:

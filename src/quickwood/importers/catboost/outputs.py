@@ -1,6 +1,7 @@
 """What a model's loss and classes make of its raw scores."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from quickwood.errors import ModelError
 from quickwood.forest import Function, Labels, Link
 from quickwood.forest.arrays import Array, require, require_within
+from quickwood.forest.encoding import NUMERAL
 from quickwood.forest.reduction import MAX_OUTPUTS
+from quickwood.importers.catboost import fields
 from quickwood.importers.document import Section
 
 BINARY, MULTI_LABEL = ("Logloss", "CrossEntropy", "Focal"), ("MultiLogloss", "MultiCrossEntropy")
@@ -19,10 +22,11 @@ REGRESSIONS = {
     "RMSEWithUncertainty": Function.MEAN_AND_VARIANCE,
 }
 LABEL_TYPES = {"Integer": np.int64, "Float": np.float64, "String": object, "Boolean": bool}
+KIND_OF_TYPE = {float: "Float", int: "Integer", bool: "Boolean"}
 
 
 class Metadata:
-    """A .cbm file holds each entry as text, and a JSON file holds some of them parsed."""
+    """A .cbm file holds each entry as bytes, and a JSON file holds some of them parsed."""
 
     def __init__(self, entries: dict[str, Any]) -> None:
         self._entries = entries
@@ -30,7 +34,7 @@ class Metadata:
     def section(self, *path: str) -> Section:
         """Return the object at a path, or an empty one."""
         entry = self._entries.get(path[0]) or {}
-        found = Section.parse(entry, path[0]) if isinstance(entry, str) else Section(entry, path[0])
+        found = Section.parse(entry, path[0]) if isinstance(entry, str | bytes) else Section(entry, path[0])
         for key in path[1:]:
             found = found.section(key) if found.fields.get(key) else Section({}, key)
         return found
@@ -40,6 +44,30 @@ class Metadata:
         """A sum of models keeps its loss apart from the parameters."""
         places = self.section("loss_function"), self.section("params", "loss_function")
         return next((place.text("type") for place in places if "type" in place), "")
+
+    @property
+    def classes(self) -> Section:
+        """Early releases use another key. With the user's own loss, they are only among the parameters."""
+        if self._entries.get("class_params"):
+            return self.section("class_params").only(fields.CLASSES)
+        classes = self.section("multiclass_params").only(fields.CLASSES).fields
+        names = classes.get("class_names") or self.section("params", "data_processing_options").fields.get(
+            "class_names"
+        )
+        if not isinstance(names, list):
+            return Section(classes, "multiclass_params")
+        # Those releases store numbers as text, and predict them as floats.
+        if self.loss not in fields.OWN_LOSSES and all(
+            isinstance(it, str) and NUMERAL.fullmatch(it) for it in names
+        ):
+            names = list(map(float, names))
+        return Section(classes | {"class_names": names}, "multiclass_params")
+
+    @property
+    def release(self) -> str:
+        info = self._entries.get("catboost_version_info")
+        found = re.search(r"tags/v([0-9.]{1,20})", repr(info))
+        return f"CatBoost {found[1]}" if found else "CatBoost"
 
     @property
     def n_best(self) -> int | None:
@@ -67,8 +95,13 @@ class Metadata:
 def link_of(metadata: Metadata, width: int, kind: str | None) -> tuple[Link, Array]:
     """Return the link, and each leaf value's output. `kind` is an object's class; a file takes its loss's."""
     loss, places = metadata.loss, np.arange(width)
-    classes = metadata.section("class_params")
-    is_classifier = loss in (*BINARY, *MULTI_LABEL, *MULTI_CLASS) or kind == "CatBoostClassifier"
+    classes, classifying = metadata.classes, (*BINARY, *MULTI_LABEL, *MULTI_CLASS)
+    require(
+        loss in ("", *classifying, *REGRESSIONS, *fields.PLAIN_LOSSES, *fields.OWN_LOSSES),
+        f"the CatBoost loss {loss[:40]!r} is unknown to quickwood, and so is its link; upgrade quickwood",
+    )
+    has_own_classes = loss in fields.OWN_LOSSES and bool(classes.fields.get("class_names"))
+    is_classifier = loss in classifying or has_own_classes or kind == "CatBoostClassifier"
     if not is_classifier or kind in ("CatBoostRegressor", "CatBoostRanker"):
         function = REGRESSIONS.get(loss) if kind in (None, "CatBoostRegressor") else None
         require(function is not Function.MEAN_AND_VARIANCE or width == 2, f"{loss} needs two outputs")
@@ -107,7 +140,9 @@ def _class_names(classes: Section, n_classes: int) -> Array:
     names = classes.items("class_names") if "class_names" in classes else []
     if not names:
         return np.arange(n_classes)
-    kind = classes.text("class_label_type") if "class_label_type" in classes else "String"
+    types = set(map(type, names))
+    evident = next((kind for plain, kind in KIND_OF_TYPE.items() if plain in types), "String")
+    kind = classes.text("class_label_type") if "class_label_type" in classes else evident
     require(kind in LABEL_TYPES, f"classes of the type {kind[:40]!r} are not supported")
     expected = str if kind == "String" else int | float
     require(

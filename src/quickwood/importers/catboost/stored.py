@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from quickwood.forest.arrays import Array
 
 UNSUPPORTED_FEATURES = "{} features are not supported; train on numbers and categories"
+NAN_TREATMENTS = ("AsIs", "AsFalse", "AsTrue")
 EMPTY_BUCKET = 2**64 - 1
 CTR_TYPES = (
     "Borders",

@@ -1,15 +1,18 @@
 """The JSON format."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array, require
+from quickwood.importers.catboost import fields
 from quickwood.importers.catboost.outputs import MULTI_CLASS, Metadata
 from quickwood.importers.catboost.stored import (
     CTR_TYPES,
     EMPTY_BUCKET,
+    NAN_TREATMENTS,
     UNSUPPORTED_FEATURES,
     Category,
     Counts,
@@ -18,14 +21,14 @@ from quickwood.importers.catboost.stored import (
     Statistic,
     Stored,
 )
-from quickwood.importers.document import Section
+from quickwood.importers.document import Section, unknown_field
 
 WIDE_LOSSES_OF_ONE_TARGET = (*MULTI_CLASS, "RMSEWithUncertainty", "MultiQuantile")
 
 
 def read(data: bytes) -> Stored:
-    model = Section.parse(data)
-    features = model.section("features_info")
+    model = Section.parse(data).only(fields.MODEL)
+    features = model.section("features_info").only(fields.FEATURES)
 
     def listed(key: str, name: str) -> list[Section]:
         return features.sections(key, name) if key in features else []
@@ -48,7 +51,10 @@ def read(data: bytes) -> Stored:
     counts = {name: _counts(tables.section(name), kind) for name, kind in kinds.items() if name in tables}
     return Stored(
         numbers=[_number(it) for it in listed("float_features", "float feature")],
-        categories=[Category(it.integer("flat_feature_index"), _name_of(it)) for it in categories],
+        categories=[
+            Category(it.only(fields.CATEGORY).integer("flat_feature_index"), _name_of(it))
+            for it in categories
+        ],
         one_hots=[(index, it.integers("values")) for index, it in enumerate(categories) if "values" in it],
         statistics=[_statistic(it, counts.get(it.text("identifier"))) for it in statistics],
         **trees,
@@ -71,18 +77,33 @@ def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _one_of(section: Section, key: str, known: Container[str]) -> str:
+    if (value := section.text(key)) not in known:
+        raise unknown_field(f"{key}={value[:40]!r}", section.name)
+    return value
+
+
+def _test_of(split: Section) -> int:
+    if "split_type" in split.only(fields.SPLIT):
+        _one_of(split, "split_type", fields.SPLIT_TYPES)
+    return split.integer("split_index")
+
+
 def _name_of(feature: Section) -> str:
     return feature.text("feature_id") if "feature_id" in feature else ""
 
 
 def _number(feature: Section) -> Number:
-    borders = feature.floats("borders") if feature.fields.get("borders") else np.zeros(0)
-    is_above = bool(feature.fields.get("has_nans")) and feature.text("nan_value_treatment") == "AsTrue"
+    borders = feature.floats("borders") if feature.only(fields.NUMBER).fields.get("borders") else np.zeros(0)
+    is_above = (
+        bool(feature.fields.get("has_nans"))
+        and _one_of(feature, "nan_value_treatment", NAN_TREATMENTS) == "AsTrue"
+    )
     return Number(feature.integer("flat_feature_index"), _name_of(feature), borders.astype("f4"), is_above)
 
 
 def _counts(table: Section, kind: str) -> Counts:
-    entries, stride = table.items("hash_map"), table.integer("hash_stride")
+    entries, stride = table.only(fields.COUNTS).items("hash_map"), table.integer("hash_stride")
     require(1 < stride <= len(entries) and len(entries) % stride == 0, "a table of counts is damaged")
     try:
         keys = np.array([int(key) for key in entries[::stride]], np.uint64)
@@ -97,7 +118,8 @@ def _counts(table: Section, kind: str) -> Counts:
 
 
 def _statistic(feature: Section, counts: Counts | None) -> Statistic:
-    kind, elements = feature.text("ctr_type"), feature.sections("elements", "element")
+    kind = feature.only(fields.STATISTIC).text("ctr_type")
+    elements = [it.only(fields.ELEMENT) for it in feature.sections("elements", "element")]
     require(kind in CTR_TYPES, f"the statistic of type {kind[:40]!r} is not supported")
 
     def of(kind: str) -> list[Section]:
@@ -125,7 +147,7 @@ def _statistic(feature: Section, counts: Counts | None) -> Statistic:
 
 
 def _symmetric(model: Section) -> dict[str, Any]:
-    trees = model.sections("oblivious_trees", "tree")
+    trees = [tree.only(fields.SYMMETRIC_TREE) for tree in model.sections("oblivious_trees", "tree")]
     require(trees, "the model has no trees")
     splits = [tree.sections("splits", "split") if tree.fields.get("splits") else [] for tree in trees]
     values = [tree.floats("leaf_values") for tree in trees]
@@ -135,7 +157,7 @@ def _symmetric(model: Section) -> dict[str, Any]:
     weights = [tree.floats("leaf_weights") for tree in trees if tree.fields.get("leaf_weights")]
     return {
         "tree_sizes": np.array([len(tests) for tests in splits]),
-        "tests": np.array([test.integer("split_index") for tests in splits for test in tests], np.int64),
+        "tests": np.array([_test_of(test) for tests in splits for test in tests], np.int64),
         "steps": None,
         "node_leaf": None,
         "leaf_values": np.concatenate(values).reshape(-1, width),
@@ -153,8 +175,8 @@ def _nested(model: Section) -> dict[str, Any]:
             node, parent, side = pending.pop()
             steps.append([0, 0])
             steps[parent][side] = len(steps) - 1 - parent
-            if "split" in node:
-                tests.append(node.section("split").integer("split_index"))
+            if "split" in node.only(fields.NODE):
+                tests.append(_test_of(node.section("split")))
                 pending += [
                     (node.section("right"), len(steps) - 1, 1),
                     (node.section("left"), len(steps) - 1, 0),

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest import Encoding, Forest, Labels, Reduction
-from quickwood.forest.arrays import require
-from quickwood.importers.lightgbm.categories import read_lists, tie_to_columns
+from quickwood.forest import Encoding, Forest, Function, Labels, Link, Reduction
+from quickwood.forest.arrays import Array, require
+from quickwood.importers.document import decode
+from quickwood.importers.lightgbm.categories import read_lists
 from quickwood.importers.lightgbm.objectives import link_of
 from quickwood.importers.lightgbm.text import ModelText
 from quickwood.importers.lightgbm.trees import read_trees
@@ -20,11 +20,8 @@ FORMAT_VERSIONS = ("v2", "v3", "v4")
 
 
 def read_file(data: bytes, rounds: Rounds) -> Forest:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ModelError(f"the model is not UTF-8 text at byte {error.start}") from None
-    return _to_forest(ModelText.parse(text), rounds)
+    model = ModelText.parse(decode(data, "the model"))
+    return _to_forest(model, model.category_lists(), rounds)
 
 
 def read_object(source: Any, rounds: Rounds) -> Forest:
@@ -51,14 +48,32 @@ def read_object(source: Any, rounds: Rounds) -> Forest:
 
 
 def _read_booster(booster: Any, rounds: Rounds) -> Forest:
-    model = ModelText.parse(booster.model_to_string(num_iteration=-1))
-    return _to_forest(model, rounds, booster.best_iteration if booster.best_iteration > 0 else None)
+    model = ModelText.parse(type(booster).model_to_string(_WithoutLists(booster), num_iteration=-1))
+    n_best = booster.best_iteration if booster.best_iteration > 0 else None
+    return _to_forest(model, booster.pandas_categorical, rounds, n_best)
 
 
-def _to_forest(model: ModelText, rounds: Rounds, n_best: int | None = None) -> Forest:
+class _WithoutLists:
+    """A view of a booster that can be saved even if JSON cannot hold its categories, such as intervals."""
+
+    pandas_categorical = None
+
+    def __init__(self, booster: Any) -> None:
+        self._booster = booster
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._booster, name)
+
+
+def _to_forest(model: ModelText, lists: object, rounds: Rounds, n_best: int | None = None) -> Forest:
     header = model.header
+    require(
+        "version" in header,
+        "the model has no version line; load and save it with a current LightGBM",
+    )
     version = header.text("version")
     require(version in FORMAT_VERSIONS, f"version {version!r} of LightGBM's format is not supported")
+    model.require_known_fields()
     n_outputs, n_columns = header.count("num_tree_per_iteration"), header.count("max_feature_idx") + 1
     whole = n_outputs > 0 and len(model.trees) % n_outputs == 0
     require(whole, f"the model's {len(model.trees)} trees do not make rounds of {n_outputs}")
@@ -66,8 +81,10 @@ def _to_forest(model: ModelText, rounds: Rounds, n_best: int | None = None) -> F
     objective, *settings = header.fields.get("objective", "custom").split(" ")
     link = link_of(objective, settings, n_outputs)
     trees, features = read_trees(model.trees[: n_rounds * n_outputs], n_columns, n_outputs)
+    if version == "v2" and "average_output" in header and link.function is not Function.IDENTITY:
+        link = _link_of_old_forest(link, trees.leaf_value, model.has_end_line)
     return Forest(
-        encoding=_read_encoding(model, features, n_columns),
+        encoding=_read_encoding(model, lists, features, n_columns),
         trees=trees,
         reduction=Reduction(np.zeros(n_outputs), divisor=n_rounds if "average_output" in header else 1.0),
         link=link,
@@ -75,12 +92,25 @@ def _to_forest(model: ModelText, rounds: Rounds, n_best: int | None = None) -> F
     )
 
 
-def _read_encoding(model: ModelText, features: Features, n_columns: int) -> Encoding:
+def _link_of_old_forest(link: Link, leaves: Array, has_end_line: bool) -> Link:
+    """Up to 2.2.2, rf mode keeps outputs in its leaves and applies no link. 2.2.3 keeps raw scores."""
+    greatest_output = 1 if link.function in (Function.SIGMOID, Function.SOFTMAX) else np.inf
+    if link.function is not Function.SIGNED_SQUARE and np.any((leaves < 0) | (leaves > greatest_output)):
+        return link
+    require(
+        not has_end_line,
+        "LightGBM 2.2.3 applies the objective's link in rf mode, earlier releases do not, and the file does "
+        "not say which wrote it. If 2.2.3 did, change its line version=v2 to version=v3; if not, delete its "
+        "line 'end of trees'",
+    )
+    return Link(labels=link.labels)
+
+
+def _read_encoding(model: ModelText, lists: object, features: Features, n_columns: int) -> Encoding:
     names = tuple(name for name in model.header.text("feature_names").split(" ") if name)
     require(len(names) == n_columns, f"the model has {len(names)} names for {n_columns} columns")
     is_unnamed = all(name == f"Column_{column}" for column, name in enumerate(names))
-    lists = read_lists(model)
-    tied = tie_to_columns(lists, model, n_columns) if lists else {}
+    tied, positional = read_lists([] if lists is None else lists, model, names)
     return Encoding(
         n_columns=n_columns,
         feature_column=features.column,
@@ -88,7 +118,7 @@ def _read_encoding(model: ModelText, features: Features, n_columns: int) -> Enco
         names=None if is_unnamed else names,
         spaces_are_underscores=True,
         categories=tied,
-        positional_categories=lists if lists and not tied else (),
+        positional_categories=positional,
         unlisted_categories="codes" if lists is None else "refuse",
         integer_arrays_are_float32=True,
         zero_band=ZERO_BAND,

@@ -8,52 +8,65 @@ but its codes, and the lists are tied only where that leaves one possibility.
 
 import math
 import re
+import reprlib
 
 import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest import Categories
 from quickwood.forest.arrays import Array, require
+from quickwood.forest.categories import Category, category_of
 from quickwood.importers.lightgbm.text import ModelText
 
 MAX_PAIRINGS = 10**7  # Of a list with a column. Bounds the search's memory.
 CODE = "[0-9]{1,10}"
 
 
-def read_lists(model: ModelText) -> tuple[Categories, ...] | None:
-    """Return the lists, or None if the model was not trained on a frame."""
-    lists = model.category_lists()
-    if lists is None:
-        return None
+def read_lists(
+    lists: object, model: ModelText, names: tuple[str, ...]
+) -> tuple[dict[int, Categories], tuple[Categories, ...]]:
+    """Return the lists of `pandas_categorical` by column or, if the file leaves a doubt, in order."""
     if not isinstance(lists, list) or not all(isinstance(values, list) for values in lists):
         raise ModelError("'pandas_categorical' is not a list of lists")
-    for values in lists:
-        plain = all(isinstance(value, str | int | float) for value in values)
-        require(plain, "'pandas_categorical' holds a category that is neither text nor a number")
-        require(len(set(values)) == len(values), "'pandas_categorical' holds a category twice")
-    return tuple(Categories(tuple(values), unseen="missing") for values in lists)
+    columns = _find_columns(list(map(len, lists)), model, len(names)) if lists else []
+    if columns:
+        return {at: _spelled(it, f"column {names[at]!r}") for at, it in zip(columns, lists, strict=True)}, ()
+    return {}, tuple(_spelled(it, f"the frame's category column {at}") for at, it in enumerate(lists))
 
 
-def tie_to_columns(lists: tuple[Categories, ...], model: ModelText, n_columns: int) -> dict[int, Categories]:
-    """Return the lists by column, or nothing if the file leaves a doubt."""
+def _spelled(values: list[object], owner: str) -> Categories:
+    spelled: dict[Category, None] = {}
+    for value in values:
+        category = category_of(tuple(value) if isinstance(value, list) else value)  # JSON has no tuples.
+        if category is None or category in spelled:
+            raise ModelError(
+                f"{owner} has the category {reprlib.repr(value)}, which has no spelling of its own; "
+                "train with text or numbers there"
+            )
+        spelled[category] = None
+    return Categories(tuple(spelled), unseen="missing")
+
+
+def _find_columns(sizes: list[int], model: ModelText, n_columns: int) -> list[int]:
+    """Return the column of each list, or nothing if the file leaves a doubt."""
     summaries = model.header.text("feature_infos").split()
     require(
         len(summaries) == n_columns, f"'feature_infos' has {len(summaries)} values for {n_columns} columns"
     )
-    if len(lists) * n_columns > MAX_PAIRINGS:
-        return {}
+    if len(sizes) * n_columns > MAX_PAIRINGS:
+        return []
     greatest_code = np.array([_greatest_code(summary) for summary in summaries])[:, None]
-    last_code = np.array([len(categories.values) - 1 for categories in lists])
+    last_code = np.array(sizes) - 1
     fits = greatest_code <= last_code
     ways = _count_pairings(fits)
     if ways[-1, -1] != 1:
-        return {}
+        return []
     columns: list[int] = []
     for column in reversed(range(n_columns)):
-        last = len(lists) - len(columns) - 1
+        last = len(sizes) - len(columns) - 1
         if last >= 0 and fits[column, last] and ways[column, last]:
             columns.insert(0, column)
-    return dict(zip(columns, lists, strict=True))
+    return columns
 
 
 def _greatest_code(summary: str) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from quickwood.errors import ModelError
 from quickwood.forest import Function, Labels, Link
 from quickwood.forest.arrays import require
+from quickwood.importers.document import require_known
 
 FUNCTIONS = {
     "binary": Function.SIGMOID,
@@ -26,6 +27,8 @@ FUNCTIONS = {
     "regression": Function.IDENTITY,
     "regression_l1": Function.IDENTITY,
     "tweedie": Function.EXP,
+    "xentlambda": Function.SOFTPLUS,  # Format v2's names for the cross-entropies.
+    "xentropy": Function.SIGMOID,
 }
 CLASSIFYING = ("binary", "multiclass", "multiclassova")
 
@@ -34,7 +37,8 @@ def link_of(objective: str, settings: list[str], n_outputs: int) -> Link:
     """Return the link that a `Booster` predicts with. `settings` are such as "sqrt" and "sigmoid:1"."""
     require(objective in FUNCTIONS, f"the LightGBM objective {objective!r} is not supported")
     function = FUNCTIONS[objective]
-    values = dict(setting.partition(":")[::2] for setting in settings)
+    values = dict(setting.partition(":")[::2] for setting in settings if setting)
+    require_known(values, ("num_class", "sigmoid", "sqrt"), "the objective")
     if function is Function.IDENTITY and "sqrt" in values:
         return Link(Function.SIGNED_SQUARE)
     if objective not in CLASSIFYING:

@@ -10,8 +10,22 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array, require
+from quickwood.importers.document import field_names, require_known
 
 CATEGORIES_KEY = "pandas_categorical:"
+TRAILER = re.compile(rf"\n(end of trees|feature[ _]importances:|parameters:|{CATEGORIES_KEY})")
+LAST_LINE = re.compile(r"\nshrinkage=\S+\n")
+TRUNCATED = "the model is truncated; copy or save it again"
+
+HEADER_FIELDS = field_names(
+    """average_output feature_infos feature_names label_index max_feature_idx monotone_constraints num_class
+    num_tree_per_iteration objective tree tree_sizes version"""
+)
+TREE_FIELDS = field_names(
+    """cat_boundaries cat_threshold decision_type internal_count internal_value internal_weight is_linear
+    leaf_coeff leaf_const leaf_count leaf_features leaf_value leaf_weight left_child num_cat num_features
+    num_leaves right_child shrinkage split_feature split_gain threshold"""
+)
 
 
 class Block:
@@ -19,7 +33,7 @@ class Block:
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
-        self.fields = dict(line.partition("=")[::2] for line in text.split("\n"))
+        self.fields = dict(line.partition("=")[::2] for line in text.split("\n") if line.strip())
 
     def __contains__(self, key: str) -> bool:
         return key in self.fields
@@ -58,16 +72,32 @@ class ModelText:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        body, end, trailer = text.replace("\r\n", "\n").partition("\nend of trees")
-        whole = end and ("\nparameters:" not in trailer or "\nend of parameters" in trailer)
-        last_line = trailer.rstrip().rpartition("\n")[2]
-        require(whole and not (last_line and CATEGORIES_KEY.startswith(last_line)), "the model is truncated")
+        text = text.replace("\r\n", "\n").lstrip()
+        end = TRAILER.search(text)
+        body, trailer = (text[: end.start()], text[end.start() :]) if end else (text, "")
         first, *rest = body.split("\nTree=")
         header = Block(first, "the header")
-        if "tree_sizes" in header:
-            n_claimed = len(header.text("tree_sizes").split())
-            require(n_claimed == len(rest), f"the model claims {n_claimed} trees but holds {len(rest)}")
-        return cls(header, [Block(tree, f"tree {index}") for index, tree in enumerate(rest)], trailer)
+        n_claimed = len(header.text("tree_sizes").split()) if "tree_sizes" in header else None
+        # Format v2 may stop after its last tree. The count and that tree's last line then show it whole.
+        may_stop = header.fields.get("version") == "v2" and n_claimed == len(rest)
+        require(end or (may_stop and LAST_LINE.search(rest[-1] if rest else "")), TRUNCATED)
+        require("\nparameters:" not in trailer or "\nend of parameters" in trailer, TRUNCATED)
+        last_line = trailer.rstrip().rpartition("\n")[2]
+        require(not (last_line and CATEGORIES_KEY.startswith(last_line)), TRUNCATED)
+        require(n_claimed in (None, len(rest)), f"the model claims {n_claimed} trees but holds {len(rest)}")
+        trees = [Block(tree.partition("\n")[2], f"tree {index}") for index, tree in enumerate(rest)]
+        return cls(header, trees, trailer)
+
+    def require_known_fields(self) -> None:
+        """The trailer holds importances and training's parameters, which LightGBM's predictor never reads."""
+        require_known(self.header.fields, HEADER_FIELDS, self.header.name)
+        for tree in self.trees:
+            require_known(tree.fields, TREE_FIELDS, tree.name)
+
+    @property
+    def has_end_line(self) -> bool:
+        """Releases from 2.2 write one."""
+        return self.trailer.startswith("\nend of trees")
 
     def category_lists(self) -> object:
         """Return the parsed `pandas_categorical` line; None if the model was not trained on a frame."""

@@ -5,6 +5,7 @@ import numpy as np
 from quickwood.errors import ModelError
 from quickwood.forest import CategorySets, FeatureRule, LinearLeaves, Trees, assemble_trees
 from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges, require
+from quickwood.importers.document import unknown_field
 from quickwood.importers.lightgbm.text import Block, join
 from quickwood.importers.nodes import Features, number_features, spread
 
@@ -23,9 +24,9 @@ def read_trees(trees: list[Block], n_columns: int, n_outputs: int) -> tuple[Tree
     threshold = join(trees, "threshold", split_counts, float)
     decision = join(trees, "decision_type", split_counts, int)
     missing_type = decision >> MISSING_SHIFT
-    require(
-        np.all((decision >= 0) & (missing_type <= NAN_IS_MISSING)), "a split has an unknown decision type"
-    )
+    if (unknown := np.flatnonzero((decision < 0) | (missing_type > NAN_IS_MISSING))).size:
+        owner = trees[owners_of(split_counts)[unknown[0]]]
+        raise unknown_field(f"decision_type={decision[unknown[0]]}", owner.name)
 
     tests_set = decision & CATEGORICAL != 0
     category_set, sets = _category_sets(trees, owners_of(split_counts), tests_set, threshold)
@@ -121,9 +122,15 @@ def _bits_of(words: Array) -> Array:
     return np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
 
 
+def _is_linear(tree: Block) -> bool:
+    if (kind := tree.count("is_linear") if "is_linear" in tree else 0) > 1:
+        raise unknown_field(f"is_linear={kind}", tree.name)
+    return bool(kind)
+
+
 def _linear_leaves(trees: list[Block], leaf_counts: Array, leaf_value: Array) -> LinearLeaves | None:
     """Return the linear models of the leaves, with columns in place of features."""
-    is_linear = np.array(["is_linear" in tree and tree.count("is_linear") > 0 for tree in trees])
+    is_linear = np.array([_is_linear(tree) for tree in trees])
     if not is_linear.any():
         return None
     # Continued training can mix the two kinds of tree. A plain leaf is a linear one without terms.

@@ -73,7 +73,7 @@ def _labels_of(objective: str, n_outputs: int, from_classifier: bool) -> Labels 
     return None
 
 
-def start_of(base_score: str, function: Function, n_outputs: int, version: Version) -> Array:
+def start_of(base_score: str, objective: str, n_outputs: int, version: Version) -> Array:
     """Return the raw scores that sums start from. The model stores them with the link applied."""
     try:
         scores = to_float32(np.array([float(score) for score in base_score.strip("[]").split(",")]))
@@ -81,9 +81,13 @@ def start_of(base_score: str, function: Function, n_outputs: int, version: Versi
         raise ModelError(f"the base score {base_score[:60]!r} is not a list of numbers") from None
     require(len(scores) in (1, n_outputs), f"the model has {len(scores)} base scores for {n_outputs} outputs")
     scores = np.resize(scores, n_outputs)
-    if function is Function.SIGMOID:
+    function = FUNCTIONS[objective]
+    if version < (1, 0):  # These store the raw score.
+        pass
+    elif function is Function.SIGMOID or (objective == "binary:logitraw" and _links_logitraw(version)):
         if version >= (3, 2):
             scores = np.clip(scores, EPSILON, ONE - EPSILON)
+        scores[(scores <= 0) | (scores >= 1)] = np.nan
         scores = -_in_c("logf", ONE / scores - ONE)
     elif function is Function.EXP:
         scores = _in_c("logf", scores)
@@ -92,6 +96,16 @@ def start_of(base_score: str, function: Function, n_outputs: int, version: Versi
         scores[1:] = gaps + _in_c("logf", -_in_c("expm1f", -gaps))
     require(not np.isnan(scores).any(), f"the base score {base_score[:60]} does not fit the objective")
     return scores
+
+
+def _links_logitraw(version: Version) -> bool:
+    """Up to 1.3.0, its base score is a probability."""
+    require(
+        version != (1, 3),
+        "XGBoost 1.3.0 and 1.3.1 read the base score of binary:logitraw differently, and a binary file does "
+        "not say which wrote it; load it with that release, and save it as .json",
+    )
+    return version <= (1, 3, 0)
 
 
 def _in_c(name: str, values: Array) -> Array:

@@ -6,18 +6,31 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest import CategorySets, FeatureRule, Trees, assemble_trees
-from quickwood.forest.arrays import Array, offsets_of, owners_of, require
-from quickwood.importers.document import Section, to_float32
+from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges, require
+from quickwood.importers.document import Section, to_float32, unknown_field
 from quickwood.importers.nodes import Features, number_features, spread, swap_children
+from quickwood.importers.xgboost import fields
+from quickwood.importers.xgboost.objectives import Version
 
 CATEGORY_LIMIT = 2**24  # XGBoost takes a category from here up to be in no set.
+# These releases send a negative category, or one beyond a set's words of bits, the way of a missing one.
+STRAYS_ARE_MISSING = (1, 6, 0), (1, 7, 2)
+WORD_BITS, MAX_MEMBERS = 32, 2**26
 
 
 def read_trees(
-    trees: list[Section], tree_output: Array, weights: Array | None, n_columns: int, n_outputs: int
+    trees: list[Section],
+    tree_output: Array,
+    weights: Array | None,
+    n_columns: int,
+    n_outputs: int,
+    version: Version,
 ) -> tuple[Trees, Features]:
     """Return the trees and their features. `weights` scales each tree's leaves, as DART needs."""
-    parameters = [tree.section("tree_param") for tree in trees]
+    parameters = [tree.only(fields.TREE).section("tree_param").only(fields.TREE_PARAMETERS) for tree in trees]
+    # XGBoost puts each tree where its id says.
+    in_order = all("id" not in tree or tree.integer("id") == index for index, tree in enumerate(trees))
+    require(in_order, "the trees' ids are not in order")
     node_counts = np.array([parameter.count("num_nodes") for parameter in parameters])
     left = _join(trees, Section.integers, "left_children", node_counts)
     right = _join(trees, Section.integers, "right_children", node_counts)
@@ -36,15 +49,22 @@ def read_trees(
     if weights is not None:
         leaf_value *= np.repeat(weights, node_counts)[~is_split, None]
 
-    tests_set = is_split & (_join(trees, Section.integers, "split_type", node_counts) != 0)
-    category_set, sets = _category_sets(trees, node_counts, tests_set) if tests_set.any() else (None, None)
+    has_types = any("split_type" in tree for tree in trees)  # Since 1.3.
+    tests_set = _flags(trees, "split_type", node_counts, is_split) if has_types else np.zeros_like(is_split)
+    default_left = _flags(trees, "default_left", node_counts, is_split)
+    category_set, sets, members_go_right = None, None, tests_set
+    if tests_set.any():
+        category_set, sets = _category_sets(trees, node_counts, tests_set)
+        if STRAYS_ARE_MISSING[0] <= version <= STRAYS_ARE_MISSING[1]:
+            members_go_right = tests_set & default_left
+            sets = _complemented(sets, category_set[tests_set & ~default_left])
     rules = np.where(tests_set[is_split], FeatureRule.FLOORED, FeatureRule.PLAIN)
     columns = _join(trees, Section.integers, "split_indices", node_counts)[is_split]
     feature, features = number_features(columns, rules, n_columns)
 
     # No float is below -inf, and no `<=` says so. "Everything is at most +inf" does, with the sides swapped.
     never_left = is_split & (conditions == -np.inf)
-    swapped = tests_set | never_left
+    swapped = members_go_right | never_left
     left, right = swap_children(left, right, swapped)
     has_cover = all("sum_hessian" in tree for tree in trees)  # Vector leaves have none before 3.2.
     assembled = assemble_trees(
@@ -54,7 +74,7 @@ def read_trees(
         right=right,
         feature=spread(feature, is_split),
         threshold=np.where(never_left, np.inf, np.nextafter(conditions, np.float32(-np.inf))),
-        missing_left=(_join(trees, Section.integers, "default_left", node_counts) != 0) ^ swapped,
+        missing_left=default_left ^ swapped,
         leaf_value=leaf_value,
         cover=to_float32(_join(trees, Section.floats, "sum_hessian", node_counts)) if has_cover else None,
         category_set=category_set,
@@ -70,6 +90,14 @@ def _join(trees: list[Section], read: Callable[[Section, str], Array], key: str,
         if len(part) != count:
             raise ModelError(f"{key!r} of {tree.name} has {len(part)} values; expected {count}")
     return np.concatenate(parts)
+
+
+def _flags(trees: list[Section], key: str, node_counts: Array, is_split: Array) -> Array:
+    """Return the splits where a field is 1. Any value but that and 0 would be a new kind of split."""
+    values = np.where(is_split, _join(trees, Section.integers, key, node_counts), 0)
+    if (unknown := np.flatnonzero(values >> 1)).size:
+        raise unknown_field(f"{key}={values[unknown[0]]}", trees[owners_of(node_counts)[unknown[0]]].name)
+    return values.astype(bool)
 
 
 def _vector_leaves(tree: Section, width: int) -> Array:
@@ -107,3 +135,20 @@ def _category_sets(trees: list[Section], node_counts: Array, tests_set: Array) -
     category_set[nodes + offsets_of(node_counts)[tree_of_set]] = np.arange(len(nodes))
     require(np.all(category_set[tests_set] >= 0), "a categorical split has no category set")
     return np.where(tests_set, category_set, -1), CategorySets(start, members)
+
+
+def _complemented(sets: CategorySets, chosen: Array) -> CategorySets:
+    """Replace the chosen sets by the other categories that their words of bits can hold."""
+    owner, members = owners_of(np.diff(sets.start)), sets.members.astype(np.int64)
+    moves = np.isin(owner, chosen)
+    bounds = np.zeros(len(sets.start) - 1, np.int64)
+    np.maximum.at(bounds, owner[moves], (members[moves] // WORD_BITS + 1) * WORD_BITS)
+    require(
+        bounds.sum() <= MAX_MEMBERS, f"the model's category sets pass the limit of {MAX_MEMBERS:,} members"
+    )
+    is_other = np.ones(bounds.sum(), bool)
+    is_other[offsets_of(bounds)[owner[moves]] + members[moves]] = False
+    owner = np.concatenate([owner[~moves], owners_of(bounds)[is_other]])
+    members = np.concatenate([members[~moves], ranges(np.zeros_like(bounds), bounds)[is_other]])
+    sizes = np.bincount(owner, minlength=len(bounds))
+    return CategorySets(offsets_of(sizes), members[np.argsort(owner, kind="stable")])

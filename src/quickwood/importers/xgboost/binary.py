@@ -1,0 +1,114 @@
+"""The binary format of releases up to 3.0, read into the layout of the JSON format.
+
+It is XGBoost's C structs, little-endian: the learner's parameters, two names, the ensemble's parameters, the
+trees, each tree's output, DART's weights, and the attributes. What may follow concerns only training.
+"""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from quickwood.errors import ModelError
+from quickwood.forest.arrays import Array, require
+
+MAGIC = b"binf"  # Releases 0.6 to 1.0 leave it out.
+LAST_VERSION = (3, 0)
+
+# Base score, features, classes, whether attributes follow, major and minor release, targets, and spare words.
+LEARNER = struct.Struct("<fIIi4xIII4x100s")
+ENSEMBLE = struct.Struct("<II152x")  # Trees and, from 1.6, parallel trees.
+TREE = struct.Struct("<II12xI124x")  # Roots, nodes, and the width of a leaf.
+LENGTH = struct.Struct("<Q")
+NODE = np.dtype([("parent", "<i4"), ("left", "<i4"), ("right", "<i4"), ("split", "<u4"), ("value", "<f4")])
+STATISTICS = np.dtype([("gain", "<f4"), ("cover", "<f4"), ("weight", "<f4"), ("leaf_children", "<i4")])
+FEATURE_BITS = 31  # The bit above them sends missing values left.
+
+
+def parse(data: bytes) -> dict[str, Any]:
+    """Return the document. Its version has no third number, and is 0.0 for every release before 1.0."""
+    reader = _Reader(data)
+    base_score, n_columns, n_classes, has_attributes, major, minor, n_targets, unused = reader.unpack(LEARNER)
+    if (major, minor) > LAST_VERSION or any(unused):
+        raise reader.damaged("its header is not one that a release of XGBoost wrote")
+    objective, kind = reader.text(), reader.text()
+    booster: dict[str, Any] = {"name": kind}
+    if kind in ("gbtree", "dart"):
+        booster["model"] = _ensemble(reader, counts_parallel_trees=(major, minor) >= (1, 6))
+        require(booster["model"]["trees"], "the model has no trees")
+    if kind == "dart":
+        weights = reader.array(np.dtype("<f4"), reader.length())
+        booster = {"name": kind, "gbtree": booster, "weight_drop": weights}
+    n_attributes = reader.length() if has_attributes and len(booster) > 1 else 0
+    parameters = {"num_feature": n_columns, "num_class": n_classes, "num_target": n_targets}
+    learner = {
+        "learner_model_param": _as_text({"base_score": base_score, **parameters}),
+        "objective": {"name": objective.removeprefix("gpu:")},  # Before 0.82, training on a GPU renamed it.
+        "gradient_booster": booster,
+        "attributes": {reader.text(): reader.text() for _ in range(n_attributes)},
+    }
+    return {"version": [major, minor], "learner": learner}
+
+
+def _ensemble(reader: "_Reader", counts_parallel_trees: bool) -> dict[str, Any]:
+    n_trees, n_parallel = reader.unpack(ENSEMBLE)
+    parameters = {"num_trees": n_trees} | ({"num_parallel_tree": n_parallel} if counts_parallel_trees else {})
+    return {
+        "gbtree_model_param": _as_text(parameters),
+        "trees": [_tree(reader) for _ in range(n_trees)],
+        "tree_info": reader.array(np.dtype("<i4"), n_trees),
+    }
+
+
+def _tree(reader: "_Reader") -> dict[str, Any]:
+    n_roots, n_nodes, width = reader.unpack(TREE)
+    if n_roots != 1 or width > 1:
+        raise reader.damaged(f"a tree claims {n_roots} roots and leaves of {width} values")
+    nodes, statistics = reader.array(NODE, n_nodes), reader.array(STATISTICS, n_nodes)
+    default_left, feature = np.divmod(nodes["split"], np.uint32(1 << FEATURE_BITS))
+    return {
+        "tree_param": _as_text({"num_nodes": n_nodes, "size_leaf_vector": width}),
+        "left_children": nodes["left"],
+        "right_children": nodes["right"],
+        "split_indices": feature,
+        "split_conditions": nodes["value"],
+        "default_left": default_left,
+        "sum_hessian": statistics["cover"],
+    }
+
+
+def _as_text(parameters: dict[str, Any]) -> dict[str, str]:
+    return {key: repr(value) for key, value in parameters.items()}
+
+
+class _Reader:
+    """Every count is checked against the bytes that are left, so a false one costs no time or memory."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._position = data, len(MAGIC) * data.startswith(MAGIC)
+
+    def unpack(self, layout: struct.Struct) -> tuple[Any, ...]:
+        return layout.unpack_from(self._data, self._advance(layout.size))
+
+    def length(self) -> int:
+        return int(self.unpack(LENGTH)[0])
+
+    def array(self, dtype: np.dtype[Any], count: int) -> Array:
+        return np.frombuffer(self._data, dtype, count, self._advance(count * dtype.itemsize))
+
+    def text(self) -> str:
+        start = self._advance(self.length())
+        try:
+            return self._data[start : self._position].decode()
+        except UnicodeDecodeError:
+            raise self.damaged("a string is not UTF-8") from None
+
+    def damaged(self, problem: str) -> ModelError:
+        return ModelError(f"the binary XGBoost model is damaged at byte {self._position}: {problem}")
+
+    def _advance(self, size: int) -> int:
+        start = self._position
+        if start + size > len(self._data):
+            raise self.damaged("it ends early, so it may be truncated")
+        self._position += size
+        return start
