@@ -139,7 +139,11 @@ def test_catboost_categories_are_read_as_training_spelled_them(one_hot_max_size,
         return result.err
 
     assert not warnings_for(rows.assign(zip=rows.zip.astype(float), word=rows.word.str.upper()))
-    assert "so it is read as" in warnings_for(rows.assign(zip=rows.zip.map("{:05d}".format)))
-    assert "'?', which is read as a category" in warnings_for(*[rows.assign(code="?")] * 2)
+    assert not warnings_for(rows.assign(zip=rows.zip.map("{:05d}".format)))
+    if one_hot_max_size > 2:  # The model does not list the categories that no tree tests.
+        assert "'?', which is read as a category" in warnings_for(*[rows.assign(code="?")] * 2)
+    else:
+        rows.assign(code="?").to_csv(tmp_path / "rows.csv", index=False)
+        assert "CatBoost has no missing category" in run("predict", model, tmp_path / "rows.csv").refusal
     rows.assign(code="").to_csv(tmp_path / "rows.csv", index=False)
     assert "line 2, column 'code'" in run("predict", model, tmp_path / "rows.csv").refusal

@@ -97,15 +97,39 @@ def as_text(rows):
     return rows.astype(str)
 
 
-def test_a_type_that_only_the_users_code_knows_is_not_assumed_in_silence(run, tmp_path):
-    rows, target = table_of([1, 2])
-    encode = make_column_transformer((make_pipeline(FunctionTransformer(as_text), encoder()), ["cell"]))
+def looked_up(rows):
+    return rows.map({"1": 5.0, "2": 7.0}.get).astype(float)
+
+
+def summed(rows):
+    return (rows["cell"] + rows["more"]).to_frame().astype(float)
+
+
+@pytest.mark.parametrize(
+    ("values", "steps", "refused_as"),
+    [
+        ([1, 2], [FunctionTransformer(as_text), encoder()], "integers"),
+        (["1", "2"], [FunctionTransformer(looked_up)], "text"),
+        ([1, 2], [FunctionTransformer(summed)], None),
+    ],
+)
+def test_a_type_that_only_the_users_code_knows_is_refused_where_it_matters(
+    run, tmp_path, values, steps, refused_as
+):
+    rows, target = table_of(values)
+    rows = rows.assign(more=3)
+    encode = make_column_transformer((make_pipeline(*steps), ["cell", "more"]))
     joblib.dump(make_pipeline(encode, DecisionTreeRegressor()).fit(rows, target), model := tmp_path / "model")
     rows.to_csv(tmp_path / "rows.csv", index=False)
     rows.to_parquet(tmp_path / "rows.parquet")
-    assert "'cell' is read as float64" in run("predict", model, tmp_path / "rows.csv", "--trust-pickle").err
-    typed = run("predict", model, tmp_path / "rows.parquet", "--trust-pickle")
+    untyped, typed = (
+        run("predict", model, tmp_path / name, "--trust-pickle") for name in ("rows.csv", "rows.parquet")
+    )
     assert (list(typed.table["prediction"]), typed.err) == (list(target), "")
+    if refused_as:
+        assert f"other results for column 'cell' as {refused_as} than as floats" in untyped.refusal
+    else:
+        assert untyped == typed
 
 
 class Unrecorded:

@@ -17,7 +17,7 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 
-from quickwood.tables.files import csv_reader, parquet_reader
+from quickwood.tables.files import csv_chunks, parquet_reader
 from tests.tables.trained import numbers, on_numbers, on_people, people, regressor
 
 COMMAND = [sys.executable, "-m", "quickwood", "predict"]
@@ -26,7 +26,7 @@ X = numbers(50)
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(csv_reader, "CHUNK_CHARACTERS", 9000)
+    monkeypatch.setattr(csv_chunks, "CHUNK_CHARACTERS", 9000)
     monkeypatch.setattr(parquet_reader, "BATCH_CELLS", 1)
 
 

@@ -262,3 +262,16 @@ def test_pandas_categories_of_numbers_are_nominal_in_parquet(report, model):
     assert report(frame, "-o", model, form="parquet")["classes"] == ["0.5", "1.5", "2.5"]
     assert qw.compile(model).predict(frame[["shop"]][:3]).tolist() == ["0.5", "1.5", "2.5"]
     assert report(frame, "--task", "regression", form="parquet")["classes"] is None
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_two_spellings_do_not_become_two_classes_or_categories(train, report, form):
+    unseen = with_cell("\uff42ig\u00a0", "label")
+    assert report(unseen, "--folds", 0, form=form)["classes"] == ["big", "small", "warm"]
+    for column in ("label", "colour"):
+        usual = FRAME[column].dropna().iloc[0]
+        shouted = with_cell(usual.upper(), column)
+        message = f"column {column!r} holds {usual.upper()!r}, and elsewhere {usual!r}; spell them alike"
+        assert message in train(shouted, form=form).refusal
+    found = report(with_cell("BIG", "label"), "--nominal", "label", "--folds", 0, form=form)
+    assert found["classes"] == ["BIG", "big", "small", "warm"]

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import quickwood as qw
-from quickwood.tables.files import csv_reader
+from quickwood.tables.files import csv_chunks
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -78,6 +78,9 @@ def test_a_tab_may_be_named(read):
         (["1" * 20, "1"], ["1" * 20, "1"]),
         (["0x1F", "0x20"], ["0x1F", "0x20"]),
         (["1.0", "2e3", "inf", "nan"], [1.0, 2000.0, float("inf"), None]),
+        (['"1,234,567"', '"1,250"', "1 000", "7"], [1234567, 1250, 1000, 7]),
+        (['"1,250"', "1\u00a0250.5"], [1250, 1250.5]),
+        (["1.250", '"6.418,5"'], [1250, 6418.5]),
         (["0.5", "NaN"], [0.5, None]),
         (["TRUE", "false", ""], [True, False, None]),
         (["t", "f", "Na"], ["t", "f", "Na"]),
@@ -93,12 +96,12 @@ def test_types(read, cells, expected):
 
 @pytest.mark.parametrize(("last", "expected"), [("1.6", [1.0, 1.6]), ("007", ["1", "007"])])
 def test_the_last_cell_decides_as_much_as_the_first(read, monkeypatch, last, expected):
-    monkeypatch.setattr(csv_reader, "CHUNK_CHARACTERS", 64)
+    monkeypatch.setattr(csv_chunks, "CHUNK_CHARACTERS", 64)
     cells = read(column_of(["1"] * 300 + [last]))["x"].to_pylist()
     assert [cells[0], cells[-1]] == expected
 
 
-@pytest.mark.parametrize("stray", ["#DIV/0!", '"1,250.5"', "1\u00a0250.5"])
+@pytest.mark.parametrize("stray", ["#DIV/0!", '"12,50.5"', '"2,5"'])
 def test_numbers_with_a_stray_cell_stay_text_and_say_where(read, stray):
     with pytest.warns(UserWarning, match="line 202, column 'x' holds .* read as text"):
         assert read(column_of(["1.5"] * 200 + [stray]))["x"][0].as_py() == "1.5"
@@ -113,6 +116,8 @@ def test_a_decimal_mark_is_learnt_only_from_columns_of_numbers(read):
     [
         ("outlook,play\nsunny,no\nrain,yes\n", ["outlook", "play"]),
         ("0,1,label\n0.5,1.5,2\n", ["0", "1", "label"]),
+        ("0,1,2\n0.5,1.5,2\n", ["0", "1", "2"]),
+        ("land,2019,2020,2021\nPeru,1,2,4\n", ["land", "2019", "2020", "2021"]),
         ("% change,b\n1,2\n", ["% change", "b"]),
         (",a\n0,1.5\n", ["", "a"]),
         ("x\n1\n2\n", ["x"]),
@@ -134,11 +139,9 @@ def test_a_file_without_a_header_keeps_its_first_row(read, text):
     assert read(text, header=False).equals(table)
 
 
-def test_what_else_is_assumed_is_said(read):
-    with pytest.warns(UserWarning, match="line 1 is taken as a header; pass header=False"):
-        assert read("land,2019,2020,2021\nPeru,1,2,4\n").column_names[1] == "2019"
+def test_a_last_row_that_is_only_called_total_is_kept(read):
     with pytest.warns(UserWarning, match="line 4 starts with 'Total'"):
-        read("item,cost\na,1\nb,2\nTotal,3\n")
+        assert read("firm,cost\nShell,1\nBP,2\nTotal,7\n")["cost"].to_pylist() == [1, 2, 7]
 
 
 def test_keywords_override(read):
@@ -161,6 +164,12 @@ def test_parquet_is_read_as_it_is(tmp_path):
         ("a,b\n1,2\n3\n4,5\n", "line 3 should have 2 cells"),
         ("a,b,c\n1,2,3,4\n5,6,7,8\n", "line 2 should have 3 cells"),
         ("a;b\n1;2.500\n", "line 2, column 'b' holds '2.500', where .* pass decimal="),
+        ('a,b\n1.5,"2,500"\n', "line 2, column 'b' holds '2,500', where .* pass decimal=','"),
+        ("0,1,2\n1,0,2\n", "line 1 .* may be a header or a row; pass header=True or header=False"),
+        ("Peru,2019,2020,2021\nChad,1990,2001,2020\n", "may be a header or a row"),
+        ("400,410,class\n" + "0.1,0.2,a\n0.3,0.1,b\n" * 3, "may be a header or a row"),
+        ("sunny,hot,no\nrain,mild,yes\nsunny,cool,yes\n", "may be a header or a row"),
+        ("item,cost\na,1\nb,2\nTotal,3\n", "line 4 starts with 'Total' and adds up the rows above"),
         (b"PAR1 cut short", "the Parquet file is damaged"),
     ],
 )

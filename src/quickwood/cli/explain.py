@@ -18,6 +18,7 @@ from quickwood.compiler import compile
 from quickwood.destination import whole_output
 from quickwood.errors import InputError, OptionError
 from quickwood.explain import Explanation, require_explainable
+from quickwood.forest.category_numbers import array_refusal
 from quickwood.model import Model, ensemble_of, forest_of, restated
 from quickwood.pipeline import split_steps
 
@@ -54,7 +55,7 @@ def explain(
     csv: options.Csv,
 ) -> None:
     """Show the features that most change each row's score, by exact SHAP values."""
-    from quickwood.tables.files import table_writer
+    from quickwood.tables.files import table_writer, with_empty_rows
 
     if (interactions and not output) or (image and not plot):
         raise OptionError("--image needs --plot" if image and not plot else "--interactions needs -o")
@@ -76,17 +77,18 @@ def explain(
     forest, kept = forest_of(model), list(dict.fromkeys(keep or ()))
     if kept and plot and not (output or as_json) and (steps.column_names if steps else forest.encoding.names):
         raise OptionError("a plot has no place for --keep; leave it out, or add -o or --json")
-    others = background and all_rows(background, steps, forest, csv)
+    others, others_kind = all_rows(background, steps, forest, csv) if background else (None, None)
 
     def explained(rows: Any, by: Model = model) -> Explanation:
         found = by.explain(rows, background=others, interactions=interactions, memory_limit=limit)
         return replace(found, _names=steps.output_names if steps else None)
 
     no_rows = np.zeros((0, forest.encoding.n_columns))
-    empty = explained(no_rows, restated(model, "source"))  # With no rows, no number is in doubt.
+    # With no rows, no number can be in doubt.
+    empty = explained(no_rows, restated(model, "source") if array_refusal(forest) else model)
     picture, reasons = plot and Plot(plot, image, forest, subject), []
     with ExitStack() as stack:
-        table = stack.enter_context(open_rows(data, steps, forest, csv, kept))
+        table = stack.enter_context(open_rows(data, steps, forest, csv, kept, others_kind))
         if output:
             values = ReasonTable(empty, kept, subject, top) if top else ValueTable(empty, kept, subject)
             outputs.check_distinct(values.names)
@@ -99,13 +101,13 @@ def explain(
             with batch.placing_errors():
                 found = explained(batch.features)
             if output:
-                write(values.of(found, batch.kept))
+                write(with_empty_rows(values.of(found, batch.kept), batch.n_empty_before))
             if picture and len(batch.places):
-                picture.add(found, first)
+                picture.add(found, first + int(batch.positions[0]))
             if lines or as_json:
                 raw = model.predict_raw(batch.features)
                 cells = dict(zip(kept, batch.kept, strict=True))
-                own = reasons_of(found, raw, first, cells, top or DEFAULT_REASONS, subject)
+                own = reasons_of(found, raw, first, batch.positions, cells, top or DEFAULT_REASONS, subject)
                 if lines:
                     lines.write("".join(f"{line_of(entry)}\n" for entry in own).encode())
                 else:
@@ -121,14 +123,17 @@ def explain(
 
 
 def _chosen(batches: Iterator[Any], row: int | None) -> Iterator[tuple[int, Any]]:
-    """Yield the batches to explain, each after the number of its first row."""
+    """Yield the batches to explain, each after the number of its first row. Empty rows are numbered too."""
     first = 1
     for batch in batches:
+        numbers = first + batch.positions
         if row is None:
             yield first, batch
-        elif row < first + len(batch.places):
-            yield row, batch.part(slice(row - first, row - first + 1))
+        elif len(numbers) and row <= numbers[-1]:
+            if numbers[at := int(np.searchsorted(numbers, row))] != row:
+                raise OptionError(f"--row {row} is an empty row, with nothing to explain; choose another")
+            yield row, replace(batch.part(slice(at, at + 1)), n_empty_before=None)
             return
-        first += len(batch.places)
+        first = int(numbers.max(initial=first - 1)) + 1
     if row is not None:
         raise OptionError(f"--row {row} is past the file's {first - 1:,} rows")

@@ -16,20 +16,34 @@ from quickwood.explain.explanation import (
     position_of,
     subject_of,
 )
+from quickwood.forest.arrays import Array
 
 MOST_COLUMNS = 100_000
 
 
 def reasons_of(
-    found: Explanation, raw: Any, first_row: int, kept: dict[str, Any], k: int, output: str | None
+    found: Explanation,
+    raw: Any,
+    first_row: int,
+    positions: Array,
+    kept: dict[str, Any],
+    k: int,
+    output: str | None,
 ) -> list[dict[str, Any]]:
+    """`positions` count from `first_row`, and those that they skip are empty rows."""
     outputs = outputs_for(found, output)
     scores = raw.reshape(len(outputs), len(found._base))[range(len(outputs)), outputs]
     subjects = {position: subject_of(found._forest, position) for position in set(outputs.tolist())}
     cells = {name: _texts_of(name, column) for name, column in kept.items()}
-    return [
+    empty: dict[str, Any] = {
+        "kept": dict.fromkeys(kept),
+        "for": None,
+        "raw": None,
+        "base": None,
+        "reasons": [],
+    }
+    entries = [
         {
-            "row": first_row + at,
             "kept": {name: column[at] for name, column in cells.items()},
             "for": subjects[position],
             "raw": float(scores[at]),
@@ -40,6 +54,8 @@ def reasons_of(
             zip(outputs.tolist(), found.top(k, output=output), strict=True)
         )
     ]
+    filled = dict(zip(positions.tolist(), entries, strict=True))
+    return [{"row": first_row + at} | filled.get(at, empty) for at in range(positions.max(initial=-1) + 1)]
 
 
 def _texts_of(name: str, column: Any) -> Any:
@@ -54,6 +70,8 @@ def _texts_of(name: str, column: Any) -> Any:
 
 
 def line_of(row: dict[str, Any]) -> str:
+    if row["raw"] is None:
+        return f"row {row['row']}: empty"
     label = "".join(f", {name} {cell}" for name, cell in row["kept"].items())
     subject = f" for {row['for']}" if row["for"] else ""
     reasons = ", ".join(f"{reason['feature']} {reason['value']:+.3g}" for reason in row["reasons"])

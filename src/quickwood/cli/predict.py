@@ -33,7 +33,7 @@ def predict(
     """Predict every row of a CSV, ARFF or Parquet file."""
     import pyarrow as pa
 
-    from quickwood.tables.files import table_writer
+    from quickwood.tables.files import table_writer, with_empty_rows
 
     output = None if str(output) == "-" else output
     if output:
@@ -54,6 +54,6 @@ def predict(
         for batch in table.batches:
             with batch.placing_errors():
                 results = result_columns(model, forest, batch.features, len(batch.places))
-            write(pa.table([*batch.kept, *results], names))
+            write(with_empty_rows(pa.table([*batch.kept, *results], names), batch.n_empty_before))
             n_rows += len(batch.places)
             report(n_rows, table.share_read(n_rows))

@@ -1,6 +1,5 @@
 """A file's rows as a forest takes them, and as float64 matrices of every column with categories as codes."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +13,8 @@ from quickwood.forest import Ensemble
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import hashed_columns
 from quickwood.pipeline import Steps
-from quickwood.pipeline.files import input_of, transform_table
+from quickwood.pipeline.files import PipelineInput, input_of, transform_table
+from quickwood.pipeline.unknown_types import UnknownTypes
 from quickwood.tables.schema import Schema
 
 CELLS_AT_ONCE = 2**21
@@ -22,25 +22,42 @@ CELLS_AT_ONCE = 2**21
 
 @contextmanager
 def open_rows(
+    data: Path,
+    steps: Steps | None,
+    forest: Ensemble,
+    csv: Any,
+    keep: Sequence[str] = (),
+    other_kind: str | None = None,
+) -> Iterator[Any]:
+    """As `open_table`, but a batch's features have been through any steps, and may be of any type.
+
+    `other_kind` is that of another file for which the CSV options may be meant.
+    """
+    n_columns = forest.encoding.n_columns
+    with _open_input(data, steps, forest, csv, keep) as table:
+        csv.require_used_by(min(table.kind, other_kind or table.kind, key=["CSV", "ARFF", "Parquet"].index))
+        if steps:
+            batches = (
+                replace(it, features=transform_table(steps, it.features, n_columns)) for it in table.batches
+            )
+            yield replace(table, batches=batches)
+        else:
+            yield table
+
+
+@contextmanager
+def _open_input(
     data: Path, steps: Steps | None, forest: Ensemble, csv: Any, keep: Sequence[str] = ()
 ) -> Iterator[Any]:
-    """As `open_table`, but a batch's features have been through any steps, and may be of any type."""
+    """Open a file in the columns that the first step takes or, without steps, the forest."""
     from quickwood.tables.files import open_table
 
-    if steps is None:
-        with open_table(data, forest, csv, keep) as table:
-            yield table
-        return
-    expected = input_of(steps, forest)
-
-    def transformed(batches: Iterator[Any]) -> Iterator[Any]:
-        for index, batch in enumerate(batches):
-            if expected.doubt and not index and batch.unit == "line":
-                warnings.warn(expected.doubt, stacklevel=1)
-            yield replace(batch, features=transform_table(steps, batch.features, forest.encoding.n_columns))
-
+    expected = input_of(steps, forest) if steps else forest
     with open_table(data, expected, csv, keep) as table:
-        yield replace(table, batches=transformed(table.batches))
+        if steps and isinstance(expected, PipelineInput) and table.kind != "Parquet":
+            yield replace(table, batches=UnknownTypes(steps, expected).checked(table.batches))
+        else:
+            yield table
 
 
 def cut_batches(table: Any, most_rows: int) -> Iterator[Any]:
@@ -49,18 +66,16 @@ def cut_batches(table: Any, most_rows: int) -> Iterator[Any]:
             yield batch.part(slice(first, first + most_rows))
 
 
-def all_rows(data: Path, steps: Steps | None, forest: Ensemble, csv: Any) -> Any:
-    """Return a whole file as the forest takes it."""
+def all_rows(data: Path, steps: Steps | None, forest: Ensemble, csv: Any) -> tuple[Any, str]:
+    """Return a whole file as the forest takes it, and the file's kind."""
     import pyarrow as pa
 
-    from quickwood.tables.files import open_table
-
     try:
-        with open_table(data, input_of(steps, forest) if steps else forest, csv) as table:
+        with _open_input(data, steps, forest, csv) as table:
             rows = pa.concat_tables([batch.features for batch in table.batches], promote_options="permissive")
     except InputError as error:
         raise InputError(f"in {data}: {error}") from None
-    return transform_table(steps, rows, forest.encoding.n_columns) if steps else rows
+    return transform_table(steps, rows, forest.encoding.n_columns) if steps else rows, table.kind
 
 
 class _Numbering(dict[Any, float]):

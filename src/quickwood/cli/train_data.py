@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from quickwood.cli.train_spellings import with_one_spelling
 from quickwood.errors import InputError, OptionError
 from quickwood.forest.arrays import Array
 from quickwood.tables.files import CsvOptions, WholeTable, read_whole
@@ -73,6 +74,7 @@ class Examples:
 
 def read_examples(path: Path, csv: CsvOptions, roles: Roles, *, classifies: bool | None) -> Examples:
     whole = read_whole(path, csv, partial(_choose, roles))
+    csv.require_used_by(whole.kind)
     for note in whole.notes:
         warnings.warn(note, stacklevel=1)
     if not whole.table.num_rows:
@@ -83,8 +85,11 @@ def read_examples(path: Path, csv: CsvOptions, roles: Roles, *, classifies: bool
     if both := nominal & numeric:
         raise OptionError(f"column {names[both.pop()]!r} cannot be both --nominal and --numeric")
     last = len(names) - 1
-    if whole.unit == "row" and numeric - {last}:  # The model would then refuse the file that it came from.
+    if whole.kind == "Parquet" and numeric - {
+        last
+    }:  # The model would then refuse the file that it came from.
         raise OptionError("--numeric is for CSV and ARFF; change the column's type in the Parquet file")
+    verbatim = set(nominal)
     nominal |= _pandas_categories(whole.table.schema) - numeric
     if types.is_dictionary(whole.table.field(last).type) and last not in numeric:
         nominal.add(last)
@@ -92,6 +97,10 @@ def read_examples(path: Path, csv: CsvOptions, roles: Roles, *, classifies: bool
         (nominal if classifies else numeric).add(last)
     with placing_errors(whole.places, whole.unit):
         columns = [_column(whole, at, at in nominal, at in numeric) for at in range(len(names))]
+        for at, cells in enumerate(columns):
+            is_declared = whole.kind == "ARFF" and types.is_dictionary(whole.table.field(at).type)
+            if not is_declared:
+                columns[at] = with_one_spelling(cells, names[at], keeps_apart=at in verbatim)
     labels = columns.pop()
     n_unlabelled, usable = labels.null_count, _usable_rows(whole, labels, names[last])
     features = pa.table(columns, names[:last])
@@ -171,8 +180,7 @@ def _column(whole: WholeTable, at: int, is_nominal: bool, is_numeric: bool) -> A
     if is_numeric:
         if at in whole.doubts:
             raise InputError(whole.doubts[at])
-        fields = fields_named([name])
-        return without_nan(CellReader(fields, ",", ".").read_column(fields[0], text.cast(pa.string())))
+        return without_nan(CellReader().read(fields_named([name])[0], text.cast(pa.string())))
     if not (is_nominal or is_declared):
         _require_categories(text, name, whole.doubts.get(at), drop)
     return text

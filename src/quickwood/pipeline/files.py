@@ -15,7 +15,8 @@ from quickwood.pipeline.steps import Steps
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PipelineInput(Ensemble):
     last: Ensemble
-    doubt: str | None  # What to say about a file that does not carry its types.
+    # The columns that are taken for numbers because no step says otherwise, with the class that reads each.
+    unknown_readers: dict[int, str]
 
     @property
     def n_trees(self) -> int:
@@ -43,14 +44,9 @@ def input_of(steps: Steps, last: Ensemble) -> PipelineInput:
         categories={at: known for at, known in enumerate(listed) if known},
         absent_entries="refuse",
     )
-    doubts = (
-        f"{encoding.describe_column(at)} is read as float64, since the type that {column.unknown_reader} "
-        "expects is unknown; if it needs another, use Parquet"
-        for at, column in enumerate(columns)
-        if column.unknown_reader and not listed[at]
-    )
+    unknown = {at: it.unknown_reader for at, it in enumerate(columns) if it.unknown_reader and not listed[at]}
     return PipelineInput(
-        encoding=encoding, reduction=last.reduction, link=last.link, last=last, doubt=next(doubts, None)
+        encoding=encoding, reduction=last.reduction, link=last.link, last=last, unknown_readers=unknown
     )
 
 

@@ -23,6 +23,7 @@ def read_table(
 ) -> Any:
     """Read a CSV, ARFF or Parquet file, whatever its name, as a `pyarrow.Table`. Text may be gzipped.
 
+    An empty row between a CSV file's records becomes a row of nulls.
     If an ARFF file gives its rows weights, they follow in a last column named "{weight}".
 
     Args:
@@ -32,7 +33,7 @@ def read_table(
         header: Whether it has a header. None: as the file shows.
         encoding: The text encoding of a CSV or ARFF file.
     """
-    from quickwood.tables.files import CsvOptions, read_whole
+    from quickwood.tables.files import CsvOptions, read_whole, with_empty_rows
 
     try:
         options = CsvOptions(delimiter=delimiter, decimal=decimal, header=header, encoding=encoding)
@@ -44,7 +45,8 @@ def read_table(
         *(f"{doubt}; the column is read as text" for doubt in whole.doubts.values()),
     ):
         warnings.warn(_with_keywords(message), stacklevel=2)
-    return whole.table if whole.weights is None else whole.table.append_column(WEIGHT_COLUMN, [whole.weights])
+    table = with_empty_rows(whole.table, whole.n_empty_before)
+    return table if whole.weights is None else table.append_column(WEIGHT_COLUMN, [whole.weights])
 
 
 def _with_keywords(message: str) -> str:

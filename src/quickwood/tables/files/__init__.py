@@ -1,7 +1,16 @@
 """Reading CSV, ARFF and Parquet files, and writing results. Importing this imports PyArrow."""
 
-from quickwood.tables.files.batch import Batch, CsvOptions, WholeTable
+from quickwood.tables.files.batch import Batch, CsvOptions, WholeTable, with_empty_rows
 from quickwood.tables.files.reading import TableFile, open_table, read_whole
 from quickwood.tables.files.writing import table_writer
 
-__all__ = ["Batch", "CsvOptions", "TableFile", "WholeTable", "open_table", "read_whole", "table_writer"]
+__all__ = [
+    "Batch",
+    "CsvOptions",
+    "TableFile",
+    "WholeTable",
+    "open_table",
+    "read_whole",
+    "table_writer",
+    "with_empty_rows",
+]

@@ -13,7 +13,8 @@ from quickwood.tables.fields import Field
 from quickwood.tables.files.arff_header import Attribute, Date, Header, Numeric, read_header
 from quickwood.tables.files.arff_rows import Block, split_rows
 from quickwood.tables.files.batch import Batch, Choose, WholeTable, placing_errors
-from quickwood.tables.files.csv_cells import CellReader, holds_text
+from quickwood.tables.files.category_cells import holds_text
+from quickwood.tables.files.csv_cells import CellReader
 from quickwood.tables.files.csv_layout import find_column, locate_labelled
 from quickwood.tables.schema import Schema
 
@@ -30,7 +31,7 @@ def read_arff(schema: Schema, head: list[str], text: TextIO, keep: Sequence[str]
     for at in positions:
         if isinstance(header.attributes[at], Date):
             raise InputError(f"column {labels[at]!r} holds dates, which no model takes")
-    cell_reader = CellReader(schema.fields, ",", ".")
+    cell_reader = CellReader()
     names = schema.names or [str(at) for at in range(schema.n_columns)]
 
     def as_feature(attribute: Attribute, cells: Any, field: Field) -> Any:
@@ -38,7 +39,7 @@ def read_arff(schema: Schema, head: list[str], text: TextIO, keep: Sequence[str]
         is_number = isinstance(attribute, Numeric) and not holds_text(field)
         if is_number or schema.encoding.positional_categories:
             return cells
-        return cell_reader.read_column(field, cells.cast(pa.string()))
+        return cell_reader.read(field, cells.cast(pa.string()))
 
     for block in _blocks(header, text):
         with placing_errors(block.places, "line"):
@@ -73,6 +74,7 @@ def read_whole_arff(
     stated = np.concatenate(weights)
     return WholeTable(
         table=pa.Table.from_batches(parts),
+        kind="ARFF",
         places=np.concatenate(places),
         unit="line",
         weights=None if np.isnan(stated).all() else np.nan_to_num(stated, nan=1),

@@ -7,6 +7,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from quickwood.errors import InputError, OptionError
 from quickwood.forest.arrays import Array
 
@@ -36,6 +39,16 @@ class CsvOptions:
         except LookupError:
             raise OptionError(f"--encoding {self.encoding!r} is not a known text encoding") from None
 
+    def require_used_by(self, kind: str | None) -> None:
+        """Refuse options that a kind of file, or None for no file, would ignore."""
+        given = {"--delimiter": self.delimiter, "--decimal": self.decimal}
+        given |= {"--header" if self.header else "--no-header": None if self.header is None else "given"}
+        if kind != "ARFF" and codecs.lookup(self.encoding).name != "utf-8":
+            given["--encoding"] = self.encoding
+        if kind != "CSV" and (flag := next((flag for flag, value in given.items() if value), None)):
+            reason = f"the file is {kind}" if kind else "no file of rows is given"
+            raise OptionError(f"{flag} is for CSV, and {reason}; leave it out")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
@@ -45,12 +58,23 @@ class Batch:
     kept: Sequence[Any]  # An Arrow column for each name that the caller asked to keep.
     places: Array  # Where each row is in the file, counted from 1.
     unit: str  # What `places` counts: "line" or "row".
+    # For each row, how many empty ones lie just before it. They get no result, and keep their place.
+    n_empty_before: Array | None = None
 
     def part(self, span: slice) -> "Batch":
         rows = self.features.tocsr() if hasattr(self.features, "tocsr") else self.features  # After any steps.
         return replace(
-            self, features=rows[span], kept=[cells[span] for cells in self.kept], places=self.places[span]
+            self,
+            features=rows[span],
+            kept=[cells[span] for cells in self.kept],
+            places=self.places[span],
+            n_empty_before=None if self.n_empty_before is None else self.n_empty_before[span],
         )
+
+    @property
+    def positions(self) -> Array:
+        """Where each row is once the empty ones are put back, counted from 0."""
+        return _positions(len(self.places), self.n_empty_before)
 
     def placing_errors(self) -> AbstractContextManager[None]:
         return placing_errors(self.places, self.unit)
@@ -61,12 +85,28 @@ class WholeTable:
     """Every row of a file, in the file's own types."""
 
     table: Any
+    kind: str  # "CSV", "ARFF" or "Parquet".
     places: Array
     unit: str
+    n_empty_before: Array | None = None  # As in a `Batch`.
     weights: Array | None = None  # Of each row, if the file states any.
     notes: Sequence[str] = ()  # What was assumed, for the user to hear.
     # By position, for text columns that look meant as numbers: the cell that stands in the way.
     doubts: Mapping[int, str] = field(default_factory=dict)
+
+
+def with_empty_rows(table: Any, n_empty_before: Array | None) -> Any:
+    """Return a table with rows of nulls where its file had empty ones."""
+    if n_empty_before is None or not n_empty_before.any():
+        return table
+    positions = _positions(table.num_rows, n_empty_before)
+    rows = np.full(positions[-1] + 1, -1)
+    rows[positions] = np.arange(table.num_rows)
+    return table.take(pa.array(rows, mask=rows < 0))
+
+
+def _positions(n_rows: int, n_empty_before: Array | None) -> Array:
+    return np.arange(n_rows) + (0 if n_empty_before is None else np.cumsum(n_empty_before))
 
 
 @contextmanager

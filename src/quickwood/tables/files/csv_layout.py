@@ -4,7 +4,6 @@ import csv
 import difflib
 import re
 import reprlib
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,7 +12,9 @@ from functools import cache
 
 from quickwood.errors import InputError
 from quickwood.tables.files.batch import CsvOptions
-from quickwood.tables.files.csv_cells import MISSING, NUMBER
+from quickwood.tables.files.category_cells import MISSING
+from quickwood.tables.files.csv_cells import is_number
+from quickwood.tables.files.csv_header import Record, count_of, require_unlike_rows
 from quickwood.tables.schema import Schema, loose_name
 
 DELIMITERS = ",;\t|"
@@ -30,15 +31,9 @@ class Layout:
     kept: Sequence[int]
 
 
-@dataclass(frozen=True)
-class Record:
-    cells: list[str]
-    first_line: int  # Counted from 0.
-    end_line: int
-
-
 def find_layout(schema: Schema, lines: list[str], options: CsvOptions, keep: Sequence[str]) -> Layout:
-    readings = [ModelReading(schema, lines, delimiter) for delimiter in delimiters_for(options)]
+    is_category = _category_test(schema)
+    readings = [ModelReading(schema, lines, delimiter, is_category) for delimiter in delimiters_for(options)]
     reading = max(readings, key=lambda reading: (reading.named_header[0], reading.share_of_values))
     if not reading.records:
         raise InputError("the file is empty")
@@ -49,7 +44,7 @@ def find_layout(schema: Schema, lines: list[str], options: CsvOptions, keep: Seq
     if names is not None and schema.names is not None:
         positions = schema.locate(names, loosely=True)
     else:
-        positions = _by_position(schema, names, body, width, kept)
+        positions = _by_position(schema, names, body, width, kept, options.header is False)
     return Layout(
         delimiter=reading.delimiter,
         n_leading_lines=header.end_line if header else body[0].first_line,
@@ -71,10 +66,7 @@ def locate_labelled(
     if schema.names is not None:
         return schema.locate(labels, loosely=True)
     positions = [at for at, label in enumerate(labels) if label not in index]
-    if len(positions) > schema.n_columns:
-        positions = [at for at in positions if at not in kept]
-    _require_positions(schema, len(positions), has_header=True)
-    return positions
+    return _without_kept(schema, positions, kept)
 
 
 def find_column(names: list[str] | None, wanted: str, verb: str = "keep") -> int:
@@ -128,10 +120,7 @@ class Reading:
 
     def _count_values(self, cells: list[str]) -> int:
         words = (cell.strip() for cell in cells if cell.strip())
-        return sum(
-            bool(NUMBER.fullmatch(word)) or word.lower() in MISSING or self._is_category(word)
-            for word in words
-        )
+        return sum(is_number(word) or word.lower() in MISSING or self._is_category(word) for word in words)
 
     def _is_data(self, record: Record, width: int) -> bool:
         """Whether a record holds a value, unless it is a note such as "Rows,120" above a wider table."""
@@ -147,9 +136,10 @@ class Reading:
 class ModelReading(Reading):
     """A reading in which the model's names find the header, and its categories count as values."""
 
-    def __init__(self, schema: Schema, lines: list[str], delimiter: str) -> None:
-        fields = schema.category_fields.values()
-        super().__init__(lines, delimiter, cache(lambda word: any(field.knows(word) for field in fields)))
+    def __init__(
+        self, schema: Schema, lines: list[str], delimiter: str, is_category: Callable[[str], bool]
+    ) -> None:
+        super().__init__(lines, delimiter, is_category)
         self._schema = schema
         self.named_header = self._find_named_header()
 
@@ -172,7 +162,7 @@ class ModelReading(Reading):
             raise InputError(
                 f"the file has no header and no rows; it starts {reprlib.repr(records[0].cells)}"
             )
-        if has_header or self._numbers_the_columns(records[start]):
+        if has_header or self._numbers_the_columns(records[start], records[start + 1 :]):
             return records[start], records[start + 1 :]
         return None, records[start:]
 
@@ -189,54 +179,77 @@ class ModelReading(Reading):
                 best = n_matched, at
         return best
 
-    def _numbers_the_columns(self, record: Record) -> bool:
+    def _numbers_the_columns(self, record: Record, body: list[Record]) -> bool:
         """Whether a record is the header 0, 1, 2, ... that pandas gives columns without names."""
-        cells = record.cells[1:] if not record.cells[0] else record.cells
-        if cells != [str(number) for number in range(len(cells))]:
+        has_index = not record.cells[0] and len(record.cells) > self._schema.n_columns
+        positions = list(range(has_index, len(record.cells)))
+        if count_of(record, positions) != 0:
             return False
-        where = f"line {record.first_line + 1} ({self.delimiter.join(record.cells[:4])}...)"
-        if len(cells) < 3:
-            raise InputError(f"{where} may be a header or a row; pass --header or --no-header")
-        warnings.warn(f"{where} is taken as a header; pass --no-header if it is a row", stacklevel=1)
+        if not has_index:
+            require_unlike_rows(record, positions, body)
         return True
 
 
+def _category_test(schema: Schema) -> Callable[[str], bool]:
+    """Return whether a word is a category of any column."""
+    fields = schema.category_fields.values()
+    hashed = [field for field in fields if field.categories.hashed]
+    listed = {word for field in fields if not field.categories.hashed for word in field.unpadded}
+    return cache(lambda word: word in listed or any(field.knows(word) for field in hashed))
+
+
 def _by_position(
-    schema: Schema, names: list[str] | None, body: list[Record], width: int, kept: Sequence[int]
+    schema: Schema,
+    names: list[str] | None,
+    body: list[Record],
+    width: int,
+    kept: Sequence[int],
+    is_stated: bool,
 ) -> list[int]:
-    """Return the positions of the model's columns where names cannot say."""
-    positions = list(range(width))
-    if names is None:
-        if width > schema.n_columns and (numbered := _numbered_positions(schema, width)):
-            warnings.warn("the file has no header, so its columns are taken as in training", stacklevel=1)
-            return numbered
-        if width == schema.n_columns + 1 and not any(any(record.cells[-1:]) for record in body):
-            positions.pop()  # Every line ends with a separator.
-    else:
-        positions = [at for at in positions[: len(names)] if loose_name(names[at]) not in INDEX_NAMES]
-        if len(positions) > schema.n_columns:
-            positions = [at for at in positions if at not in kept]
-    _require_positions(schema, len(positions), has_header=names is not None)
-    if schema.names is not None:
-        warnings.warn("the file has no header, so its columns are taken in the model's order", stacklevel=1)
-    return positions
+    """Return the positions of the model's columns where names cannot say. `is_stated`: --no-header."""
+    if names is not None:
+        named = [at for at, name in enumerate(names[:width]) if loose_name(name) not in INDEX_NAMES]
+        return _without_kept(schema, named, kept)
+    n_columns, numbered = schema.n_columns, _numbered_positions(schema)
+    ends_in_separator = width == n_columns + 1 and not any(any(record.cells[-1:]) for record in body)
+    if numbered and max(numbered) < width > n_columns and not ends_in_separator:
+        return numbered
+    if width - ends_in_separator != n_columns:
+        raise InputError(
+            f"the file has {width} columns and the model expects {n_columns}; "
+            "they are matched by position, since the file has no header"
+        )
+    if numbered and ends_in_separator and max(numbered) == n_columns:
+        raise InputError(
+            "the file has no header, and its last column is empty, so the model's columns could lie in two "
+            f"places; add a header with their names: {reprlib.repr(schema.names)}"
+        )
+    if schema.names is not None and not (numbered or is_stated):
+        raise InputError(
+            "the file has no header, so nothing shows which column is which; add one, or pass --no-header if "
+            f"they are in the model's order: {reprlib.repr(schema.names)}"
+        )
+    return list(range(n_columns))
 
 
-def _numbered_positions(schema: Schema, width: int) -> list[int]:
+def _numbered_positions(schema: Schema) -> list[int]:
     """Return where the columns were, if the model was trained on a file without a header."""
     numbers = [int(found[1]) for name in schema.names or () if (found := NUMBERED.fullmatch(name))]
-    return (
-        [number - 1 for number in numbers]
-        if len(numbers) == schema.n_columns and max(numbers) <= width
-        else []
+    return [number - 1 for number in numbers] if len(numbers) == schema.n_columns else []
+
+
+def _without_kept(schema: Schema, positions: list[int], kept: Sequence[int]) -> list[int]:
+    """Return the columns for a model without names. Nothing could show that a kept one is among them."""
+    aside = set(kept)
+    rest = [at for at in positions if at not in aside]
+    if len(rest) == schema.n_columns:
+        return rest
+    besides, advice = " besides those kept" * bool(kept), ""
+    if len(rest) > schema.n_columns:
+        advice = "; set extra ones aside with --keep"
+    elif kept:
+        advice = "; a column named by --keep is never read as a feature, so leave it out if it is one"
+    raise InputError(
+        f"the file has {len(rest)} columns{besides} and the model expects {schema.n_columns}; "
+        f"they are matched by position, since the model has no column names{advice}"
     )
-
-
-def _require_positions(schema: Schema, n_columns: int, *, has_header: bool) -> None:
-    if n_columns != schema.n_columns:
-        reason = "the model has no column names" if has_header else "the file has no header"
-        advice = "; set extra ones aside with --keep" if has_header and n_columns > schema.n_columns else ""
-        raise InputError(
-            f"the file has {n_columns} columns and the model expects {schema.n_columns}; "
-            f"they are matched by position, since {reason}{advice}"
-        )

@@ -1,5 +1,6 @@
 """Reading a whole CSV file where no model gives the types. Each column's type comes from all of its cells."""
 
+import math
 from contextlib import suppress
 from typing import Any, TextIO
 
@@ -12,23 +13,17 @@ from quickwood.forest import Encoding, FeatureRule
 from quickwood.forest.arrays import Array
 from quickwood.tables.fields import Field
 from quickwood.tables.files.batch import Choose, CsvOptions, WholeTable, placing_errors
-from quickwood.tables.files.csv_cells import (
-    GROUPED,
-    MISSING,
-    NUMBER,
-    TRUTH,
-    CellReader,
-    matching,
-    without_nan,
-)
+from quickwood.tables.files.category_cells import MISSING, TRUTH
+from quickwood.tables.files.csv_cells import NUMBER, CellReader, without_nan
+from quickwood.tables.files.csv_chunks import first_lines, split_cells
 from quickwood.tables.files.csv_own_layout import find_own_layout
-from quickwood.tables.files.csv_reader import first_lines, split_cells
+from quickwood.tables.files.decimal_mark import ANY_GROUPED, DecimalMark, matching
 
-USUAL_GAPS = ("", "?", "NA")
+USUAL_GAPS = pa.array(["", "?", "NA"])
 TEXT_GAPS = MISSING - {"none", "na"}  # Among words, "none" is an answer and "Na" is sodium.
 WHOLE = r"^[+\-\x{2212}]?\d+$"
 PADDED = r"^0\d+$"
-ANY_NUMBER = "(?i)^(?:{})$".format(NUMBER.pattern.replace(r"\u2212", r"\x{2212}"))
+ANY_NUMBER = "(?i)^(?:{})$|{}".format(NUMBER.pattern.replace(r"\u2212", r"\x{2212}"), ANY_GROUPED)
 TOTALS = ("total", "totals", "grand total", "sum")
 FEW_CODES = 10  # So many numbers among words, as in 2, 3, 4, "5more", are categories.
 
@@ -38,29 +33,49 @@ def read_whole_csv(head: list[str], text: TextIO, options: CsvOptions, choose: C
     layout, labels, notes = find_own_layout(head, options)
     chosen = choose(labels, ())
     chunks: list[list[Any]] = [[] for _ in chosen]
-    lines, last_label = [], ""
-    for columns, places in split_cells(head, text, layout):
-        lines.append(places)
-        last_label = columns[0][-1].as_py() if len(places) else last_label
+    lines, n_empty_before, last_label = [], [], ""
+    for chunk in split_cells(head, text, layout):
+        lines.append(chunk.places)
+        n_empty_before.append(chunk.n_empty_before)
+        last_label = chunk.columns[0][-1].as_py() if len(chunk.places) else last_label
         for parts, at in zip(chunks, chosen, strict=True):
-            cells = columns[layout.positions[at]]
-            parts.append(pc.if_else(_among(cells, USUAL_GAPS), None, cells))
+            cells = chunk.columns[layout.positions[at]]
+            parts.append(pc.if_else(pc.is_in(cells, USUAL_GAPS), None, cells))
     names, places = [labels[at] for at in chosen], np.concatenate(lines)
-    if last_label.strip(" :").lower() in TOTALS:
-        notes.append(f"line {places[-1]} starts with {last_label!r}, and is read as a row like any other")
     columns = [pa.chunked_array(parts) for parts in chunks]
     chunks.clear()  # So that each column's text is freed once it is typed.
-    fields = fields_named(names)
-    reader = CellReader(fields, layout.delimiter, options.decimal)
-    if reader.decimal is None:
-        with placing_errors(places, "line"):
-            reader.learn_decimal([pair for pair in zip(fields, columns, strict=True) if _is_numeric(pair[1])])
+    fields, decimal = fields_named(names), DecimalMark(layout.delimiter, options.decimal)
+    marked = (pair for pair in zip(fields, columns, strict=True) if decimal.has_news(*pair))
+    decimal.learn((pair for pair in marked if _is_numeric(pair[1])), places)
+    decimal.settle()
     doubts = {}
     for at, field in enumerate(fields):
-        columns[at], doubt = _typed(reader, field, columns[at], places)
+        columns[at], doubt = _typed(decimal, field, columns[at], places)
         if doubt:
             doubts[at] = doubt
-    return WholeTable(table=pa.table(columns, names), places=places, unit="line", notes=notes, doubts=doubts)
+    if last_label.strip(" :").lower() in TOTALS:
+        where = f"line {places[-1]} starts with {last_label!r}"
+        if any(map(_ends_in_sum, columns)):
+            raise InputError(f"{where} and adds up the rows above, so it is no record; delete that line")
+        notes.append(f"{where}, and is read as a row like any other")
+    return WholeTable(
+        table=pa.table(columns, names),
+        kind="CSV",
+        places=places,
+        unit="line",
+        n_empty_before=np.concatenate(n_empty_before),
+        notes=notes,
+        doubts=doubts,
+    )
+
+
+def _ends_in_sum(cells: Any) -> bool:
+    if cells.type not in (pa.int64(), pa.float64()) or len(cells) < 3:
+        return False
+    last, above = cells[-1].as_py(), cells[:-1].cast(pa.float64(), safe=False)
+    if not last or pc.sum(pc.not_equal(above, 0), min_count=0).as_py() < 2:
+        return False
+    return math.isclose(pc.sum(above).as_py(), last, rel_tol=1e-3)  # A sheet shows its total rounded.
 
 
 def fields_named(names: list[str]) -> list[Field]:
@@ -75,9 +90,10 @@ def fields_named(names: list[str]) -> list[Field]:
     return [Field(encoding, column) for column in range(n_columns)]
 
 
-def _typed(reader: CellReader, field: Field, cells: Any, places: Array) -> tuple[Any, str | None]:
+def _typed(decimal: DecimalMark, field: Field, cells: Any, places: Array) -> tuple[Any, str | None]:
     """Return a column as numbers, booleans or text, and what kept it from being numbers if it nearly is."""
-    if reader.decimal != ",":
+    reader = CellReader(decimal)
+    if decimal.mark == ".":
         with suppress(pa.ArrowInvalid):  # The usual column of measurements needs no closer look.
             sample = cells[:100].cast(pa.float64())
             if pc.any(pc.greater(sample, pc.floor(sample))).as_py():
@@ -87,35 +103,38 @@ def _typed(reader: CellReader, field: Field, cells: Any, places: Array) -> tuple
         text = _text(cells)
         return text.cast(pa.float64()) if text.null_count == len(text) else text, None
     if _all(_among(pc.ascii_lower(words), TRUTH)):
-        return reader.read_column(field, cells).cast(pa.bool_()), None
-    if _all(matching(words, WHOLE)):
-        return _whole_numbers(cells, words), None
+        return reader.read(field, cells).cast(pa.bool_()), None
+    if _all(matching(decimal.ungrouped(words), WHOLE)):
+        return _whole_numbers(cells, words, decimal.ungrouped(words)), None
     if _all(matching(words, ANY_NUMBER)) or _is_mostly_numeric(cells, words):
         try:
             with placing_errors(places, "line"):
-                return without_nan(reader.read_column(field, cells)), None
+                return without_nan(reader.read(field, cells)), None
         except InputError as error:
             return _text(cells), str(error)
     return _text(cells), None
 
 
-def _whole_numbers(cells: Any, words: Any) -> Any:
+def _whole_numbers(cells: Any, words: Any, digits: Any) -> Any:
     """Return integers, or text for identifiers that a number would spoil: 007, or too many digits."""
     if not pc.any(matching(words, PADDED)).as_py():
         with suppress(pa.ArrowInvalid):
-            numbers = pc.replace_substring(pc.utf8_ltrim(words, "+"), "\u2212", "-").cast(pa.int64())
+            numbers = pc.replace_substring(pc.utf8_ltrim(digits, "+"), "\u2212", "-").cast(pa.int64())
             return numbers.take(pc.index_in(_trimmed(cells), words))
     return _text(cells)
 
 
 def _is_numeric(cells: Any) -> bool:
+    with suppress(pa.ArrowInvalid):
+        if cells[:100].cast(pa.float64()).null_count < min(len(cells), 100):
+            return True
     words = _words(pc.unique(cells))
     return _all(matching(words, ANY_NUMBER)) or _is_mostly_numeric(cells, words)
 
 
 def _is_mostly_numeric(cells: Any, words: Any) -> bool:
     """Whether the cells that are not numbers look like slips, and not like the column's other categories."""
-    numbers = words.filter(pc.or_(matching(words, ANY_NUMBER), matching(words, f"^{GROUPED.pattern}$")))
+    numbers = words.filter(matching(words, ANY_NUMBER))
     if not len(numbers):
         return False
     filled = _words(cells)
@@ -132,7 +151,7 @@ def _words(cells: Any) -> Any:
 
 def _text(cells: Any) -> Any:
     words = _trimmed(cells)
-    is_gap = pc.or_(_among(words, USUAL_GAPS), _among(pc.ascii_lower(words), TEXT_GAPS))
+    is_gap = pc.or_(pc.is_in(words, USUAL_GAPS), _among(pc.ascii_lower(words), TEXT_GAPS))
     return pc.if_else(is_gap, None, words)
 
 

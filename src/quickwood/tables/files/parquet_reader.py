@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from quickwood.tables.files.batch import Batch, Choose, WholeTable
+from quickwood.tables.fields import Field
+from quickwood.tables.files.batch import Batch, Choose, WholeTable, placing_errors
+from quickwood.tables.files.category_cells import CategoryReader, category_reader, holds_text
 from quickwood.tables.files.csv_layout import find_column, locate_labelled
+from quickwood.tables.hashed import HashedField
 from quickwood.tables.schema import Schema
 
 BATCH_CELLS = 2**19
@@ -32,21 +35,43 @@ def read_parquet(schema: Schema, file: Any, keep: Sequence[str]) -> Iterator[Bat
         parts = (part for group in groups for part in file.iter_batches(size, group, columns, False))
     else:
         parts = (part for part in [file.read(columns)])
+    readers = [_reader_of(field) for field in schema.fields]
     first_row = 1
     for part in parts:
+        places = np.arange(first_row, first_row + part.num_rows)
+        with placing_errors(places, "row"):
+            features = list(map(_respelled, readers, (part.column(place[at]) for at in positions)))
         yield Batch(
-            features=pa.table([part.column(place[at]) for at in positions], names),
+            features=pa.table(features, names),
             kept=[part.column(place[at]) for at in kept],
-            places=np.arange(first_row, first_row + part.num_rows),
+            places=places,
             unit="row",
         )
         first_row += part.num_rows
 
 
+def _reader_of(field: Field) -> CategoryReader | None:
+    """Hashes allow only guesses, so a typed file is the way to say exactly what such a category is."""
+    is_listed = holds_text(field) and not isinstance(field, HashedField)
+    return category_reader(field, has_nulls=True) if is_listed else None
+
+
+def _respelled(reader: CategoryReader | None, cells: Any) -> Any:
+    if reader is None:
+        return cells
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if not (pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)):
+        return cells
+    written = cells.cast(pa.string())
+    text = reader.read(written)
+    # A pipeline's steps may count on the column's own type, and on the order of its categories.
+    return cells if not len(cells) or text.equals(written) else text
+
+
 def read_whole_parquet(file: Any, choose: Choose) -> WholeTable:
     chosen = choose(file.schema_arrow.names, _index_of(file))
     table = file.read().select(chosen)
-    return WholeTable(table=table, places=np.arange(1, table.num_rows + 1), unit="row")
+    return WholeTable(table=table, kind="Parquet", places=np.arange(1, table.num_rows + 1), unit="row")
 
 
 def _index_of(file: Any) -> list[object]:

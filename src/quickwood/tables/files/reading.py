@@ -33,6 +33,7 @@ MOST_COMMENT_LINES = 100_000  # Above @relation.
 
 @dataclass(frozen=True)
 class TableFile:
+    kind: str  # "CSV", "ARFF" or "Parquet".
     batches: Iterator[Batch]  # Never empty, though its one batch may have no rows.
     share_read: Callable[[int], float | None]  # From the rows read so far; None for a pipe.
 
@@ -62,13 +63,15 @@ def open_table(
     with _opened(path, options) as file:
         if not isinstance(file, _Text):
             batches = read_parquet(schema, file, keep)
-            yield TableFile(guarded(batches), lambda n_rows: n_rows / max(file.metadata.num_rows, 1))
+            yield TableFile(
+                "Parquet", guarded(batches), lambda n_rows: n_rows / max(file.metadata.num_rows, 1)
+            )
             return
         if file.is_arff:
             batches = read_arff(schema, file.head, file.rest, keep)
         else:
             batches = read_csv(schema, file.head, file.rest, options, keep)
-        yield TableFile(guarded(batches), lambda _: file.share_read())
+        yield TableFile("ARFF" if file.is_arff else "CSV", guarded(batches), lambda _: file.share_read())
 
 
 def read_whole(

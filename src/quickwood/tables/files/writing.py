@@ -64,7 +64,9 @@ def _csv_writer(file: Any) -> Write:
             needs_header = False
         if table.num_rows:
             cells = [_as_text(*named) for named in zip(table.column_names, table.columns, strict=True)]
-            rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace").combine_chunks()
+            gap = '""' if len(cells) == 1 else ""  # Readers skip a blank line.
+            rows = pc.binary_join_element_wise(*cells, ",", null_handling="replace", null_replacement=gap)
+            rows = rows.combine_chunks()
             lines = pa.ListArray.from_arrays(np.array([0, len(rows)], np.int32), rows)
             file.write(pc.binary_join(lines, "\n")[0].as_buffer())
             file.write(b"\n")
