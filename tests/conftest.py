@@ -1,4 +1,5 @@
 import os
+import platform
 
 import pytest
 
@@ -10,4 +11,23 @@ def private_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
         patch.setenv("QUICKWOOD_CACHE_DIR", str(shared / "kernels"))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def unfused_gradient_boosting():
+    """Where scikit-learn's build fuses `learning_rate * value` with the sum, round as its other builds do."""
+
+    def add_stages(trees, rows, scale, scores):
+        for stage in trees:
+            for output, tree in enumerate(stage):
+                scores[:, output] += scale * tree.tree_.predict(rows)[:, 0]
+
+    def add_stage(trees, stage, rows, scale, scores):
+        add_stages(trees[stage : stage + 1], rows, scale, scores)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if platform.machine() not in ("x86_64", "AMD64"):
+            patch.setattr("sklearn.ensemble._gb.predict_stages", add_stages)
+            patch.setattr("sklearn.ensemble._gb.predict_stage", add_stage)
         yield

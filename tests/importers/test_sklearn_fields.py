@@ -139,3 +139,12 @@ def test_boosting_goes_by_the_start_that_was_fitted():
     for estimator in (linear, random.fit(X, BINARY)):
         with pytest.raises(ModelError, match=r"init=\w+ is not supported"):
             import_forest(estimator)
+
+
+def test_a_classifier_whose_leaves_hold_counts_is_refused():
+    estimator = ensemble.RandomForestClassifier(2).fit(X, BINARY)
+    for member in estimator.estimators_:  # As release 1.3 pickled it.
+        member.tree_.value[:] *= member.tree_.weighted_n_node_samples[:, None, None]
+        del member.monotonic_cst
+    with pytest.raises(ModelError, match=r"fitted by a scikit-learn before 1.4.*fit it again"):
+        import_forest(estimator)

@@ -11,6 +11,7 @@ from quickwood.forest.forest import Ensemble, Forest
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 N_PROBES = 7  # Rows for each split.
+ODD_VALUES = (*range(-1, 16), 0.5, 100)  # What categories usually are, and what they are not.
 
 
 def input_forests(forest: Forest | CascadeForest) -> list[Forest]:
@@ -63,6 +64,21 @@ def threshold_rows(forest: Forest, splits: Array, starts: Array, random: np.rand
     )
     rows[usable, np.repeat(_column_at(forest, splits), N_PROBES)[usable]] = probes[usable]
     return rows
+
+
+def trial_rows(forest: Forest, n_rows: int, random: np.random.Generator) -> Array:
+    """Return about this many rows: half at a sample of the splits, and half spread, with some odd values.
+
+    The odd values owe nothing to the splits, so they also try a column whose splits were misread.
+    """
+    splits = random.permutation(np.flatnonzero(steerable_splits(forest)))[: n_rows // 2 // N_PROBES]
+    starts, spread = np.split(random_rows(forest, len(splits) + n_rows // 2, random), [len(splits)])
+    is_odd = random.random(spread.shape) < random.uniform(0, 0.5, (len(spread), 1))
+    is_odd[:, list(forest.encoding.categories)] = False
+    spread[is_odd] = random.choice(ODD_VALUES, is_odd.sum())
+    if forest.encoding.allows_missing:
+        spread[::4][random.random(spread[::4].shape) < 0.25] = np.nan
+    return np.vstack([threshold_rows(forest, splits, starts, random), spread])
 
 
 def _column_at(forest: Forest, splits: Array) -> Array:

@@ -17,6 +17,7 @@ from quickwood.errors import ModelError, OptionError
 from quickwood.forest import Forest
 from quickwood.importers import files
 from quickwood.importers.options import Rounds, check_missing, check_missing_is_no_code, check_rounds
+from quickwood.importers.releases import confirm, is_untested
 from quickwood.importers.stored_objects import open_if_stored, refusing_damage
 from quickwood.importers.wrappers import refuse_own_methods
 
@@ -34,6 +35,7 @@ def import_forest(
     """Return the forest of a fitted estimator or booster, or of the model file at a path."""
     check_rounds(rounds)
     check_missing(missing)
+    rounds = rounds if isinstance(rounds, str | None) else int(rounds)
     # A model may hold any bit pattern as a float. What is unusable is refused, so NumPy need not warn.
     with np.errstate(all="ignore"):
         source = open_if_stored(source, trust_pickle)
@@ -72,6 +74,11 @@ def _read_object(source: object, rounds: Rounds) -> Forest:
             refuse_own_methods(source, ancestors[:position])
             with refusing_damage(source):
                 forest: Forest = _importer(library).read_object(source, rounds)
+            if is_untested(library):
+                # YDF cannot leave trees out, so the whole model answers for its first rounds.
+                is_cut = library == "ydf" and isinstance(rounds, int)
+                whole = _importer(library).read_object(source, None) if is_cut else forest
+                confirm(source, library, whole, None if is_cut else rounds)
             return forest
     raise ModelError(
         f"{_package_of(type(source))}.{name} is not supported: pass a fitted model from "

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from quickwood.errors import ModelError, QuickwoodError
 from quickwood.forest.arrays import require
 from quickwood.importers import files
+from quickwood.importers.releases import require_readable
 
 # What forests, pipelines and searches are made of, beyond the types that skops trusts of its own accord.
 MODEL_PARTS = re.compile(
@@ -37,12 +39,16 @@ def open_if_stored(source: object, trust_pickle: bool) -> object:
     if not isinstance(source, str | os.PathLike):
         return source
     kind = files.format_of(source)
-    if kind.may_be_skops:
-        held = _load_skops(source, trust_pickle)
-    elif kind.may_be_pickle and trust_pickle:
-        held = _unpickle(source)
-    else:
+    if not (kind.may_be_skops or (kind.may_be_pickle and trust_pickle)):
         return source
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        held = _load_skops(source, trust_pickle) if kind.may_be_skops else _unpickle(source)
+    for warning in {str(it.message): it for it in caught}.values():
+        # scikit-learn tells only in a warning which release wrote a file.
+        if written_by := getattr(warning.message, "original_sklearn_version", None):
+            require_readable(os.fspath(source), "sklearn", str(written_by))
+        warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
     is_path = isinstance(held, str | os.PathLike)
     require(not is_path, f"{os.fspath(source)} holds a {type(held).__name__}, not a model")
     return held

@@ -20,7 +20,10 @@ def unwrap(source: Any) -> tuple[list[Step], Any]:
     name = type(source).__name__
     if is_kind(source, "BaseSearchCV"):
         require(hasattr(source, "cv_results_"), f"this {name} is not fitted")
-        require(hasattr(source, "best_estimator_"), f"this {name} kept no model, since it has refit=False")
+        require(
+            hasattr(source, "best_estimator_"),
+            f"this {name} kept no model, since it has refit=False; fit one with its best_params_",
+        )
         require(not isinstance(source.best_estimator_, str | PathLike), f"this {name} is damaged")
         return unwrap(source.best_estimator_)
     if not is_kind(source, "Pipeline"):

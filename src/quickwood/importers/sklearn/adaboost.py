@@ -15,11 +15,14 @@ from quickwood.importers.sklearn.members import check_members, read_members
 
 def read_vote(estimator: Any, rounds: Rounds) -> Forest:
     # Before 1.6 it was the default, and it adds logarithms of probabilities.
-    require(getattr(estimator, "algorithm", "") != "SAMME.R", "algorithm='SAMME.R' is not supported")
+    require(
+        getattr(estimator, "algorithm", "") != "SAMME.R",
+        "algorithm='SAMME.R' is not supported; fit with algorithm='SAMME'",
+    )
     members, weights, labels = _members(estimator, rounds), estimator.estimator_weights_, labels_of(estimator)
     n_classes = len(estimator.classes_)
     if labels is None or n_classes < 2:
-        raise ModelError(f"this {type(estimator).__name__} was fitted on one class")
+        raise ModelError(f"this {type(estimator).__name__} was fitted on one class; fit it on two or more")
 
     def votes(index: int, is_leaf: Array) -> Array:
         member, weight = members[index], weights[index]

@@ -66,6 +66,12 @@ def _read_average(
     refuse_rounds(rounds, type(estimator).__name__)
     check_members(members)
     labels = labels_of(estimator)
+    require(
+        # Release 1.4 brought that attribute, and turned the counts in a classifier's leaves into shares.
+        labels is None or hasattr(members[0], "monotonic_cst"),
+        f"this {type(estimator).__name__} was fitted by a scikit-learn before 1.4, whose leaves later "
+        "releases misread; fit it again",
+    )
     widths = np.array(labels.n_classes if labels else [1] * members[0].n_outputs_)
     # A node's values are padded to (n_targets, most classes).
     in_use = np.arange(widths.max()) < widths[:, None]

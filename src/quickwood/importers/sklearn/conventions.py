@@ -38,7 +38,10 @@ def boosting_link(estimator: Any, *, zero_is_second_class: bool) -> Link:
     require(name in LINKS, f"a loss with the link {name} is not supported")
     if labels := labels_of(estimator):
         # Its predict_proba would have a column for a class that does not exist.
-        require(labels.n_classes != (1,), f"this {type(estimator).__name__} was fitted on one class")
+        require(
+            labels.n_classes != (1,),
+            f"this {type(estimator).__name__} was fitted on one class; fit it on two or more",
+        )
         labels = replace(
             labels,
             from_raw=True,
