@@ -1,7 +1,7 @@
 """Measure training against other libraries, and rewrite its report."""
 
 from benchmarks import experiments
-from benchmarks.train import compact, fits, report, sweep, weka
+from benchmarks.train import compact, fits, interrupts, report, sweep, tails, weka
 from benchmarks.train.splits import Splits
 
 SECTIONS = {
@@ -10,6 +10,8 @@ SECTIONS = {
     "weka": weka.measure,
     "sweep": sweep.measure,
     "compact": compact.measure,
+    "tails": tails.measure,
+    "interrupts": interrupts.measure,
 }
 
 if __name__ == "__main__":

@@ -69,6 +69,26 @@ def _compact(cases: Results) -> str:
     )
 
 
+def _tails(cases: Results) -> str:
+    rows = []
+    for name, case in cases.items():
+        ours, theirs = case[OURS], case["scikit-learn"]
+        cells = [
+            f"{ours[part]:.3f} against {theirs[part]:.3f}"
+            if ours["is_f1"]
+            else f"{ours[part] / theirs[part]:.2f}x"
+            for part in ("held_out", "training")
+        ]
+        rows.append([*name.split(": "), "F1" if ours["is_f1"] else "squared error", *cells])
+    return table(["Features", "Target", "Measure", "Held out", "Training rows"], rows)
+
+
+def _interrupts(cases: Results) -> str:
+    keys = "fit_seconds", "longest_wait", "longest_stop", "busy_after"
+    rows = [[name, *(f"{case[key]:.2f}" for key in keys)] for name, case in cases.items()]
+    return table(["Fit", "Whole fit, s", "Longest wait, s", "Longest stop, s", "CPU after, s"], rows)
+
+
 def _sweep(results: Results) -> Figure:
     picture, grid = canvas("Ten-fold cross-validation on Reuters, by trees and features a split (k)", 1, 3)
     labels = {"training_s": "training, s", "testing_s": "testing, s", "accuracy": "accuracy"}
@@ -89,4 +109,6 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "scaling": _scaling,
     "weka": _weka,
     "compact": _compact,
+    "tails": _tails,
+    "interrupts": _interrupts,
 }

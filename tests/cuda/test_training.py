@@ -169,3 +169,10 @@ def test_sparse_rows_and_a_forest_with_no_split():
     X, target = mixed_rows(60)
     check_fit(RandomForestClassifier(3), sparse.csr_array(X * (X > 0)), target > 1)
     check_fit(RandomForestClassifier(3), np.zeros_like(X), target > 1)
+
+
+def test_timestamps_and_a_rare_tail_give_the_cpus_forest():
+    steps, amounts = np.arange(300), np.random.default_rng(0).lognormal(0, 1.5, 300)
+    X, y = np.column_stack([1_700_000_000 + steps, amounts]), (steps // 30 % 2 == 1) ^ (amounts > 20)
+    ours, _ = check_fit(RandomForestClassifier(3, max_features=None), X, y)
+    assert ours.score(X, y) > 0.95

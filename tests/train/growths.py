@@ -5,6 +5,7 @@ import numpy as np
 from quickwood.train.bagging import Bagging, whole_weights
 from quickwood.train.binning import bin_table
 from quickwood.train.costs import Criterion
+from quickwood.train.edges import Guide
 from quickwood.train.growth import Growth
 from quickwood.train.table import read_training_table
 from quickwood.train.targets import FixedPoint
@@ -59,11 +60,12 @@ def growth_of(
         "min_leaf_rows": 1,
         "min_leaf_share": 0,
     }
+    targets = FixedPoint.of(signal, bagging.most_weight).integers if is_regression else labels
     return Growth(
-        bins=bin_table(read_training_table(X, None, [2] if gaps else None)),
+        bins=bin_table(read_training_table(X, None, [2] if gaps else None), Guide.of(targets, None)),
         bagging=bagging,
         criterion=criterion,
-        targets=FixedPoint.of(signal, bagging.most_weight).integers if is_regression else labels,
+        targets=targets,
         n_channels=n_classes,
         **defaults | limits,
     )

@@ -10,6 +10,7 @@ from quickwood.train import CompactForestClassifier
 from quickwood.train.compact.boosting import Booster, Problem, _held_out_sets, best_round
 from quickwood.train.compact.columns import Columns
 from quickwood.train.compact.tree import TreeGrower
+from quickwood.train.edges import Guide
 from quickwood.train.folds import deal_folds
 from quickwood.train.table import read_training_table
 from tests.train.plain_boosting import PlainGrower, level_order, plain_amounts
@@ -41,7 +42,7 @@ def awkward_rows(seed, n_classes, n_rows=300):
 
 def problem_of(X, classes, weights, max_depth, penalty):
     return Problem(
-        columns=Columns.of_table(read_training_table(X, None, NOMINAL)),
+        columns=Columns.of_table(read_training_table(X, None, NOMINAL), Guide.of(classes, weights)),
         classes=classes,
         n_classes=classes.max() + 1,
         weights=weights,

@@ -2,12 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import quickwood as qw
 from quickwood import train
+from quickwood.model import ensemble_of
 
 Y = np.arange(60) % 3
 
@@ -93,9 +97,38 @@ def test_text_outside_a_frame_is_refused_by_column(estimator, form):
         estimator.fit(form([[1, "a"], [2, "b"]]), [0, 1])
 
 
-def test_intervals_are_refused_by_column(estimator):
-    with pytest.raises(qw.QuickwoodError, match="column 'a' has a category of type Interval"):
-        estimator.fit(pd.DataFrame({"a": pd.cut(Y, 2)}), Y)
+def test_intervals_are_categories(estimator):
+    frame = pd.DataFrame({"a": pd.cut(Y * 7, [-1, 5, 10, 20])})
+    assert_array_equal(estimator.fit(frame, Y).predict(frame).round(), Y)
+
+
+def test_a_category_with_no_spelling_is_refused_by_column(estimator):
+    with pytest.raises(qw.QuickwoodError, match="column 'a' has a category of type frozenset"):
+        estimator.fit(pd.DataFrame({"a": ["x", frozenset()] * 30}), Y)
+
+
+def test_from_dtype_takes_the_category_columns_of_a_frame_and_none_of_an_array(estimator):
+    frame = pd.DataFrame({"count": Y, "store": pd.Categorical(Y + 1)})
+    estimator.set_params(categorical_features="from_dtype")
+    for X, nominal in (
+        (frame, [1]),
+        (pl.DataFrame({"a": pl.Series(list("xyz") * 20, dtype=pl.Categorical)}), [0]),
+        (frame.to_numpy(), []),
+    ):
+        assert list(ensemble_of(qw.compile(estimator.fit(X, Y))).encoding.categories) == nominal
+        assert_array_equal(estimator.predict(X), Y)
+
+
+@pytest.mark.parametrize("is_frame", [True, False])
+def test_a_numeric_array_holds_the_values_of_numbered_categories(estimator, is_frame, tmp_path):
+    stores = Y[:, None] + 1
+    X = pd.DataFrame({"store": pd.Categorical(Y + 1)}) if is_frame else stores
+    estimator.set_params(categorical_features=None if is_frame else [0]).fit(X, Y)
+    qw.compile(estimator).save(tmp_path / "m.qwf")
+    for model in estimator, qw.compile(estimator), qw.compile(tmp_path / "m.qwf"):
+        for rows in stores, stores.astype(np.float32), stores.tolist(), sparse.csr_array(stores):
+            assert_array_equal(model.predict(rows), Y)
+    assert_array_equal(qw.compile(estimator, categories="codes").predict(stores - 1.0), Y)
 
 
 @pytest.mark.parametrize("names", ["abc", "012"])
@@ -104,8 +137,22 @@ def test_a_numeric_array_holds_the_codes_of_text(estimator, names):
     assert_array_equal(estimator.predict(np.array([[0.0], [1], [2]])), [0, 1, 2])
 
 
-def test_a_number_that_might_be_a_code_or_a_name_is_refused(estimator):
-    frame = pd.DataFrame({"a": list("123") * 20})
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series(list("123") * 20),
+        pd.Series(["1", "2", "3+"] * 20),
+        pd.Series(pd.Categorical(list("abc") * 20, categories=list("cab"))),
+        pd.Series(pd.Categorical(list("bcd") * 20, categories=list("abcd"))),
+        pl.Series(list("abc") * 20, dtype=pl.Enum(list("cab"))),
+        pa.DictionaryArray.from_arrays((Y + 1) % 3, list("cab")),
+    ],
+    ids=["numerals", "some numerals", "another order", "an unused category", "an enum", "a dictionary"],
+)
+def test_a_number_that_might_mean_either_of_two_categories_is_refused(estimator, column):
+    frame = {pd.Series: pd.DataFrame, pl.Series: pl.DataFrame}.get(type(column), pa.table)({"a": column})
     assert_array_equal(estimator.fit(frame, Y).predict(frame), Y)
-    with pytest.raises(qw.QuickwoodError, match="column 'a' holds 1"):
-        estimator.predict(np.array([[1.0], [2], [3]]))
+    for model in estimator, qw.compile(estimator):
+        with pytest.raises(qw.QuickwoodError, match="column 'a' holds 1"):
+            model.predict(np.array([[1.0], [2]]))
+    assert_array_equal(qw.compile(estimator, categories="codes").predict(Y[:, None]), Y)

@@ -269,7 +269,7 @@ def test_a_single_class_is_always_predicted():
     [
         (pd.DataFrame({"when": pd.to_datetime(["2020-01-01"] * 2)}), [0, 1], "column 'when' holds dates"),
         (pd.DataFrame({"a": [1, np.inf]}), [0, 1], "row 1, column 'a' holds infinity"),
-        (np.array([[1, 1], [2, 1e39]]), [0, 1], "row 1, column 1 holds infinity or a value too large"),
+        (np.array([[1, 1], [2, -np.inf]]), [0, 1], "row 1, column 1 holds infinity; replace it"),
         (pd.DataFrame({"a": [1, "x"]}), [0, 1], "column 'a' mixes text and numbers"),
         (pd.DataFrame({"a": [1, 2]}), ["x", None], "row 1 has no usable label"),
         (pd.DataFrame({"a": []}), [], "0 rows"),
@@ -296,6 +296,7 @@ def test_bad_input_is_refused_by_name(X, y, message):
         {"monotonic_cst": [1]},
         {"voting": "loud"},
         {"categorical_features": ["absent"]},
+        {"categorical_features": "auto"},
         {"max_bins": 256},
         {"device": "tpu"},
         {"n_jobs": 0},
@@ -311,6 +312,23 @@ def test_a_target_that_weighs_nothing_costs_the_others_no_precision():
     X, y = np.arange(5.0)[:, None], [0.25, 0.5, 0.75, 1, 1e30]
     forest = RandomForestRegressor(1, bootstrap=False).fit(X, y, sample_weight=[1, 1, 1, 1, 0])
     assert forest.predict(X).tolist() == [0.25, 0.5, 0.75, 1, 1]
+
+
+def test_a_target_that_would_round_the_others_together_is_refused():
+    X, y = np.arange(20.0)[:, None], np.arange(20.0)
+    y[7] = 1e30
+    with pytest.raises(qw.QuickwoodError, match=r"row 7 has the target 1e\+30.*drop or clip"):
+        RandomForestRegressor(1).fit(X, y)
+    with pytest.raises(qw.QuickwoodError, match="the values of target 0 cannot be told apart"):
+        RandomForestRegressor(1).fit(X, X * [1, 1e20])
+    y[7] = 1e12
+    np.testing.assert_array_equal(RandomForestRegressor(1, bootstrap=False).fit(X, y).predict(X), y)
+
+
+def test_a_forest_past_the_limit_of_nodes_is_refused_before_the_rest_is_grown(monkeypatch):
+    monkeypatch.setattr("quickwood.train.random_forest.MAX_NODES", 100)
+    with pytest.raises(qw.QuickwoodError, match="limit of 100 nodes; lower n_estimators"):
+        RandomForestRegressor(10**9).fit(np.arange(20)[:, None], np.arange(20))
 
 
 def test_class_weights_find_classes_that_are_digits_as_text():

@@ -4,12 +4,22 @@ NumPy turns a list that has any text into text throughout, so that 10 becomes "1
 """
 
 import math
+from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from quickwood.errors import InputError
+from quickwood.forest.arrays import Array
 from quickwood.tables.fields import MISSING_TYPES
+from quickwood.train.precision import EXACT_INTEGERS
+
+SPAN_CELLS = 2**18  # Python objects in one native call, during which Ctrl-C goes unnoticed.
+
+
+def spans(length: int) -> Iterator[slice]:
+    return (slice(begin, begin + SPAN_CELLS) for begin in range(0, length, SPAN_CELLS))
 
 
 def with_cells_intact(X: Any) -> Any:
@@ -19,6 +29,9 @@ def with_cells_intact(X: Any) -> Any:
     if not isinstance(X, list | tuple):
         return X
     rows = np.asarray(X)
+    if rows.dtype.kind == "f" and np.any(np.abs(rows) >= np.float64(EXACT_INTEGERS)):
+        cells = np.array(X, object)
+        return cells if is_mixed(cells) else rows
     if rows.dtype.kind != "U":
         return rows
     cells = np.array(X, object)
@@ -26,10 +39,30 @@ def with_cells_intact(X: Any) -> Any:
 
 
 def is_mixed(X: Any) -> bool:
-    """Whether this is an array of objects with text or a marker of missing values, which no cast takes."""
+    """Whether this is an array of objects that no cast keeps: text, missing values or vast integers."""
     if not (isinstance(X, np.ndarray) and X.dtype == object):
         return False
-    return any(issubclass(kind, str) or kind.__name__ in MISSING_TYPES for kind in set(map(type, X.flat)))
+    for span in spans(X.size):
+        cells = X.flat[span]
+        kinds = set(map(type, cells))
+        if any(issubclass(kind, str) or kind.__name__ in MISSING_TYPES for kind in kinds):
+            return True
+        whole = {kind for kind in kinds if issubclass(kind, Integral)}
+        if whole and any(type(cell) in whole and abs(int(cell)) >= EXACT_INTEGERS for cell in cells):
+            return True
+    return False
+
+
+def number_labels(y: Array) -> tuple[Array, Array]:
+    """Return what `np.unique` does, the classes and each row's position among them, a span at a time."""
+    found = [
+        np.array(list(set(y[span])), object) if y.dtype == object else np.unique(y[span])
+        for span in spans(len(y))
+    ]
+    classes, positions = np.unique(np.concatenate(found)), np.empty(len(y), np.int32)
+    for span in spans(len(y)):
+        positions[span] = np.searchsorted(classes, y[span])
+    return classes, positions
 
 
 def require_targets(y: Any) -> None:

@@ -165,6 +165,6 @@ def _with_columns(table: Table, appended: Array) -> Table:
     )
 
     def read(begin: int, end: int) -> Array:
-        return np.hstack([table.rows.read(begin, end), appended[begin:end]], dtype=np.float32)
+        return np.hstack([table.rows.read(begin, end), appended[begin:end]], dtype=table.dtype)
 
-    return Table(encoding, Rows(n_rows=table.n_rows, dtype=np.dtype(np.float32), read=read))
+    return Table(encoding, Rows(n_rows=table.n_rows, dtype=table.dtype, read=read))

@@ -22,7 +22,8 @@ from quickwood.errors import InputError, OptionError
 from quickwood.forest import CascadeForest, Forest, Labels
 from quickwood.forest.arrays import Array
 from quickwood.model import Model
-from quickwood.train.cells import is_mixed, require_targets, with_cells_intact
+from quickwood.train.categories import names_no_column
+from quickwood.train.cells import is_mixed, number_labels, require_targets, with_cells_intact
 from quickwood.train.table import Table, is_frame, read_training_table
 
 
@@ -89,7 +90,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
         if not is_frame(X):
             X = with_cells_intact(X)
-            dtype = None if self.categorical_features is not None or not reset or is_mixed(X) else "numeric"
+            dtype = (
+                "numeric"
+                if reset and names_no_column(self.categorical_features) and not is_mixed(X)
+                else None
+            )
             options = {"accept_sparse": "csr", "ensure_all_finite": False, "dtype": dtype}
             if reset:
                 return validate_data(self, X, **options)
@@ -164,9 +169,10 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 if isinstance(label, str) != isinstance(y[0], str):
                     raise InputError(f"y mixes text and numbers: row 0 holds {y[0]!r}, row {row} {label!r}")
         check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
-        check_classification_targets(y)
-        self.classes_, positions = np.unique(y, return_inverse=True)
-        return np.asarray(positions, np.int32)
+        self.classes_, positions = number_labels(y)
+        # Any text is a class, and the check would sort it for seconds.
+        check_classification_targets(positions if isinstance(y[0], str) else y)
+        return positions
 
     def _labels(self) -> Labels:
         return Labels(classes=(self.classes_.copy(),), predict_dtype=self.classes_.dtype)

@@ -10,5 +10,6 @@ def deal_folds(classes: Array, weights: Array | None, n_folds: int, seed: int) -
     """Return each row's fold, or -1 if it weighs nothing. Each class is shuffled and dealt in turn."""
     rows = np.arange(len(classes)) if weights is None else np.flatnonzero(weights)
     folds = np.full(len(classes), -1)
-    folds[rows[np.lexsort((draws(seed, len(rows)), classes[rows]))]] = np.arange(len(rows)) % n_folds
+    rows = rows[np.argsort(draws(seed, len(rows)))]  # No two draws are equal.
+    folds[rows[np.argsort(classes[rows], kind="stable")]] = np.arange(len(rows)) % n_folds
     return folds

@@ -9,6 +9,9 @@ from quickwood.forest import CategorySets, Trees
 from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges
 from quickwood.train.binning import MISSING_BIN, Bins
 from quickwood.train.growth import GrownTree, Growth
+from quickwood.train.stopping import check_stop
+
+SET_CELLS = 2**21  # Splits times categories, in one step.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +39,20 @@ def harvest(growth: Growth, tree: GrownTree, leaf_values: Callable[[Array, Array
     features = growth.view_feature[splits["view"]]
     missing_first = splits["view"] != growth.first_view[features]
     # Midway between the two sides, so that a value which neither saw goes to the nearer.
-    cut = (splits["last_left"].astype(np.int32) + splits["first_right"] - 1) >> 1
-    only_missing_right = (splits["first_right"] == MISSING_BIN) & ~missing_first
-    thresholds = bins.edges[features, np.where(only_missing_right, MISSING_BIN, cut - missing_first)]
+    last_left, first_right = splits["last_left"].astype(np.int32), splits["first_right"].astype(np.int32)
+    thresholds = bins.middle_edges(features, last_left - missing_first, first_right - missing_first)
+    thresholds[(first_right == MISSING_BIN) & ~missing_first] = np.inf
     # Where no row was missing, a missing value follows the heavier side.
     missing_left = np.where(splits["saw_missing"], missing_first, 2 * weight[at + 1] > splits["weight"])
 
+    check_stop()
     tests_set, set_sizes, set_members = np.zeros(len(at), bool), np.zeros(0, int), np.zeros(0, np.float32)
     if nominal := list(bins.category_bins):
         tests_set = np.isin(features, nominal)
-        ranks, set_cuts = tree.category_ranks[np.searchsorted(nominal, features[tests_set])], cut[tests_set]
-        thresholds[tests_set], missing_left[tests_set] = 0.0, ranks[:, MISSING_BIN] <= set_cuts
-        set_sizes, set_members = _category_sets(bins, features[tests_set], ranks, set_cuts)
+        ranks, places = tree.category_ranks, np.searchsorted(nominal, features[tests_set])
+        set_cuts = (last_left + first_right - 1)[tests_set] >> 1
+        thresholds[tests_set], missing_left[tests_set] = 0.0, ranks[places, MISSING_BIN] <= set_cuts
+        set_sizes, set_members = _category_sets(bins, features[tests_set], ranks, places, set_cuts)
 
     def at_splits(values: Array, otherwise: float) -> Array:
         spread = np.full(len(nodes), otherwise, values.dtype)
@@ -69,14 +74,22 @@ def harvest(growth: Growth, tree: GrownTree, leaf_values: Callable[[Array, Array
     )
 
 
-def _category_sets(bins: Bins, features: Array, ranks: Array, cuts: Array) -> tuple[Array, Array]:
-    """Return how many categories each of these splits sends left, and then which."""
+def _category_sets(
+    bins: Bins, features: Array, ranks: Array, places: Array, cuts: Array
+) -> tuple[Array, Array]:
+    """Return how many categories each of these splits sends left, and then which. `places` are in `ranks`."""
     start, listed_bins = bins.listed_category_bins
-    counts = np.diff(start)[features]
-    split, listed = owners_of(counts), ranges(start[features], counts)
-    goes_left = ranks[split, listed_bins[listed]] <= cuts[split]
-    members = (listed - start[features[split]])[goes_left]
-    return np.bincount(split[goes_left], minlength=len(features)), members.astype(np.float32)
+    step = max(SET_CELLS // int(np.diff(start).max(initial=1)), 1)
+    sizes, members = [np.zeros(0, int)], [np.zeros(0, np.float32)]
+    for first in range(0, len(features), step):
+        check_stop()
+        own = features[first : first + step]
+        counts = start[own + 1] - start[own]
+        split, listed = owners_of(counts), ranges(start[own], counts)
+        goes_left = ranks[places[first + split], listed_bins[listed]] <= cuts[first + split]
+        sizes.append(np.bincount(split[goes_left], minlength=len(own)))
+        members.append((listed - start[own[split]])[goes_left].astype(np.float32))
+    return np.concatenate(sizes), np.concatenate(members)
 
 
 def harvest_of(trees: Trees, importances: Array) -> Harvest:

@@ -4,12 +4,16 @@ A split depends only on the path to it, so a tree that is cut back equals one th
 """
 
 import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quickwood.forest.arrays import Array, offsets_of
 from quickwood.train.growth import GrownTree
+from quickwood.train.stopping import check_stop
+
+STRETCH_NODES = 2**16  # Visited in Python between two looks at whether to stop.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,20 +39,27 @@ class Pruning:
         return gains
 
 
+def _splits_from_last(tree: GrownTree) -> Iterator[int]:
+    splits = np.flatnonzero(tree.nodes["view"] >= 0)[::-1]
+    for begin in range(0, len(splits), STRETCH_NODES):
+        check_stop()
+        yield from splits[begin : begin + STRETCH_NODES].tolist()
+
+
 def _subtree_ends(tree: GrownTree) -> Array:
     """Return the node after each node's subtree. That of a left child is the right child."""
-    is_split = (tree.nodes["view"] >= 0).tolist()
-    ends = list(range(1, len(is_split) + 1))
-    for node in reversed(range(len(ends))):
-        if is_split[node]:
-            ends[node] = ends[ends[node + 1]]
-    return np.array(ends)
+    ends = np.arange(1, len(tree.nodes) + 1)
+    cells = ends.data  # Indexed as fast as a list.
+    for node in _splits_from_last(tree):
+        cells[node] = cells[cells[node + 1]]
+    return ends
 
 
 def _best_first(tree: GrownTree, gains: Array, n_leaves: int) -> Array:
     is_split, ends, kept = tree.nodes["view"] >= 0, _subtree_ends(tree), np.zeros(len(gains), bool)
     frontier = [(0.0, 0)] if is_split[0] else []
     for _ in range(min(n_leaves - 1, int(is_split.sum()))):
+        check_stop()
         _, node = heapq.heappop(frontier)
         kept[node] = True
         for child in (node + 1, int(ends[node + 1])):
@@ -59,10 +70,11 @@ def _best_first(tree: GrownTree, gains: Array, n_leaves: int) -> Array:
 
 def _pays(tree: GrownTree, net_gains: Array) -> Array:
     """Return whether each split, with the best choice of those below it, gains more than it costs."""
-    ends, worth = _subtree_ends(tree).tolist(), [0.0] * len(net_gains)
-    for node in np.flatnonzero(tree.nodes["view"] >= 0)[::-1].tolist():
-        worth[node] = max(float(net_gains[node]) + worth[node + 1] + worth[ends[node + 1]], 0.0)
-    return np.array(worth) > 0
+    worth = np.zeros(len(net_gains))
+    ends, gains, cells = _subtree_ends(tree).data, net_gains.data, worth.data
+    for node in _splits_from_last(tree):
+        cells[node] = max(gains[node] + cells[node + 1] + cells[ends[node + 1]], 0.0)  # type: ignore[call-overload]
+    return worth > 0
 
 
 def _keep_splits(tree: GrownTree, kept: Array) -> GrownTree:

@@ -17,16 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood.errors import InputError, OptionError
 from quickwood.forest import Forest, Link, Reduction
 from quickwood.forest.arrays import Array
-from quickwood.forest.trees import MAX_DEPTH
+from quickwood.forest.trees import MAX_DEPTH, MAX_NODES
 from quickwood.model import check_device, forest_of
 from quickwood.train import targets
 from quickwood.train.bagging import Bagging, whole_weights
 from quickwood.train.binning import MAX_BINS, bin_table
 from quickwood.train.costs import Criterion, impurity_unit
 from quickwood.train.cpu import CpuGrower
+from quickwood.train.edges import Guide
 from quickwood.train.estimator import Classifier, Estimator
 from quickwood.train.growth import Grower, GrownTree, Growth
 from quickwood.train.harvest import Harvest, harvest, harvest_of, join
+from quickwood.train.precision import unrounded
 from quickwood.train.pruning import Pruning
 from quickwood.train.table import Table
 
@@ -54,6 +56,8 @@ class _RandomForest(Estimator):
         self._check_switches()
         earlier = self._earlier_trees(n_trees)
         table, y, weights = self._read(X, y, sample_weight)
+        if earlier and earlier.encoding.rounds_to_float32 != table.encoding.rounds_to_float32:
+            earlier, table = _in_float64(earlier, table)
         growth, leaf_values, link, pruning = self._plan(table, y, weights)
         if earlier:
             self._require_same_columns(earlier, table, link)
@@ -64,10 +68,16 @@ class _RandomForest(Estimator):
         grower = self._grower(growth)
         n_earlier = earlier.n_trees if earlier else 0
         parts: dict[int, Harvest] = {-1: harvest_of(earlier.trees, self._importances)} if earlier else {}
-        n_done = count(n_earlier + 1)
+        n_done, n_nodes = count(n_earlier + 1), earlier.trees.n_nodes if earlier else 0
 
         def finished(number: int, tree: GrownTree) -> None:
-            parts[number] = harvest(growth, pruning.apply(tree), leaf_values)
+            nonlocal n_nodes
+            parts[number] = harvest(growth, tree := pruning.apply(tree), leaf_values)
+            if (n_nodes := n_nodes + len(tree.nodes)) > MAX_NODES:
+                raise OptionError(
+                    f"the forest has passed the limit of {MAX_NODES:,} nodes; "
+                    "lower n_estimators or max_samples, or raise min_samples_leaf"
+                )
             self._report(next(n_done), n_trees)
 
         grower.grow(range(n_earlier, n_trees), finished)
@@ -126,7 +136,8 @@ class _RandomForest(Estimator):
     def _require_same_columns(self, earlier: Forest, table: Table, link: Link) -> None:
         def description(encoding: Any, link: Link) -> object:
             classes = link.labels and link.labels.classes[0].tolist()
-            return encoding.n_columns, encoding.names, dict(encoding.categories), classes
+            lists = {column: known.values for column, known in encoding.categories.items()}
+            return encoding.n_columns, encoding.names, lists, classes
 
         if description(earlier.encoding, earlier.link) != description(table.encoding, link):
             raise InputError("a warm start needs the columns, categories and classes of the first fit")
@@ -159,7 +170,7 @@ class _RandomForest(Estimator):
                 return self._whole(name, least)
             return max(math.ceil(self._share(name) * table.n_rows), least)
 
-        min_leaf_rows = n_rows("min_samples_leaf", 1)
+        min_leaf_rows, max_bins = n_rows("min_samples_leaf", 1), self._whole("max_bins", 2, MAX_BINS)
         return Growth(
             bagging=bagging,
             criterion=criterion,
@@ -170,7 +181,7 @@ class _RandomForest(Estimator):
             min_rows_to_split=max(n_rows("min_samples_split", 2), 2 * min_leaf_rows),
             min_leaf_rows=min_leaf_rows,
             min_leaf_share=self._real("min_weight_fraction_leaf", 0, 0.5),
-            bins=bin_table(table, self._whole("max_bins", 2, MAX_BINS)),
+            bins=bin_table(table, Guide.of(y, bagging.row_weights), max_bins, self._n_threads()),
         )
 
     def _share(self, name: str, most: float = 1) -> float:
@@ -217,13 +228,21 @@ class _RandomForest(Estimator):
         self.oob_score_ = score(y[known], predicted[known]) if known.any() else math.nan
 
 
+def _in_float64(earlier: Forest, table: Table) -> tuple[Forest, Table]:
+    """For a warm start in which one of the fits needs float64. The earlier trees keep their answers."""
+    if earlier.encoding.rounds_to_float32:
+        earlier = replace(earlier, trees=replace(earlier.trees, threshold=unrounded(earlier.trees.threshold)))
+    return earlier, replace(table, encoding=replace(table.encoding, rounds_to_float32=False))
+
+
 class RandomForestClassifier(Classifier, _RandomForest):
     """A random forest of classification trees, with the parameters of scikit-learn's.
 
     Args:
         max_features: Also "weka", for log2 of the number of features plus one.
         voting: "soft" averages the leaves' class shares; "hard" gives each tree one vote.
-        categorical_features: Names or positions of numeric columns to treat as nominal.
+        categorical_features: Names or positions of numeric columns to treat as nominal. A frame's text and
+            category columns always are, so "from_dtype" is the same as None.
         max_bins: The most values of a feature that splits tell apart.
         device: "cpu", "cuda" or "cuda:N". Each grows the same trees.
     """

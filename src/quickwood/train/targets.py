@@ -5,7 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
+
+FEWEST_STEPS = 64  # Of the fixed point, across the bulk of a target's values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,7 @@ class FixedPoint:
         n_bits = min(62 - most_weight.bit_length(), 52)
         reach = max(np.abs(y / 2 - median / 2).max(), np.abs(y).max() * 2.0**-60)
         exponent = int(np.frexp(reach)[1]) + 1 - n_bits
+        _require_resolution(y, median, exponent)
         origin = np.rint(np.ldexp(median, -exponent))
         return cls(np.ascontiguousarray(np.rint(np.ldexp(y, -exponent) - origin), np.int64), origin, exponent)
 
@@ -31,6 +35,20 @@ class FixedPoint:
         whole, rest = np.divmod(sums, weights[:, None])
         means: Array = np.ldexp((self.origin + whole) + rest / weights[:, None], self.exponent)
         return means
+
+
+def _require_resolution(y: Array, median: Array, exponent: int) -> None:
+    """Refuse targets so far from the rest that those would be rounded together."""
+    distances = np.abs(y / 2 - median / 2)
+    for target, own in enumerate(distances.T):
+        own = own[own > 0]
+        if len(own) and np.quantile(own, 0.9, method="lower") < np.ldexp(FEWEST_STEPS / 2, exponent):
+            row, column = np.unravel_index(distances.argmax(), y.shape)
+            others = "the other rows' targets" if column == target else f"the values of target {target}"
+            raise InputError(
+                f"row {row} has the target {y[row, column]:g}, beside which {others} cannot be told apart; "
+                "drop or clip such rows, or rescale the target, as with a logarithm"
+            )
 
 
 def class_shares(sums: Array, weights: Array) -> Array:

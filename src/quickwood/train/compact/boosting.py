@@ -10,19 +10,20 @@ from functools import cached_property
 
 import numpy as np
 
-from quickwood.cpu.threads import share
 from quickwood.forest.arrays import Array
 from quickwood.jit.target import default_target
 from quickwood.train.compact.columns import Columns
 from quickwood.train.compact.scores import score_kernels
 from quickwood.train.compact.tree import TreeGrower
 from quickwood.train.folds import deal_folds
+from quickwood.train.stopping import share_stoppably, stop_flag
 
 N_FOLDS = 5
 ENOUGH_HELD_OUT = 5000  # Rows. Folds beyond those that hold so many are not run.
 MAX_ROUNDS = 1000
 PATIENCE = 10  # Rounds past the best before the search ends.
 LEAST_FALL = 1e-3  # The share of the held-out loss that a round must remove to be worth its trees.
+NORMALISED_CELLS = 2**21  # Of one native call, so that Ctrl-C is noticed.
 RAREST_SHARE = 1e-12  # Of a class whose rows weigh nothing, so that its score is finite.
 
 
@@ -64,7 +65,7 @@ class Booster:
     """The scores of every row under a model that never sees the held-out ones."""
 
     def __init__(self, problem: Problem, is_held_out: Array) -> None:
-        self._problem, self._kernels = problem, score_kernels(default_target())
+        self._problem, self._kernels = problem, score_kernels(default_target(), problem.columns.values.dtype)
         self._rows = np.flatnonzero(~is_held_out & (problem.scaled_weights > 0))
         self._held_out = np.flatnonzero(is_held_out)
         self.scores = np.repeat(problem.start[:, None], len(is_held_out), axis=1)
@@ -78,11 +79,15 @@ class Booster:
         nodes = grower.grow(self._rows, problem.weights)
         for field in ("value", "constant", "slope"):
             nodes[field] *= problem.shrinkage
-        self._kernels.add_tree(*problem.columns.arguments, nodes, scores)
+        self._kernels.add_tree(*problem.columns.arguments, nodes, scores, stop_flag())
         return nodes
 
     def end_round(self) -> None:
-        self._kernels.normalise(*self.scores.shape, self.scores, self._normalisers)
+        n_classes, n_rows = self.scores.shape
+        step = max(NORMALISED_CELLS // n_classes, 1)
+        for begin in range(0, n_rows, step):
+            end = min(begin + step, n_rows)
+            self._kernels.normalise(n_classes, n_rows, self.scores, self._normalisers, begin, end)
 
     def held_out_loss(self) -> float:
         problem, rows = self._problem, self._held_out
@@ -137,7 +142,7 @@ def _run_round(problem: Problem, boosters: list[Booster], n_threads: int) -> lis
             booster, own_class = jobs[task]
             trees[task] = booster.add_tree(own_class, grower)
 
-    share(work, range(len(jobs)), n_threads)
+    share_stoppably(work, range(len(jobs)), n_threads)
     for booster in boosters:
         booster.end_round()
     return [trees[task] for task in range(len(problem.scored_classes))]

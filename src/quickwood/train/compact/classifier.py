@@ -9,6 +9,7 @@ from quickwood.forest.trees import MAX_DEPTH
 from quickwood.train.compact.assembly import assemble_forest
 from quickwood.train.compact.boosting import Problem, boost
 from quickwood.train.compact.columns import Columns
+from quickwood.train.edges import Guide
 from quickwood.train.estimator import Classifier
 
 
@@ -54,7 +55,7 @@ class CompactForestClassifier(Classifier):
         n_threads, seed = self._n_threads(), self._seed()
         table, classes, weights = self._read(X, y, sample_weight)
         problem = Problem(
-            columns=Columns.of_table(table),
+            columns=Columns.of_table(table, Guide.of(classes, weights), n_threads),
             classes=classes,
             n_classes=len(self.classes_),
             weights=np.ones(table.n_rows) if weights is None else np.ascontiguousarray(weights),

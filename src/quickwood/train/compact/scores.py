@@ -6,6 +6,7 @@ A class's probability is `exp(score - normaliser)`. Two classes have one score, 
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from quickwood.jit.target import Target
 from quickwood.train.compact.columns import NativeColumns
 from quickwood.train.compact.nodes import MAX_STEP, NODE, UNIT, Node
 from quickwood.train.native import Native
+from quickwood.train.stopping import leave_if_stopped
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,18 @@ class ScoreKernels:
 
 
 @cache
-def score_kernels(target: Target) -> ScoreKernels:
-    return ScoreKernels(*(Native(compiler.load(emit(target))) for emit in (_normalise, _respond, _add_tree)))
+def score_kernels(target: Target, value_dtype: np.dtype[Any]) -> ScoreKernels:
+    sources = _normalise(target), _respond(target), _add_tree(target, value_dtype)
+    return ScoreKernels(*(Native(compiler.load(source)) for source in sources))
 
 
 def _normalise(target: Target) -> Source:
-    """Write the logarithm of each row's sum of `exp(score)`. Scores are (n_classes, n_rows)."""
+    """Write the logarithm of some rows' sums of `exp(score)`. Scores are (n_classes, n_rows)."""
     kernel = Kernel("normalise_scores", target)
     n_classes, n_rows = kernel.argument(np.int64), kernel.argument(np.int64)
     scores, normalisers = kernel.pointer_argument(np.float64), kernel.pointer_argument(np.float64)
-    for row in kernel.range(n_rows):
+    begin, end = kernel.argument(np.int64), kernel.argument(np.int64)
+    for row in kernel.range(begin, end):
         top, total = kernel.variable(-math.inf, np.float64), kernel.variable(0.0, np.float64)
         for cell in kernel.range(row, n_classes * n_rows, n_rows):
             top.value = kernel.maximum(top.value, scores[cell])
@@ -62,12 +66,14 @@ def _respond(target: Target) -> Source:
     return kernel.finish(n_rows)
 
 
-def _add_tree(target: Target) -> Source:
+def _add_tree(target: Target, value_dtype: np.dtype[Any]) -> Source:
     """Add a tree to every row's score, with the arithmetic of the finished model."""
     kernel = Kernel("add_compact_tree", target)
-    columns = NativeColumns(kernel)
+    columns = NativeColumns(kernel, value_dtype)
     nodes, scores = kernel.pointer_argument(NODE, read_only=True), kernel.pointer_argument(np.float64)
+    stop = kernel.pointer_argument(np.int64)
     for row in kernel.range(columns.n_rows):
+        leave_if_stopped(kernel, stop)
         number, tested = kernel.variable(0), kernel.variable(0)
         with kernel.loop(lambda number=number: Node(nodes, number.value)["feature"] >= 0):  # type: ignore[misc]
             split = Node(nodes, number.value)

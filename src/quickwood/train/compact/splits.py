@@ -14,6 +14,7 @@ from quickwood.jit.kernel import Kernel
 from quickwood.jit.values import Pointer, Value
 from quickwood.train.compact.columns import NativeColumns
 from quickwood.train.compact.nodes import ALL_KNOWN, RIDGE, Node, real, worth_of
+from quickwood.train.stopping import leave_if_stopped
 
 FEATURES_AT_ONCE = 16  # Their histograms take at most 64 KB.
 # Sorting categories of pure noise and cutting them in two seems to gain 2 / pi of a variance for each, and
@@ -22,12 +23,19 @@ CHARGE_PER_CATEGORY = 4 / math.pi
 
 
 def fill_histogram(
-    kernel: Kernel, columns: NativeColumns, node: Node, rows: Pointer, amounts: Pointer, histogram: Pointer
+    kernel: Kernel,
+    columns: NativeColumns,
+    node: Node,
+    rows: Pointer,
+    amounts: Pointer,
+    histogram: Pointer,
+    stop_flag: Pointer,
 ) -> None:
     """Sum the node's rows. `amounts` and `histogram` hold pairs: pull, then stiffness."""
     for slot in kernel.range(columns.n_slots):
         histogram[2 * slot] = kernel.constant(0, np.int64, 2)
     for first in kernel.range(0, columns.n_features, FEATURES_AT_ONCE):
+        leave_if_stopped(kernel, stop_flag)
         stop = kernel.minimum(first + FEATURES_AT_ONCE, columns.n_features)
         for place in kernel.range(node["begin"], node["end"]):
             row = rows[place].to(np.int64)

@@ -10,6 +10,7 @@ It thus shrinks with the errors, and boosting does not stall on classes that are
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from quickwood.train.compact.leaves import LeafFit
 from quickwood.train.compact.nodes import NODE, Node
 from quickwood.train.compact.splits import SplitSearch, fill_histogram
 from quickwood.train.native import Native
+from quickwood.train.stopping import check_stop, leave_if_stopped, stop_flag
 
 MAX_WAITING = 64  # A node waits only for a sibling with at most half their parent's rows.
 
@@ -37,36 +39,39 @@ class TreeGrower:
         self._histograms = np.empty((n_levels + 1, columns.n_slots, 2), np.int64)
         self._grown, self._kept = np.empty((2, 2 * min(2**n_levels, columns.n_rows)), NODE)
         self._settings, self._penalty = (*columns.arguments, max_depth), penalty
-        self._kernel = _growth_kernel(default_target())
+        self._kernel = _growth_kernel(default_target(), columns.values.dtype)
 
     def grow(self, rows: Array, weights: Array) -> Array:
         """Return the `NODE`s of a tree on these rows of `amounts`. `weights` only give the cover."""
         self._rows[: len(rows)] = rows
-        memory = self._rows, self._histograms, self._grown, self._kept
+        memory = self._rows, self._histograms, self._grown, self._kept, stop_flag()
         in_variances = np.array([self._penalty * math.log(len(rows))])
         n_nodes = self._kernel(*self._settings, in_variances, len(rows), self.amounts, weights, *memory)
+        check_stop()
         return self._kept[:n_nodes].copy()
 
 
 @cache
-def _growth_kernel(target: Target) -> Native:
+def _growth_kernel(target: Target, value_dtype: np.dtype[Any]) -> Native:
     kernel = Kernel("grow_compact_tree", target)
-    columns = NativeColumns(kernel)
+    columns = NativeColumns(kernel, value_dtype)
     max_depth, penalty_in_variances = kernel.argument(np.int64), kernel.pointer_argument(np.float64)[0]
     n_rows, amounts = kernel.argument(np.int64), kernel.pointer_argument(np.int64, read_only=True)
     weights = kernel.pointer_argument(np.float64, read_only=True)
     rows, histograms, nodes, kept = (kernel.pointer_argument(d) for d in (np.int64, np.int64, NODE, NODE))
+    stop = kernel.pointer_argument(np.int64)
     leaves = LeafFit(kernel, columns, nodes, rows, amounts, weights)
 
     def histogram_of(node: Node) -> Pointer:
         return histograms + node["histogram"] * 2 * columns.n_slots
 
     root = _new_node(kernel, nodes, 0, parent=-1, begin=0, end=n_rows, depth=0, histogram=0)
-    fill_histogram(kernel, columns, root, rows, amounts, histograms)
+    fill_histogram(kernel, columns, root, rows, amounts, histograms, stop)
     waiting, n_waiting, n_nodes = kernel.stack(MAX_WAITING, np.int64), kernel.variable(1), kernel.variable(1)
     waiting[0] = 0
     penalty = kernel.variable(0.0, np.float64)
     with kernel.loop(lambda: n_waiting.value > 0):
+        leave_if_stopped(kernel, stop)
         n_waiting.value -= 1
         number = waiting[n_waiting.value]
         node = Node(nodes, number)
@@ -93,7 +98,7 @@ def _growth_kernel(target: Target) -> Native:
             child["histogram"] += 1
             with kernel.when(child["depth"] < max_depth):
                 whole, part = histogram_of(node), histogram_of(child)
-                fill_histogram(kernel, columns, child, rows, amounts, part)
+                fill_histogram(kernel, columns, child, rows, amounts, part, stop)
                 for at in kernel.range(0, 2 * columns.n_slots, 2):
                     whole[at] = whole.load(at, 2) - part.load(at, 2)
     _prune(kernel, nodes, n_nodes.value)

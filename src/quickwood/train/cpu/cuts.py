@@ -143,6 +143,7 @@ class CutSearch:
                 yield start, [given.array("states").load(slot, lanes) for slot in slots], slots
 
         for channel in channels(given, self._node, with_rows=True):
+            given.leave_if_stopped()
             for index in kernel.range(channel.begin, channel.end):
                 amount = channel.amount(index)
                 for position, rank in self._ranks(index, first, count):

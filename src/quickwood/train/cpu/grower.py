@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from quickwood.cpu import cpu_backend
-from quickwood.cpu.threads import share
 from quickwood.forest import Forest, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.jit import compiler
@@ -19,6 +18,7 @@ from quickwood.train.cpu.workspace import GROUP_VIEWS, N_STATES, NUMBERS, Shape
 from quickwood.train.growth import NODE, GrownTree, Growth
 from quickwood.train.native import Native
 from quickwood.train.randomness import Purpose
+from quickwood.train.stopping import check_stop, share_stoppably, stop_flag
 from quickwood.train.table import Table
 from quickwood.train.views import category_ranks, view_ranks
 
@@ -45,7 +45,7 @@ class CpuGrower:
         self._extents = np.repeat(bins.n_bins + bins.has_missing, np.diff(first_view)).astype(np.int32)
         self._extents[first_view[list(bins.category_bins)]] = 256
         labels = np.zeros(len(bins.values), np.int32) if growth.is_regression else growth.targets
-        order = np.argsort(labels, kind="stable")
+        order = np.argsort(labels.astype(np.min_scalar_type(growth.n_channels)), kind="stable")  # By radix.
         self._order = order
         self._all_entries = np.zeros((len(order), 4), np.int32)
         self._all_entries[:, 0], self._all_entries[:, 1] = order, labels[order]
@@ -56,7 +56,7 @@ class CpuGrower:
             for tree in numbers:
                 finished(tree, self._grow_tree(tree, scratch))
 
-        share(work, trees, self._n_threads)
+        share_stoppably(work, trees, self._n_threads)
 
     def out_of_bag(self, forest: Forest, table: Table) -> tuple[Array, Array]:
         trees, n_rows = forest.trees, table.n_rows
@@ -99,6 +99,7 @@ class CpuGrower:
     def _grow_tree(self, tree: int, scratch: dict[str, Array]) -> GrownTree:
         growth = self._growth
         weights = growth.bagging.weights(tree)
+        check_stop()
         ordered = weights[self._order]
         chosen = np.flatnonzero(ordered > 0)
         entries = scratch["entries"].view(np.int32).reshape(-1, 4)[: len(chosen)]
@@ -121,7 +122,9 @@ class CpuGrower:
             "view_ranks": view_ranks(growth, nominal_ranks) if self._shape.reorders else 0,
             "view_extents": self._extents,
         }
-        n_nodes = self._kernel(*(given[name] for name in (*NUMBERS, *self._shape.inputs)), *scratch.values())
+        inputs = (given[name] for name in (*NUMBERS, *self._shape.inputs))
+        n_nodes = self._kernel(*inputs, *scratch.values(), stop_flag())
+        check_stop()
         sums = scratch["leaf_sums"][: (n_nodes + 1) // 2 * growth.n_channels].reshape(-1, growth.n_channels)
         nodes = scratch["nodes"][:n_nodes].view(np.uint8).copy().view(NODE)  # As bytes: by field is slower.
         return GrownTree(nodes, sums.copy(), nominal_ranks)

@@ -25,6 +25,7 @@ def tree_kernel(shape: Shape) -> Source:
     n_nodes, n_leaves = kernel.variable(0), kernel.variable(0)
     _store(waiting, begin=0, end=given.number("n_entries"), depth=0, key=given.number("root_key"))
     with kernel.loop(lambda: n_waiting.value > 0):
+        given.leave_if_stopped()
         n_waiting.value -= 1
         top = waiting + n_waiting.value
         begin, end, depth, key = (top.field(name)[0] for name in WAITING.names or ())
@@ -78,6 +79,7 @@ def _sum_targets(given: Arguments, begin: Value, end: Value) -> Node:
     kernel = given.kernel
     weight, differences = kernel.variable(0), kernel.variable(0)
     for channel in kernel.range(given.number("n_channels")):
+        given.leave_if_stopped()
         total, first = kernel.variable(0), given.target_of(begin, channel)
         weight.value = 0
         for index in kernel.range(begin, end):

@@ -10,6 +10,7 @@ from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer, Value
 from quickwood.train.costs import Criterion
 from quickwood.train.growth import NODE
+from quickwood.train.stopping import leave_if_stopped
 
 GROUP_VIEWS = 32  # Searched in one pass over a node's rows: their histograms fit in the first cache.
 N_STATES = 4  # The vectors that are kept for each vector of cuts, between channels.
@@ -91,7 +92,7 @@ class Shape:
 
 
 class Arguments:
-    """The kernel's arguments by name: the numbers, then the inputs, then the scratch."""
+    """The kernel's arguments by name: the numbers, the inputs, the scratch and the flag that stops it."""
 
     def __init__(self, kernel: Kernel, shape: Shape) -> None:
         self.kernel, self.shape = kernel, shape
@@ -100,6 +101,10 @@ class Arguments:
             name: kernel.pointer_argument(dtype, read_only=name in shape.inputs)
             for name, dtype in (shape.inputs | shape.scratch).items()
         }
+        self._stop_flag = kernel.pointer_argument(np.int64)
+
+    def leave_if_stopped(self) -> None:
+        leave_if_stopped(self.kernel, self._stop_flag)
 
     def number(self, name: str) -> Value:
         return self._numbers[name]

@@ -87,7 +87,7 @@ ARRAYS: dict[str, DTypeLike] = {
     "leaf_is_newest": np.uint8,  # Whether its rows are in `next_entries`.
     "leaf_sums": np.int64,
     # Out-of-bag scores, for a block of rows.
-    "rows": np.float32,  # (block_rows, n_features)
+    "rows": np.uint8,  # The bytes of (block_rows, n_features), in the table's dtype
     "scratch": np.uint8,  # The back end's.
     "found": np.int32,  # (block_rows, n_trees): leaves
     "leaf_values": np.float64,  # (n_leaves, n_outputs)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quickwood.cuda.plan import LaunchSettings
-from quickwood.cuda.runner import FLOAT32, Addresses, DeviceRows, ForestRunner
+from quickwood.cuda.runner import Addresses, DeviceRows, ForestRunner
 from quickwood.cuda.streaming import chunk_rows
 from quickwood.forest import Forest, Output
 from quickwood.forest.arrays import Array
@@ -12,16 +12,21 @@ from quickwood.train.table import Table
 
 
 def score_out_of_bag(job: Job, forest: Forest, table: Table) -> tuple[Array, Array]:
-    trees, settings = forest.trees, LaunchSettings()
+    trees, dtype, settings = forest.trees, table.dtype, LaunchSettings()
     n_trees, n_outputs = trees.n_trees, trees.leaf_width
     runner = ForestRunner(forest.with_leaves_in_order(), job.device, settings)
-    per_row = {"rows": table.n_features, "found": n_trees, "scores": n_outputs, "n_voters": 1}
-    step = min(chunk_rows(runner, Output.LEAVES, FLOAT32, job.bytes_of(per_row), settings), table.n_rows)
+    per_row = {
+        "rows": table.n_features * dtype.itemsize,
+        "found": n_trees,
+        "scores": n_outputs,
+        "n_voters": 1,
+    }
+    step = min(chunk_rows(runner, Output.LEAVES, dtype, job.bytes_of(per_row), settings), table.n_rows)
     job.values.update(n_trees=n_trees, n_outputs=n_outputs)
     job.upload(leaf_values=trees.leaf_value)
     job.allocate(
         flags=n_trees * job.values["n_words"],
-        scratch=runner.scratch_bytes(Output.LEAVES, FLOAT32, step),
+        scratch=runner.scratch_bytes(Output.LEAVES, dtype, step),
         **{name: step * length for name, length in per_row.items()},
     )
     draw_bags(job, range(n_trees))
@@ -33,10 +38,10 @@ def score_out_of_bag(job: Job, forest: Forest, table: Table) -> tuple[Array, Arr
             for first in range(0, len(block), step):
                 rows = np.ascontiguousarray(block[first : first + step])
                 own = slice(begin + first, begin + first + len(rows))
-                job.write("rows", rows)
+                job.write("rows", rows.view(np.uint8))
                 strides = rows.shape[1] * rows.itemsize, rows.itemsize
                 runner.enqueue(
-                    job.stream, Output.LEAVES, DeviceRows(job.values["rows"], len(rows), strides, FLOAT32), to
+                    job.stream, Output.LEAVES, DeviceRows(job.values["rows"], len(rows), strides, dtype), to
                 )
                 job.values.update(first_row=own.start, block_rows=len(rows))
                 job.launch("add_out_of_bag", n_warps(len(rows) * n_outputs))

@@ -1,0 +1,145 @@
+"""Where a feature with more distinct values than bins is cut.
+
+Quantiles alone would put the top 0.4% of the rows in one bin, however far apart their values or targets are.
+So each gap between neighbouring values gets a claim to a cut from several measures, and cuts are dealt in
+proportion to the claims, at most one to a gap:
+
+- rows: the rows beside the gap. Alone, this gives quantiles.
+- tails: the same, divided by the rows beyond the gap, so that bins shrink to single values at both ends.
+- width: the gap's own, for far values, and the space between clusters.
+- emphasis: the rarity of the targets beside it, and the rows' weights.
+
+A gap where the target steps is cut for certain. Targets and weights count only along a feature where they are
+clearly not in random order: cuts that followed noise would flatter out-of-bag scores.
+
+Only correctly rounded arithmetic is used, in a fixed order, so that every CPU chooses the same cuts.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from quickwood.forest.arrays import Array
+
+# Parts of the cuts. `python -m benchmarks.train --section tails` measures them.
+ROWS_PARTS, TAILS_PARTS, WIDTH_PARTS, EMPHASIS_PARTS = 3, 1, 2, 2
+UNEVEN = 4  # An emphasis whose greatest is under this many times its mean adds nothing to quantiles.
+N_STRETCHES = 256
+CLUSTERED = 1.5  # Sums over the stretches vary this many times more than chance: 5 standard deviations.
+STEP_SHARE = 1 / 64  # A gap with this much of a target's squared changes is a step.
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """What the targets and weights say of the rows that bins are chosen for."""
+
+    rows: Array | slice  # Those that weigh anything. The arrays below have an entry for each.
+    targets: list[Array]
+    emphases: list[Array]  # Each has a mean of one.
+
+    @classmethod
+    def of(cls, y: Array, weights: Array | None) -> Self:
+        """`y` is each row's class, or for regression (n_rows, n_targets) in fixed point."""
+        rows = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+        y = y[rows]
+        weights = np.ones(len(y)) if weights is None else weights[rows] / weights.max()
+        if y.ndim == 1:
+            rarity = 1 / np.bincount(y)[y]
+            # Between two common classes, noise would hide the steps of a rare one.
+            targets = [y.astype(np.float64), *([rarity] if y.max() > 1 else [])]
+        else:
+            targets = [column.astype(np.float64) for column in y.T]
+            rarity = np.zeros(len(y))
+            for target in targets:
+                rarity += np.square(target - target.mean())
+        uneven = [it for it in (rarity * weights, weights) if it.max() > UNEVEN * it.mean()]
+        return cls(rows, targets, [it / it.mean() for it in uneven])
+
+
+def choose_edges(values: Array, max_bins: int, guide: Guide) -> Array:
+    """Return at most `max_bins - 1` edges, ascending, for one feature of every row."""
+    values = values[guide.rows]
+    known = np.sort(values)
+    known = known[: np.searchsorted(known, np.inf)]
+    starts = np.flatnonzero(known[1:] != known[:-1]) + 1  # Each gap, as the number of rows below it.
+    if len(starts) >= max_bins:
+        order = _stable_order(values)[: len(known)]
+        starts = starts[_deal(_claims(known, starts, order, max_bins - 1, guide), max_bins - 1)]
+    below, above = known[starts - 1], known[starts]
+    middle = below / 2 + above / 2
+    return np.where((below <= middle) & (middle < above), middle, below)
+
+
+def _stable_order(values: Array) -> Array:
+    """Return the rows by ascending value, with missing last."""
+    if values.dtype != np.float32:
+        return np.argsort(values, kind="stable")
+    # A plain sort of each value's bits with its row is ten times as fast.
+    bits = np.where(np.isnan(values), np.inf, values + 0).view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(len(values))
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
+
+
+def _claims(known: Array, starts: Array, order: Array, n_cuts: int, guide: Guide) -> Array:
+    """Return each gap's chance of being cut. They add up to `n_cuts`."""
+    bounds = np.concatenate([[0], starts, [len(known)]])
+    firsts = bounds[:-1]
+    n_beside = (bounds[2:] - bounds[:-2]).astype(np.float64)
+    values = known[firsts].astype(np.float64) / 2
+    measures = [
+        (ROWS_PARTS, n_beside),
+        (TAILS_PARTS, n_beside / np.minimum(starts, len(known) - starts)),
+        # Bins of equal sums of this give the least error in the value itself.
+        (WIDTH_PARTS, np.sqrt(values[1:] - values[:-1])),
+    ]
+    for emphasis in guide.emphases:
+        if _is_clustered(in_order := emphasis[order], firsts):
+            sums = np.add.reduceat(in_order, firsts)
+            measures.append((EMPHASIS_PARTS, np.maximum(sums[1:], sums[:-1])))
+    n_parts = sum(parts for parts, _ in measures)
+    claims = np.zeros(len(starts))
+    for parts, measure in measures:
+        claims += _chances(measure, n_cuts * parts / n_parts)
+    samples = order[firsts]
+    for target in guide.targets:
+        claims[_steps(target[samples], n_cuts)] += n_cuts
+    return _chances(claims, n_cuts)
+
+
+def _is_clustered(amounts: Array, firsts: Array) -> bool:
+    """Whether great amounts lie together along the feature, more than they would by chance."""
+    deviations = amounts - amounts.mean()
+    sums = np.add.reduceat(deviations, firsts[:: max(len(firsts) // N_STRETCHES, 1)])
+    return bool(np.square(sums).sum() > CLUSTERED * np.square(deviations).sum())
+
+
+def _steps(target: Array, n_cuts: int) -> Array:
+    """Return the gaps where a target steps, given one row's for each distinct value."""
+    changes = np.square(target[1:] - target[:-1])
+    total = changes.sum()
+    if total >= target.var() * len(target):  # In random order it would be twice that.
+        return np.zeros(0, np.intp)
+    return np.flatnonzero(changes > (0 if np.count_nonzero(changes) <= n_cuts else total * STEP_SHARE))
+
+
+def _chances(measure: Array, n_cuts: float) -> Array:
+    """Scale a measure to this sum. What a gap has beyond one cut goes to the others."""
+    total, unit = measure.sum(), measure.max()
+    if unit * n_cuts > total:
+        n_top = int(np.ceil(n_cuts))
+        top = np.sort(np.partition(measure, -n_top)[-n_top:])
+        # With the k greatest cut for certain, this much of the rest earns a cut.
+        rest = np.minimum(measure, top[0]).sum() - top[0] * n_top + np.cumsum(top)
+        unit = (rest[::-1] / (n_cuts - np.arange(n_top))).min()
+        return np.minimum(measure, unit) / unit if unit > 0 else (measure > 0).astype(np.float64)
+    return measure / total * n_cuts if total else measure
+
+
+def _deal(chances: Array, n_cuts: int) -> Array:
+    """Return the gaps at which the chances so far pass another half."""
+    return np.unique(np.searchsorted(np.cumsum(chances), np.arange(n_cuts) + 0.5))
