@@ -62,7 +62,9 @@ class Twigs(Sweep):
         values = look_up_bytes(self.load_channels(channels), tests.shuffle(everywhere))
         ranks = tests.shuffle([EXITS + lane % EXITS for lane in range(TEST_BYTES)])
         goes_left = values.resize(TEST_BYTES) <= ranks  # Only the first half of the lanes counts.
-        place = tip.to(np.int64) + call.array("exits")[goes_left.view(np.uint16).to(np.uint8)].to(np.int64)
+        # LLVM 15 would convert the mask to a byte through memory, which makes a row five times as slow.
+        answers = goes_left.view(np.uint16).to(np.int64) & 0xFF
+        place = tip.to(np.int64) + call.array("exits")[answers].to(np.int64)
         return call.array("twigs")[place] if self.reducer.scalars is None else place
 
     def own_values(self, call: Call) -> Pointer | None:
