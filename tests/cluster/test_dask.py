@@ -14,6 +14,7 @@ import quickwood as qw
 from quickwood import cluster
 from quickwood.cluster import worker
 from quickwood.jit.target import default_target
+from tests import stores
 from tests.cluster import witness as witnessing
 from tests.cluster.cases import (
     AMOUNT,
@@ -91,6 +92,44 @@ def test_categories_are_read_by_value_though_each_partition_numbers_its_own(name
     scored = cluster.predict(trained(name), partitioned(table, 7).astype({"town": "category"}))
     found = scored.compute(scheduler="synchronous").astype({"town": TABLE.town.dtype})
     assert_scored(found, expected(trained(name), CODED.iloc[table.id]), table)
+
+
+def predictions(model, frame):
+    return cluster.predict(model, frame).compute(scheduler="synchronous").prediction.to_numpy()
+
+
+def each_with_its_own_categories(values):
+    """A frame whose partitions have one category each, so every code is 0."""
+    plain = stores.sales(values).astype({"store": type(values[0])})
+    return partitioned(plain, 3).astype({"store": "category"})
+
+
+@pytest.mark.parametrize("option", [None, "codes", "values"])
+def test_numeric_categories_are_read_by_value(option):
+    model = qw.compile(stores.fitted(), categories=option)
+    own = each_with_its_own_categories(stores.STORES)
+    for frame in (own, own.astype({"store": int}), partitioned(stores.sales())):
+        np.testing.assert_array_equal(predictions(model, frame), stores.amounts())
+
+
+@pytest.mark.parametrize("values", [stores.STORES, stores.COLOURS])
+def test_forgotten_categories_are_refused_until_they_are_listed(values):
+    own, known = each_with_its_own_categories(values), partitioned(stores.sales(values))
+    for frame in (own, known, known.astype({"store": type(values[0])})):
+        with pytest.raises(qw.QuickwoodError, match=stores.NO_LIST):
+            cluster.predict(stores.forgetful(values), frame)
+        listed = stores.forgetful(values, categories={"store": values})
+        np.testing.assert_array_equal(predictions(listed, frame), stores.amounts(values))
+
+
+def test_codes_are_read_only_where_every_partition_has_the_same_categories():
+    model, table = stores.forgetful(stores.COLOURS, categories="codes"), stores.sales(stores.COLOURS)
+    np.testing.assert_array_equal(predictions(model, partitioned(table)), stores.amounts(stores.COLOURS))
+    own = each_with_its_own_categories(stores.COLOURS)
+    misdeclared = own.map_partitions(lambda partition: partition, meta=table[:0])
+    for frame in (own, misdeclared):
+        with pytest.raises(qw.QuickwoodError, match="may differ between partitions"):
+            predictions(model, frame)
 
 
 def test_columns_are_taken_in_the_order_given_or_else_all_of_them():

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from pyspark import SparkContext
 from pyspark.errors import PythonException
+from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession, functions
 from xgboost import XGBRegressor
@@ -17,6 +18,7 @@ from xgboost import XGBRegressor
 import quickwood as qw
 from quickwood import cluster
 from quickwood.jit.target import default_target
+from tests import stores
 from tests.cluster.cases import (
     N_ROWS,
     NAMED,
@@ -112,6 +114,42 @@ def test_dense_and_sparse_vectors_give_one_answer(spark):
     assert scored.schema["features"] == frame.schema["features"]
     results = expected(trained("no names"), np.vstack([X, X]))
     assert_scored(collected(scored.drop("features")), results, TABLE[["id"]][:120])
+
+
+def sales_frame(spark, table):
+    """Its columns, and the same as an array and as a vector, where they are numbers."""
+    plain = table.assign(store=np.asarray(table.store), id=np.arange(len(table)))
+    frame = spark.createDataFrame(pa.Table.from_pandas(plain))
+    if plain.store.dtype.kind != "i":
+        return frame
+    return frame.withColumn("array", functions.array("store", "x")).withColumn(
+        "vector", array_to_vector("array")
+    )
+
+
+def predictions(model, frame, **options):
+    return collected(
+        cluster.predict(model, frame, **options).select("id", "prediction")
+    ).prediction.to_numpy()
+
+
+@pytest.mark.parametrize("column", ["array", "vector"])
+def test_numbers_in_one_column_are_refused_until_the_model_is_told_what_they_are(spark, column):
+    values, codes = (sales_frame(spark, table) for table in (stores.sales(), stores.coded(stores.sales())))
+    with pytest.raises(qw.QuickwoodError, match=stores.DOUBT):
+        cluster.predict(stores.fitted(), values, columns=column)
+    for option, frame in [("values", values), ("codes", codes)]:
+        model = qw.compile(stores.fitted(), categories=option)
+        np.testing.assert_array_equal(predictions(model, frame, columns=column), stores.amounts())
+
+
+@pytest.mark.parametrize("values", [stores.STORES, stores.COLOURS])
+def test_columns_hold_values_and_forgotten_ones_must_be_listed(spark, values):
+    frame = sales_frame(spark, stores.sales(values))
+    with pytest.raises(qw.QuickwoodError, match=stores.NO_LIST):
+        cluster.predict(stores.forgetful(values), frame)
+    for model in (stores.fitted(values), stores.forgetful(values, categories={"store": values})):
+        np.testing.assert_array_equal(predictions(model, frame), stores.amounts(values))
 
 
 @pytest.mark.parametrize("n_rows", [0, 1])

@@ -16,6 +16,7 @@ from quickwood.model import Model, ensemble_of, options_of
 from quickwood.pipeline import split_steps
 from quickwood.pipeline.files import input_of
 from quickwood.results import result_names
+from quickwood.tables.fields import NO_LIST
 from quickwood.tables.schema import Schema
 
 
@@ -58,9 +59,16 @@ class Job:
             chosen = schema.names
         return [places[name] for name in chosen]
 
+    def refuse_forgotten(self, labels: list[Any]) -> None:
+        """Raise if the model lacks the categories to read these columns by, which are in its own order."""
+        for column in self.schema.forgotten_columns:
+            raise InputError(f"column {labels[column]!r} held categories in training, {NO_LIST}")
+
     def refuse_type(self, column: int, label: Any, type_name: str, *, is_text: bool) -> None:
         """Raise for a column that holds no numbers, unless the model can read it."""
         schema = self.schema
+        if column in schema.encoding.forgotten_categories and is_text:
+            raise InputError(f"column {label!r} holds text, {NO_LIST}")
         takes_text = column in schema.encoding.categories or schema.encoding.positional_categories
         if not (self.steps or (is_text and takes_text)):
             wanted = "categories" if column in schema.encoding.categories else "numbers"

@@ -21,12 +21,17 @@ Baton: TypeAlias = tuple[Any, Array]  # Rows as the forest takes them, and their
 class Layout:
     """How a partition becomes the model's rows, and how results join it."""
 
-    def __init__(self, job: Job, positions: list[int]) -> None:
+    def __init__(self, job: Job, positions: list[int], coded: dict[int, Any]) -> None:
+        self._coded = coded  # The categories of each column that is read by its codes.
         self._positions, self._input_names, self._result_names = positions, job.input_names, job.result_names
         self._has_steps = job.steps is not None
         self._needs_arrow = job.steps is not None and job.steps.column_names is None
 
     def rows_of(self, partition: Any) -> Any:
+        for at, categories in self._coded.items():
+            dtype = partition.dtypes.iloc[at]
+            if not (isinstance(dtype, pd.CategoricalDtype) and dtype.categories.equals(categories)):
+                raise _unfixed_codes(partition.columns[at])
         rows = partition.iloc[:, self._positions].set_axis(self._input_names, axis=1)
         # Dask gives text pd.NA for its gaps, which a pipeline's steps refuse. From Arrow they get their own.
         if self._needs_arrow or (self._has_steps and any(map(_has_na, rows.dtypes))):
@@ -48,9 +53,13 @@ def predict(job: Job, frame: Any, columns: Any, n_parts: int) -> Any:
     labels = list(frame.columns)
     job.refuse_clashes(labels)
     positions, dtypes = job.locate(labels, columns), list(frame.dtypes)
+    job.refuse_forgotten([labels[at] for at in positions])
     for column, at in enumerate(positions):
         _check_type(job, column, labels[at], dtypes[at])
-    layout, parcels = Layout(job, positions), job.parcels(n_parts, cloudpickle.dumps)
+    coded = {
+        at: dtypes[at].categories for column, at in enumerate(positions) if _is_coded(job, column, dtypes[at])
+    }
+    layout, parcels = Layout(job, positions, coded), job.parcels(n_parts, cloudpickle.dumps)
     meta = layout.joined(dd.utils.make_meta(frame), job.empty_results())
     if n_parts > 1:
         return _relay(frame, layout, parcels, meta)
@@ -58,15 +67,25 @@ def predict(job: Job, frame: Any, columns: Any, n_parts: int) -> Any:
     return frame.map_partitions(_score, model, layout, meta=meta, enforce_metadata=False)
 
 
-def _check_type(job: Job, column: int, label: Any, dtype: Any) -> None:
+def _is_coded(job: Job, column: int, dtype: Any) -> bool:
+    """Whether the trees would test a category column's own codes."""
     encoding = job.schema.encoding
+    reads_codes = encoding.unlisted_categories == "codes" and encoding.category_numbers != "values"
+    is_unlisted = column not in encoding.categories and not encoding.positional_categories
+    return isinstance(dtype, pd.CategoricalDtype) and reads_codes and is_unlisted
+
+
+def _unfixed_codes(label: Any) -> InputError:
+    return InputError(
+        f"the model reads column {label!r} by its codes, which may differ between partitions; give it the "
+        "CategoricalDtype of training, or compile with categories={column: list}"
+    )
+
+
+def _check_type(job: Job, column: int, label: Any, dtype: Any) -> None:
     if isinstance(dtype, pd.CategoricalDtype):
-        reads_codes = encoding.unlisted_categories == "codes" and column not in encoding.categories
-        if reads_codes and dd.utils.UNKNOWN_CATEGORIES in dtype.categories:
-            raise InputError(
-                f"the model reads column {label!r} by its codes, which may differ between partitions; "
-                "give it the CategoricalDtype of training"
-            )
+        if _is_coded(job, column, dtype) and dd.utils.UNKNOWN_CATEGORIES in dtype.categories:
+            raise _unfixed_codes(label)
     elif dtype.kind in "mMc":
         job.refuse_type(column, label, str(dtype), is_text=False)
     elif dtype.kind == "U" or isinstance(dtype, pd.StringDtype):

@@ -35,10 +35,12 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
     vectors = [field for field in fields if _is_vector(field.dataType)]
     batches: Callable[..., Iterable[Any]]
     if read := [field for field in vectors if isinstance(columns, str) and field.name == columns]:
+        job.schema.require_unambiguous_numbers()
         inputs = [_vector_column(read[0])]
         batches = partial(matrices_of, name=columns, width=job.schema.n_columns)
     else:
         read = [fields[at] for at in job.locate(labels, columns)]
+        job.refuse_forgotten([field.name for field in read])
         plain, sent = [_plain_column(job, at, field) for at, field in enumerate(read)], _needed(job, read)
         inputs, batches = [plain[at] for at in sent], partial(_table_of, names=job.input_names, sent=sent)
     counts = Counter(map(spell, labels))
