@@ -92,8 +92,20 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     def fail(_):
         raise OSError("full")
 
-    path.write_bytes(b"old")
+    path.write_bytes(qwf.MAGIC)
     monkeypatch.setattr("os.fsync", fail)
     with pytest.raises(OSError, match="full"):
         qw.compile(FOREST).save(path)
-    assert [it.read_bytes() for it in path.parent.iterdir()] == [b"old"]
+    assert [it.read_bytes() for it in path.parent.iterdir()] == [qwf.MAGIC]
+
+
+def test_a_file_of_another_kind_is_not_replaced(path):
+    model = qw.compile(FOREST)
+    path.write_text("age,income")
+    with pytest.raises(FileExistsError, match=r"not a \.qwf file.*write to another name"):
+        model.save(path)
+    assert path.read_text() == "age,income"
+    path.write_text("")
+    model.save(path)
+    model.save(path)
+    assert_same_bits(qw.compile(path).predict_raw(ROWS), model.predict_raw(ROWS))

@@ -17,7 +17,7 @@ from quickwood.cpu.threads import granted_cores
 from quickwood.cuda import CudaBackend, backend
 from quickwood.cuda.backend import NoShortcut
 from quickwood.cuda.plan import LaunchSettings
-from quickwood.destination import whole_output
+from quickwood.destination import check_replaceable, whole_output
 from quickwood.errors import InputError, ModelError, OptionError
 from quickwood.explain import Explainer, Explanation
 from quickwood.forest import CascadeForest, Forest, Output, Rows, qwf, stack_layers
@@ -194,6 +194,7 @@ class Model:
         self._refuse_steps("a .qwf file holds no code. Pickle the model, or save only the last step")
         options = {name: self._options[name] for name in ("engine", "threads")}
         data = qwf.dumps(self._forest, {"options": options, "tuned": self._tuned})
+        check_replaceable(Path(path), ".qwf", qwf.MAGIC)
         with whole_output(Path(path)) as file:
             file.write(data)
 

@@ -18,11 +18,11 @@ from quickwood.errors import InputError, ModelError
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import N_PROBES, input_forests, steerable_splits, threshold_rows
+from quickwood.importers.agreement import differing_bits, differing_outputs
 from quickwood.model import Model, ensemble_of, restated
 from quickwood.pipeline import split_steps
 
 MOST_SPLITS = 10_000  # A larger forest has a seeded sample of its splits probed.
-OUTPUT_ULPS = 256  # Each library has its own `exp`, so outputs after a link agree only to rounding.
 
 
 @dataclass
@@ -128,8 +128,8 @@ class Comparison:
         their_outputs = np.reshape(self._source.predict(theirs), (len(theirs), -1))
         for engine, results in answers.items():
             scores, outputs = (np.reshape(result, (len(theirs), -1)) for result in results)
-            bad_scores = _differing_bits(scores, their_scores)
-            bad_outputs = _differing_outputs(outputs, their_outputs)
+            bad_scores = differing_bits(scores, their_scores)
+            bad_outputs = differing_outputs(outputs, their_outputs)
             tally = self.tallies.setdefault((engine, kind), Tally(engine, kind))
             tally.n_rows += len(theirs)
             tally.n_different_scores += int(bad_scores.sum())
@@ -139,27 +139,6 @@ class Comparison:
                 got, wanted = (scores, their_scores) if bad_scores[row] else (outputs, their_outputs)
                 where = f"{unit} {places[row]}" if kind == "data" else f"the row {theirs[row].tolist()}"
                 tally.first_difference = f"{got[row].tolist()}, not {wanted[row].tolist()}, for {where}"
-
-
-def _differing_bits(ours: Array, theirs: Array) -> Array:
-    if ours.shape != theirs.shape:
-        return np.ones(len(ours), bool)
-    same = (ours == theirs) & (np.signbit(ours) == np.signbit(theirs)) | np.isnan(ours) & np.isnan(theirs)
-    return np.asarray(~same.all(axis=1))
-
-
-def _differing_outputs(ours: Array, theirs: Array) -> Array:
-    if ours.shape != theirs.shape:
-        return np.ones(len(ours), bool)
-    if ours.dtype.kind == "f":
-        coarsest = max(np.finfo(it.dtype).eps for it in (ours, theirs) if it.dtype.kind == "f")
-        tolerance = OUTPUT_ULPS * float(coarsest)
-        # Near zero, an output is only as exact as the larger numbers that were added to make it.
-        scale = max(float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0)), 1.0)
-        same = np.isclose(ours, theirs, rtol=0, atol=tolerance * scale, equal_nan=True)
-    else:
-        same = ours == theirs
-    return np.asarray(~same.all(axis=1))
 
 
 def _report(source: Source, tallies: list[Tally], skipped: dict[str, str], as_json: bool) -> None:

@@ -85,9 +85,8 @@ def read_examples(path: Path, csv: CsvOptions, roles: Roles, *, classifies: bool
     if both := nominal & numeric:
         raise OptionError(f"column {names[both.pop()]!r} cannot be both --nominal and --numeric")
     last = len(names) - 1
-    if whole.kind == "Parquet" and numeric - {
-        last
-    }:  # The model would then refuse the file that it came from.
+    if whole.kind == "Parquet" and numeric - {last}:
+        # The model would then refuse the file that it came from.
         raise OptionError("--numeric is for CSV and ARFF; change the column's type in the Parquet file")
     verbatim = set(nominal)
     nominal |= _pandas_categories(whole.table.schema) - numeric

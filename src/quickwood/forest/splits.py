@@ -21,6 +21,14 @@ def round_down(values: Array, dtype: np.dtype[Any]) -> Array:
     return np.where(nearest > values, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
 
 
+@np.errstate(over="ignore")
+def before_rounding(thresholds: Array) -> Array:
+    """Return float64 thresholds that part all values as these part them after rounding to float32."""
+    below = round_down(thresholds, np.dtype(np.float32))
+    midpoint = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
+    return np.where(midpoint.astype(np.float32) <= below, midpoint, np.nextafter(midpoint, -np.inf))
+
+
 def distinct(*keys: Array) -> tuple[Array, Array]:
     """Sort the tuples of `keys` and merge equal ones: return a position for each, and each one's number."""
     order = np.lexsort(keys[::-1])

@@ -42,15 +42,6 @@ def float64_merges(integers: Array) -> bool:
     return _is_beyond_chance(last - first, len(distinct))
 
 
-@np.errstate(over="ignore")
-def unrounded(thresholds: Array) -> Array:
-    """Return float64 thresholds that part all values as these float32 ones part them after rounding."""
-    middle = (
-        thresholds / 2 + np.nextafter(thresholds.astype(np.float32), np.float32(np.inf)).astype(float) / 2
-    )
-    return np.where(middle.astype(np.float32) > thresholds, np.nextafter(middle, -np.inf), middle)
-
-
 def _distinct(values: Array) -> Array:
     ascending = np.sort(values)
     return np.concatenate([ascending[:1], ascending[1:][ascending[1:] != ascending[:-1]]])

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from quickwood.errors import InputError, OptionError
 from quickwood.forest import Forest, Link, Reduction
 from quickwood.forest.arrays import Array
+from quickwood.forest.splits import before_rounding
 from quickwood.forest.trees import MAX_DEPTH, MAX_NODES
 from quickwood.model import check_device, forest_of
 from quickwood.train import targets
@@ -28,7 +29,6 @@ from quickwood.train.edges import Guide
 from quickwood.train.estimator import Classifier, Estimator
 from quickwood.train.growth import Grower, GrownTree, Growth
 from quickwood.train.harvest import Harvest, harvest, harvest_of, join
-from quickwood.train.precision import unrounded
 from quickwood.train.pruning import Pruning
 from quickwood.train.table import Table
 
@@ -231,7 +231,8 @@ class _RandomForest(Estimator):
 def _in_float64(earlier: Forest, table: Table) -> tuple[Forest, Table]:
     """For a warm start in which one of the fits needs float64. The earlier trees keep their answers."""
     if earlier.encoding.rounds_to_float32:
-        earlier = replace(earlier, trees=replace(earlier.trees, threshold=unrounded(earlier.trees.threshold)))
+        thresholds = before_rounding(earlier.trees.threshold)
+        earlier = replace(earlier, trees=replace(earlier.trees, threshold=thresholds))
     return earlier, replace(table, encoding=replace(table.encoding, rounds_to_float32=False))
 
 

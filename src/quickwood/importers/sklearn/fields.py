@@ -67,9 +67,8 @@ def _unknown_names(kind: type) -> frozenset[str]:
     methods, names, waiting = _methods_of(kind), set(), list(PREDICTING_METHODS)
     while waiting:
         name = waiting.pop()
-        if name not in names and not name.endswith(
-            ("_tags", "_tags__")
-        ):  # Tags only say what input is allowed.
+        # Tags only say what input is allowed.
+        if name not in names and not name.endswith(("_tags", "_tags__")):
             names.add(name)
             for code in methods.get(name, ()):
                 waiting += [*code.co_names, *(text for text in code.co_consts if isinstance(text, str))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from quickwood.forest import CategorySets, Encoding, FeatureRule, Trees, assemble_trees
 from quickwood.forest.arrays import Array, offsets_of, require, require_within
-from quickwood.forest.splits import round_down
+from quickwood.forest.splits import before_rounding
 from quickwood.importers.nodes import number_features, spread, swap_children
 from quickwood.importers.sklearn.category_splits import read_category_splits
 from quickwood.importers.sklearn.conventions import names_of
@@ -95,19 +95,12 @@ def read_members(
     unfilled = assemble(
         left=left,
         right=right,
-        threshold=_before_rounding(threshold),
+        threshold=before_rounding(threshold),
         missing_left=missing_left,
         category_set=spread(np.arange(n_sets), splits.at_node),
         sets=CategorySets(np.zeros(n_sets + 1)),
     )
     return encoding, splits.with_sets(unfilled) if n_sets else unfilled
-
-
-def _before_rounding(threshold: Array) -> Array:
-    """Return the largest float64 that is at most each threshold once it is rounded to float32."""
-    below = round_down(threshold, np.dtype(np.float32))
-    midpoint = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
-    return np.where(midpoint.astype(np.float32) <= below, midpoint, np.nextafter(midpoint, -np.inf))
 
 
 def _in_columns(trees: list[Any], columns: Sequence[Array]) -> Array:

@@ -34,19 +34,15 @@ class Running:
                 setattr(model, stages, getattr(model, stages)[:rounds])
         model.verbose = 0
         in_order = copy.copy(model)
-        model.n_jobs, in_order.n_jobs = (
-            threads,
-            1,
-        )  # With more, trees are added in the order that they finish.
+        model.n_jobs = threads
+        in_order.n_jobs = 1  # With more, trees are added in the order that they finish.
 
         raw_scores: Any
         scores = None
         if link.labels and not link.has_probabilities:
             raw_scores, scores = None, in_order.score_samples
-        elif (
-            is_cut and hasattr(model, "estimator_weights_") and link.labels
-        ):  # It would divide by every weight.
-            raw_scores = partial(_last_stage, model)
+        elif is_cut and hasattr(model, "estimator_weights_") and link.labels:
+            raw_scores = partial(_last_stage, model)  # AdaBoost's own method would divide by every weight.
         elif link.labels:
             raw_scores = getattr(in_order, "decision_function", None) or in_order.predict_proba
             scores = in_order.predict_proba if hasattr(model, "decision_function") else None
