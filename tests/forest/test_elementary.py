@@ -3,7 +3,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 
-from quickwood.forest.elementary import NumPyArithmetic, exp, log1p, tanh
+from quickwood.forest.elementary import NumPyArithmetic, exp, expm1, log1p, tanh
 
 
 def worst_error_in_last_places(function, exact, arguments):
@@ -27,6 +27,12 @@ def test_log1p_is_within_two_last_places():
     assert worst_error_in_last_places(log1p, lambda x: (1 + x).ln(), arguments) < 2
 
 
+def test_expm1_is_within_two_last_places():
+    rng = np.random.default_rng(0)
+    arguments = np.concatenate([rng.normal(size=2000), np.exp(rng.uniform(-45, 4, 1000))])
+    assert worst_error_in_last_places(expm1, lambda x: x.exp() - 1, arguments) < 2
+
+
 def test_tanh_is_within_two_last_places():
     rng = np.random.default_rng(0)
     arguments = np.concatenate([rng.normal(size=2000), np.exp(rng.uniform(-45, 4, 1000))])
@@ -37,6 +43,7 @@ def test_tanh_is_within_two_last_places():
     ("function", "arguments", "results"),
     [
         (exp, [0, -np.inf, -800, 709.79, np.inf, np.nan], [1, 0, 0, np.inf, np.inf, np.nan]),
+        (expm1, [0, 5e-324, -np.inf, np.inf, np.nan], [0, 5e-324, -1, np.inf, np.nan]),
         (log1p, [0, 5e-324, np.inf, np.nan], [0, 5e-324, np.inf, np.nan]),
         (tanh, [0, 5e-324, 20, -1e300, np.inf, np.nan], [0, 5e-324, 1, -1, 1, np.nan]),
     ],

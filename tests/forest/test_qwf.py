@@ -345,7 +345,7 @@ def test_a_newer_version_is_refused():
     [
         ("layers", [[0]], "'layers' in its header, which needs a newer quickwood"),
         ("forests.0.link.offset", 1.0, "'offset' in forest.link, which needs a newer quickwood"),
-        ("forests.0.link.function", "tanh", "'tanh' in forest.link.function, which needs a newer quickwood"),
+        ("forests.0.link.function", "sine", "'sine' in forest.link.function, which needs a newer quickwood"),
         ("forests", [{}, {}], "holds 2 forests"),
         ("cascade", [1, 1], "holds 1 forests and uses 2"),
         ("cascade", [2, -1], "a layer of its cascade is empty"),

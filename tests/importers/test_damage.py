@@ -135,7 +135,7 @@ def test_truncation(kind, files, load):
         ("json", r'"num_feature":"5","num_t', '"num_feature":"99999999999","num_t', "claims 99999999999 col"),
         ("json", r'"tree_info":\[0', '"tree_info":[3', "output 3 is out of range"),
         ("json", r'"base_score":"', '"base_score":"x', "base score"),
-        ("json", r"multi:softprob", "multi:other", "objective 'multi:other' is not supported"),
+        ("json", r"multi:softprob", "multi:other", "objective 'multi:other' is unknown"),
         ("json", r'"attributes":\{\},', "", "learner has no 'attributes'"),
         ("json", r'"version":\[3', '"version":[0', "which wrote no JSON"),
         ("json", r'"attributes":', '"attributes":' + "[" * 100_000, "nested too deeply"),

@@ -1,6 +1,7 @@
 """An object of a release later than any tested is compared with the forest that was read from it."""
 
 import pickle
+import sys
 from dataclasses import replace
 from importlib import import_module
 
@@ -214,3 +215,25 @@ def test_a_pickle_of_a_release_that_is_neither_installed_nor_tested_is_refused(t
         assert import_forest(tmp_path / "1.4.2", trust_pickle=True).n_trees == 1
     with pytest.raises(ModelError, match=r"newer than the one installed.*install scikit-learn 9.1.0"):
         import_forest(tmp_path / "9.1.0", trust_pickle=True)
+
+
+class TestAFileOfALaterXGBoost:
+    @pytest.fixture
+    def path(self, untested, tmp_path):
+        ORDINARY["xgboost"]().save_model(path := tmp_path / "model.json")
+        return path
+
+    def test_it_is_compared_with_the_installed_release(self, path, monkeypatch):
+        assert import_forest(path, rounds=2).n_trees == 6
+        plant(monkeypatch, "xgboost", "link")
+        with pytest.raises(ModelError, match=r"model\.json: .*this Booster was compared"):
+            import_forest(path)
+
+    def test_it_is_refused_beside_an_earlier_release_or_none(self, path, monkeypatch):
+        way_out = f"install XGBoost {xgb.__version__} so that the two can be compared"
+        monkeypatch.setattr(xgb, "__version__", "2.1.4")
+        with pytest.raises(ModelError, match=way_out):
+            import_forest(path)
+        monkeypatch.setitem(sys.modules, "xgboost", None)
+        with pytest.raises(ModelError, match=way_out):
+            import_forest(path)

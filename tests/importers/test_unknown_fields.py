@@ -146,13 +146,12 @@ def test_a_new_field_in_any_flatbuffer_table(find, files, load):
     ("name", "pattern", "replacement"),
     [
         ("xgboost", rb'"attributes":\{', b'"attributes":{"novelty":"1"'),
-        ("xgboost", rb'"version":\[\d', b'"version":[9'),
         ("lightgbm", rb"\[seed", b"[novelty: 1]\n[seed"),
         ("Depthwise json", rb'"model_guid"', b'"novelty":"1","model_guid"'),
         ("Depthwise cbm", rb"\d{4}-\d\d-\d\dT", b"\xff" * 11),
     ],
 )
-def test_notes_and_release_numbers_change_nothing(name, pattern, replacement, files, load):
+def test_notes_change_nothing(name, pattern, replacement, files, load):
     edited, n_edits = re.subn(pattern, replacement, files[name])
     assert n_edits
     assert_same_bits(load(edited).forest.trees.leaf_value, load(files[name]).forest.trees.leaf_value)

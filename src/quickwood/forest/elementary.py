@@ -1,4 +1,4 @@
-"""`exp`, `log1p` and `tanh` from basic IEEE operations, so that every target gives the same bits.
+"""`exp`, `expm1`, `log1p` and `tanh` from basic IEEE operations, so that every target gives the same bits.
 
 They are written once, over `Arithmetic`: the reference predictor runs them on NumPy arrays, and a
 code generator runs them on its own values to emit them. Arguments and results are float64.
@@ -53,6 +53,13 @@ def exp(on: Arithmetic, x: Any) -> Any:
     for part in (power >> 1, power - (power >> 1)):
         result = result * on.reinterpret((part + 1023) << 52, np.float64)
     return on.where(x != x, x, result)
+
+
+def expm1(on: Arithmetic, x: Any) -> Any:
+    """Return e to the x, less 1, within two units in the last place."""
+    # Near zero the subtraction would cancel, so the series leaves out its first term.
+    near = x + x * x * polynomial(x, [1 / math.factorial(n) for n in range(2, 18)])
+    return on.where(abs(x) < 0.7, near, exp(on, x) - 1.0)
 
 
 def log1p(on: Arithmetic, x: Any) -> Any:

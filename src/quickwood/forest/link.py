@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest.arrays import Array, require
-from quickwood.forest.elementary import Arithmetic, exp, log1p, tanh
+from quickwood.forest.elementary import Arithmetic, exp, expm1, log1p, tanh
 from quickwood.forest.probit import probit
 
 
@@ -18,6 +18,7 @@ class Function(Enum):
     IDENTITY = "identity"
     SIGMOID = "sigmoid"
     EXP = "exp"
+    EXPM1 = "expm1"  # exp(x) - 1
     SOFTPLUS = "softplus"
     SIGNED_SQUARE = "signed square"
     STEP = "step"  # 1 above zero, otherwise 0.
@@ -89,6 +90,8 @@ def apply_elementwise(on: Arithmetic, function: Function, x: Any) -> Any:
             return 1.0 / (apply_elementwise(on, Function.EXP, -x) + 1.0)
         case Function.EXP:
             return on.convert(exp(on, on.convert(x, np.float64)), x.dtype)
+        case Function.EXPM1:
+            return on.convert(expm1(on, on.convert(x, np.float64)), x.dtype)
         case Function.SOFTPLUS:
             wide = on.convert(x, np.float64)
             return on.convert(log1p(on, exp(on, -abs(wide))) + on.where(wide > 0.0, wide, 0.0), x.dtype)

@@ -1,8 +1,8 @@
 """One package for each source library, each giving a `Forest`.
 
-No importer imports the library that trained a model: files are parsed here, and objects are read through
-their own attributes. A package has `read_object` if it is in `OBJECT_LIBRARIES`, and `read_file` if it is in
-`files.FORMATS`. It is imported when it is first needed.
+No importer needs the library that trained a model: files are parsed here, and objects are read through their
+own attributes. Only `releases` runs it, to compare with. A package has `read_object` if it is in
+`OBJECT_LIBRARIES`, and `read_file` if it is in `files.FORMATS`. It is imported when it is first needed.
 """
 
 import os
@@ -17,7 +17,7 @@ from quickwood.errors import ModelError, OptionError
 from quickwood.forest import Forest
 from quickwood.importers import files
 from quickwood.importers.options import Rounds, check_missing, check_missing_is_no_code, check_rounds
-from quickwood.importers.releases import confirm, is_untested
+from quickwood.importers.releases import booster_to_compare, confirm, is_untested
 from quickwood.importers.stored_objects import open_if_stored, refusing_damage
 from quickwood.importers.wrappers import refuse_own_methods
 
@@ -55,6 +55,8 @@ def _read_file(path: files.FilePath, rounds: Rounds) -> Forest:
     content = Path(path) if library == "ydf" else files.read_bytes(path)  # YDF saves a folder.
     try:
         forest: Forest = _importer(library).read_file(content, rounds)
+        if library == "xgboost" and (booster := booster_to_compare(path, forest)) is not None:
+            _read_object(booster, None)  # It is refused if they differ.
         return forest
     except ModelError as error:
         raise ModelError(f"{os.fspath(path)}: {error}") from None

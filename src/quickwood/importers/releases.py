@@ -10,6 +10,7 @@ import reprlib
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,14 +21,22 @@ from quickwood.forest import Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array, require
 from quickwood.forest.city_hash import category_hash
 from quickwood.forest.probes import hashed_columns, trial_rows
+from quickwood.importers import files
 from quickwood.importers.agreement import differing_bits, differing_outputs
-from quickwood.importers.libraries import TITLES, Source, first_line, source_of_object
+from quickwood.importers.libraries import (
+    TITLES,
+    NotInstalledError,
+    Source,
+    first_line,
+    import_library,
+    source_of_object,
+)
 from quickwood.importers.options import Rounds
 
 # CatBoost brings features in the third place of its version.
 NEWEST_TESTED = {
     "sklearn": (1, 10),
-    "xgboost": (3, 4),
+    "xgboost": (3, 5),
     "lightgbm": (4, 7),
     "catboost": (1, 2, 10),
     "ydf": (0, 17),
@@ -47,6 +56,25 @@ def require_readable(path: str, library: str, written_by: str) -> None:
         _release(library, written_by) <= max(_release(library), NEWEST_TESTED[library]),
         f"{path} was written by {TITLES[library]} {written_by}, which is newer than the one installed and "
         f"than any that quickwood was tested with; install {TITLES[library]} {written_by}",
+    )
+
+
+def booster_to_compare(path: files.FilePath, forest: Forest) -> Any | None:
+    """Return XGBoost's own reading of a file, if a release later than any tested wrote it.
+
+    Its files have no format version, and 3.2, 3.4 and 3.5 each gave an old field a new meaning.
+    """
+    written_by = forest.origin.removeprefix("XGBoost ").partition(",")[0]
+    if _release("xgboost", written_by) <= NEWEST_TESTED["xgboost"]:
+        return None
+    with suppress(NotInstalledError):
+        module = import_library("xgboost")
+        if _release("xgboost") >= _release("xgboost", written_by):
+            return module.Booster(model_file=bytearray(files.read_bytes(path)))
+    raise ModelError(
+        f"XGBoost {written_by} wrote it, and is newer than any release that quickwood was tested with. "
+        f"Upgrade quickwood, or install XGBoost {written_by} so that the two can be compared. "
+        "A .qwf file that is then saved opens without it"
     )
 
 

@@ -41,7 +41,8 @@ def _read_names(stored: Section, version: Version) -> tuple[Category, ...]:
     Releases 3.1 to 3.3 count the offsets of pandas' names in characters, and then keep only that many bytes.
     They count Arrow's in bytes, and do not say which they did. A later release saves such a list as it is.
     """
-    offsets, data = stored.integers("offsets"), stored.integers("values").astype("u1").tobytes()
+    key = "utf8_bytes" if "utf8_bytes" in stored else "values"  # Release 3.5 renamed it.
+    offsets, data = stored.integers("offsets"), stored.integers(key).astype("u1").tobytes()
     if len(offsets) == 0:
         return ()
     require_offsets(offsets, len(data), "category names")

@@ -1,4 +1,4 @@
-"""Every field that releases 1.0 to 3.4 write. Any other could change predictions, and so is refused.
+"""Every field that releases 1.0 to 3.5 write. Any other could change predictions, and so is refused.
 
 `attributes` is left out: it is free for the user's notes, and XGBoost's predictor never reads it.
 """
@@ -18,7 +18,7 @@ TREE = field_names(
 )
 TREE_PARAMETERS = field_names("num_deleted num_feature num_nodes size_leaf_vector")
 CATEGORY_LISTS = field_names("enc feature_segments sorted_idx")
-CATEGORY_LIST = field_names("offsets type values")
+CATEGORY_LIST = field_names("offsets type utf8_bytes values")
 
 # These shape the loss in training, and no prediction.
 OBJECTIVE_SETTINGS = {

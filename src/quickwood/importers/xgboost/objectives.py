@@ -18,6 +18,9 @@ Version: TypeAlias = tuple[int, ...]
 EPSILON = np.float32(1e-6)
 ONE = np.float32(1)
 LOWEST_LOGIT = float(np.float32(-88.7))  # XGBoost's sigmoid stops here, so that its exp cannot overflow.
+# Between these, exp(x) - 1 is a finite float32 above -1, as XGBoost keeps it.
+LOWEST_LOG1P, HIGHEST_LOG1P = float(np.float32(-16.635532)), float(np.float32(88.72283))
+FLOORED_FROM_3_5 = ("count:poisson", "reg:tweedie", "survival:cox")  # Their base score is at least EPSILON.
 
 FUNCTIONS = {
     "binary:hinge": Function.STEP,
@@ -34,9 +37,11 @@ FUNCTIONS = {
     "reg:gamma": Function.EXP,
     "reg:linear": Function.IDENTITY,
     "reg:logistic": Function.SIGMOID,
+    "reg:normal": Function.IDENTITY,
     "reg:pseudohubererror": Function.IDENTITY,
     "reg:quantileerror": Function.IDENTITY,
     "reg:squarederror": Function.IDENTITY,
+    "reg:squaredlog1perror": Function.EXPM1,
     "reg:squaredlogerror": Function.IDENTITY,
     "reg:tweedie": Function.EXP,
     "survival:aft": Function.EXP,
@@ -46,15 +51,20 @@ FUNCTIONS = {
 
 def link_of(objective: str, n_outputs: int, version: Version, from_classifier: bool) -> Link:
     """Return the link that a `Booster` predicts with, or an `XGBClassifier`."""
-    require(objective in FUNCTIONS, f"the XGBoost objective {objective!r} is not supported")
-    link = Link(FUNCTIONS[objective])
+    require(objective in FUNCTIONS, f"the XGBoost objective {objective!r} is unknown; upgrade quickwood")
+    link, labels = Link(FUNCTIONS[objective]), _labels_of(objective, n_outputs, from_classifier)
     if link.function is Function.SIGMOID:
         link = replace(link, lowest=LOWEST_LOGIT)
+    elif link.function is Function.EXPM1:
+        link = replace(link, lowest=LOWEST_LOG1P, highest=HIGHEST_LOG1P)
+    elif objective == "binary:logitraw" and labels and version >= (3, 5):
+        # Its probabilities are the sigmoid's, but its labels still compare the raw score with 0.5.
+        link, labels = Link(Function.SIGMOID), replace(labels, from_raw=True)
     elif link.function is Function.CUMULATIVE_SOFTPLUS:
         link = replace(link, least_gap=float(EPSILON)) if n_outputs > 1 else Link()
     elif objective == "reg:quantileerror" and n_outputs > 1 and version >= (3, 4):
         link = Link(Function.SORT)
-    return replace(link, labels=_labels_of(objective, n_outputs, from_classifier))
+    return replace(link, labels=labels)
 
 
 def _labels_of(objective: str, n_outputs: int, from_classifier: bool) -> Labels | None:
@@ -90,7 +100,10 @@ def start_of(base_score: str, objective: str, n_outputs: int, version: Version) 
         scores[(scores <= 0) | (scores >= 1)] = np.nan
         scores = -_in_c("logf", ONE / scores - ONE)
     elif function is Function.EXP:
-        scores = _in_c("logf", scores)
+        is_floored = version >= (3, 5) and objective in FLOORED_FROM_3_5
+        scores = _in_c("logf", np.maximum(scores, EPSILON) if is_floored else scores)
+    elif function is Function.EXPM1:
+        scores = _in_c("log1pf", scores)
     elif function is Function.CUMULATIVE_SOFTPLUS:
         gaps = np.maximum(np.diff(scores) - EPSILON, EPSILON)
         scores[1:] = gaps + _in_c("logf", -_in_c("expm1f", -gaps))
