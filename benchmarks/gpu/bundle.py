@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.gpu import BUILD, ROOT, SITE, parts
 
-PART_MIB = 56  # With the checkout beside it, a part stays under 64 MiB.
+PART_MIB = 56  # Some hosts limit an upload to 64 MiB, and the checkout travels too.
 LARGE_BYTES = 2**23
 GLIBC_MINORS = range(17, 29)
 NEEDED, INSTALLER = "needed", "pip"

@@ -90,9 +90,9 @@ def _read(
             if _layers_of(member) is None:
                 forest = read_forest(member)
                 # A later layer is given the first one's codes, so it needs lists only to place its own.
-                needs_no_lists = depth and not forest.encoding.positional_categories
-                is_skipped = needs_no_lists and not isinstance(categories, str)
-                return forest if is_skipped else with_categories(forest, categories)
+                takes_lists = depth == 0 or forest.encoding.positional_categories
+                takes_option = takes_lists or isinstance(categories, str)
+                return with_categories(forest, categories) if takes_option else forest
         except QuickwoodError as error:
             raise type(error)(f"the cascade's {name}: {error}") from None
         raise ModelError(f"the cascade's {name} is itself a cascade; it must be one forest")

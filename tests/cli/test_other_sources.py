@@ -13,6 +13,7 @@ import ydf
 from numpy.testing import assert_allclose
 from skl2onnx import to_onnx
 from sklearn import ensemble
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 
@@ -71,6 +72,14 @@ def onnx(path):
     return rows
 
 
+def onnx_by_column(path):
+    rows = TRAINING[["remark", *NUMBERS]].fillna(0).astype(dict.fromkeys(NUMBERS, np.float32))
+    pick = make_column_transformer(("passthrough", NUMBERS))
+    pipeline = make_pipeline(pick, ensemble.GradientBoostingRegressor(n_estimators=5)).fit(rows, TARGET)
+    path.write_bytes(to_onnx(pipeline, rows[:1]).SerializeToString())
+    return rows[NUMBERS]
+
+
 def yggdrasil(path):
     rows = TRAINING[["town", *NUMBERS]]
     learner = ydf.RandomForestLearner("target", num_trees=5, winner_take_all=False, num_threads=1)
@@ -88,6 +97,7 @@ SOURCES = {
     "statistics": (lambda path: catboost(path, "cbm"), "CatBoost", []),
     "one-hot": (lambda path: catboost(path, "json", one_hot_max_size=9), "CatBoost", ["--rounds", 7]),
     "onnx": (onnx, "onnxruntime", []),
+    "onnx by column": (onnx_by_column, "onnxruntime", []),
     "ydf": (yggdrasil, "YDF", []),
     "outliers": (lambda path: with_skops(path, ensemble.IsolationForest(n_estimators=5)), "scikit", []),
     "votes": (lambda path: with_skops(path, ensemble.AdaBoostClassifier()), "scikit", ["--rounds", 9]),

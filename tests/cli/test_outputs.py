@@ -36,6 +36,8 @@ def test_a_file_of_another_kind_is_not_replaced(run, folder, command):
     people(3).to_parquet("other.parquet")
     people(3).to_csv("other.csv.gz")
     (folder / "stacked.json").write_text('{"names":["a","prediction","b"]}')
+    (folder / "one row.csv").write_text("5.1,3.5,1.4,0.2\n")
+    (folder / "annotated.csv").write_text("id,prediction,note\n7,0.5,call back\n")
     (folder / "note.txt").write_text("one line")
     for name in ("link.csv", "link.qwf", "link.html"):
         (folder / name).symlink_to("people.txt")

@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import quickwood as qw
 from quickwood.errors import InputError
+from quickwood.tables.files import csv_chunks
 
 WORDS = ["01", "02", np.nan]
 
@@ -146,3 +147,14 @@ def test_a_first_step_that_records_no_columns_gets_the_rows_as_they_are():
     assert_allclose(model.predict(rows), target)
     with pytest.raises(InputError, match="step 'unrecorded' refuses the rows"):
         model.predict({"cell": 1, "side": "left"})
+
+
+@pytest.mark.parametrize("chunk_characters", [2**10, 2**21])
+def test_a_value_that_shows_the_type_may_come_late(run, tmp_path, monkeypatch, chunk_characters):
+    monkeypatch.setattr(csv_chunks, "CHUNK_CHARACTERS", chunk_characters)
+    rows, target = table_of(["1", "2", "9"])
+    encode = make_column_transformer((FunctionTransformer(looked_up), ["cell"]))
+    joblib.dump(make_pipeline(encode, DecisionTreeRegressor()).fit(rows, target), tmp_path / "model")
+    (tmp_path / "rows.csv").write_text("cell,side\n" + "9,left\n" * 1000 + "2,left\n")
+    refusal = run("predict", tmp_path / "model", tmp_path / "rows.csv", "--trust-pickle").refusal
+    assert "other results for column 'cell' as text" in refusal

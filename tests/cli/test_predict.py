@@ -151,9 +151,9 @@ def test_a_late_failure_leaves_nothing_and_spoils_nothing(run, files, tmp_path, 
     assert "line 2002" in run(*arguments).refusal
     assert "line 2002" in run(*arguments, "-o", tmp_path / name).refusal
     assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]
-    (tmp_path / name).write_text("precious")
+    (tmp_path / name).write_text("prediction\nprecious\n")
     assert "line 2002" in run(*arguments, "-o", tmp_path / name).refusal
-    assert (tmp_path / name).read_text() == "precious"
+    assert (tmp_path / name).read_text() == "prediction\nprecious\n"
 
 
 def test_replacing_a_file_keeps_its_link_and_mode(run, files, tmp_path):

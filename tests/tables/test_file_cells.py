@@ -152,3 +152,14 @@ def test_catboost_which_keeps_only_hashes(read, one_hot_max_size):
     else:
         with pytest.raises(InputError, match="or a category that no tree tests"):
             read(text, forest=forest)
+
+
+def test_a_raised_digit_is_not_a_plain_one(read):
+    assert read("a,b,c,d,e\n10\u00b2,0,0,0,0\n", ["102", "x"])["a"] == ["10\u00b2"]
+
+
+def test_ip_addresses_are_no_numbers(tmp_path):
+    (tmp_path / "rows.csv").write_text("host,load\n192.168.100.200,2.125\n192.168.100.201,3.125\n")
+    expected = {"host": ["192.168.100.200", "192.168.100.201"], "load": [2.125, 3.125]}
+    with pytest.warns(UserWarning, match="the column is read as text"):
+        assert qw.read_table(tmp_path / "rows.csv").to_pydict() == expected

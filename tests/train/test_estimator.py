@@ -156,3 +156,12 @@ def test_a_number_that_might_mean_either_of_two_categories_is_refused(estimator,
         with pytest.raises(qw.QuickwoodError, match="column 'a' holds 1"):
             model.predict(np.array([[1.0], [2]]))
     assert_array_equal(qw.compile(estimator, categories="codes").predict(Y[:, None]), Y)
+
+
+def test_a_number_is_refused_where_training_had_intervals():
+    ages = np.arange(1.5, 100)
+    frame = pd.DataFrame({"age": pd.cut(ages, [0, 30, 60, 100])})
+    forest = train.RandomForestRegressor(3, random_state=0).fit(frame, frame["age"].cat.codes)
+    assert forest.predict(frame.iloc[[10, 45, 80]]).tolist() == [0, 1, 2]
+    with pytest.raises(qw.QuickwoodError, match="not among the categories"):
+        qw.compile(forest).predict([[10.5], [45.5]])

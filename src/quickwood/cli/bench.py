@@ -12,11 +12,12 @@ from typer import Argument, Option
 from quickwood.cli import options
 from quickwood.cli.bench_devices import check_fpga, compare_devices, parse_costs, show_devices
 from quickwood.cli.rows import DEFAULT_ROWS, default_rows, rows_to_time
-from quickwood.cli.sources import NotInstalledError, load_source
+from quickwood.cli.sources import load_source
 from quickwood.cli.terminal import duration, say, show, show_json, table_of
 from quickwood.compiler import compile
 from quickwood.cpu.threads import granted_cores
 from quickwood.forest.arrays import Array
+from quickwood.importers.libraries import NotInstalledError
 from quickwood.model import Model, check_device, ensemble_of, restated
 from quickwood.pipeline import split_steps
 

@@ -9,7 +9,7 @@ import typer
 
 from quickwood.cli import options
 from quickwood.cli.reading import CELLS_AT_ONCE, Codebook, open_rows
-from quickwood.cli.sources import Source, load_source
+from quickwood.cli.sources import load_source
 from quickwood.cli.terminal import progress_bar, say, show, show_json, table_of
 from quickwood.compiler import compile
 from quickwood.cpu import Bolt
@@ -19,6 +19,7 @@ from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import N_PROBES, input_forests, steerable_splits, threshold_rows
 from quickwood.importers.agreement import differing_bits, differing_outputs
+from quickwood.importers.libraries import Source
 from quickwood.model import Model, ensemble_of, restated
 from quickwood.pipeline import split_steps
 

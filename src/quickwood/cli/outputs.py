@@ -1,5 +1,6 @@
 """What a command checks before it writes, so that it refuses before the work and destroys nothing."""
 
+import csv
 import gzip
 import os
 import re
@@ -18,10 +19,10 @@ from quickwood.forest import qwf
 from quickwood.saved import is_saved
 
 INPUTS = ("model_path", "data", "background", "categories")  # The parameters that name files to read.
-TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet", ".pq")
-# Every table that `predict` or `explain` writes has one of these columns.
-RESULT_COLUMN = re.compile(rb'(?:^|,)"?(?:prediction(?:_0)?(?:[",\r]|$)|base_value)')
-HEAD_BYTES = 2**20
+# A table from `predict` or `explain` has a column of the first kind, and ends in one of the second.
+FIRST_RESULT = re.compile("prediction(_0)?|base_value.*")
+LAST_RESULT = re.compile("prediction(_[0-9]+)?|score|(proba|shap)_.*", re.DOTALL)
+HEADER_BYTES = 2**26
 
 
 def check_model_output(output: Path, context: Context) -> None:
@@ -41,14 +42,12 @@ def check_file_output(
 
 
 def check_table_output(output: Path, context: Context) -> None:
-    """Let results replace earlier results, or a table that has no rows to lose."""
+    """Let results replace earlier results, unless a column has been added to those."""
     _check_not_input(output, context)
-    if not holds_data(output):
-        return
-    header, has_rows = _table_start(output)
-    is_empty_table = not has_rows and output.resolve().name.lower().endswith(TABLE_SUFFIXES)
-    if header.startswith((b"{", b"[")) or not (RESULT_COLUMN.search(header) or is_empty_table):
-        raise not_replaced(output, "a table of results")
+    if holds_data(output):
+        names = _column_names(output)
+        if not (any(map(FIRST_RESULT.fullmatch, names)) and LAST_RESULT.fullmatch(names[-1])):
+            raise not_replaced(output, "a table of results")
 
 
 def check_distinct(names: list[str]) -> None:
@@ -71,8 +70,8 @@ def _files_of(inputs: list[Path]) -> Iterator[os.stat_result]:
             yield os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
 
 
-def _table_start(path: Path) -> tuple[bytes, bool]:
-    """Return a table's names, with commas between them, and whether anything follows them."""
+def _column_names(path: Path) -> list[str]:
+    """Return none unless the file is Parquet, or CSV as the commands write it."""
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -82,9 +81,8 @@ def _table_start(path: Path) -> tuple[bytes, bool]:
         with path.open("rb") as file:
             magic = file.peek(4)
             if magic.startswith(PARQUET_MAGIC):
-                return ",".join(pyarrow.parquet.read_schema(file).names).encode(), True
-            head = (gzip.GzipFile(fileobj=file) if magic.startswith(GZIP_MAGIC) else file).read(HEAD_BYTES)
-    except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException):
-        return b"", True
-    header, *rows = head.splitlines() or [b""]
-    return header, any(rows) or len(head) == HEAD_BYTES
+                return list(pyarrow.parquet.read_schema(file).names)
+            lines = gzip.GzipFile(fileobj=file) if magic.startswith(GZIP_MAGIC) else file
+            return next(csv.reader([lines.readline(HEADER_BYTES).decode()]))
+    except (EOFError, UnicodeDecodeError, csv.Error, zlib.error, gzip.BadGzipFile, pa.ArrowException):
+        return []

@@ -7,9 +7,14 @@ from typing import Any
 from quickwood.errors import ModelError
 from quickwood.forest import Ensemble, Forest
 from quickwood.importers import files
-from quickwood.importers.libraries import ADAPTERS, TITLES, first_line, import_library, source_of_object
-from quickwood.importers.libraries import NotInstalledError as NotInstalledError
-from quickwood.importers.libraries import Source as Source
+from quickwood.importers.libraries import (
+    ADAPTERS,
+    TITLES,
+    Source,
+    first_line,
+    import_library,
+    source_of_object,
+)
 from quickwood.importers.options import Rounds
 from quickwood.importers.stored_objects import open_if_stored
 from quickwood.importers.wrappers import unwrap

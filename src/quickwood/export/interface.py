@@ -185,10 +185,8 @@ class Interface:
 
 def _unlisted_columns(forest: Forest) -> list[int]:
     """Return the category columns that the model has no list for."""
-    encoding, trees = forest.encoding, forest.trees
-    in_sets = np.unique(encoding.feature_column[trees.feature[trees.category_set >= 0]]).tolist()
-    columns = {*in_sets, *encoding.forgotten_categories}.difference(encoding.categories)
-    return sorted(column for column in columns if column < encoding.n_columns)
+    encoding = forest.encoding
+    return sorted({*forest.columns_in_sets, *encoding.forgotten_categories}.difference(encoding.categories))
 
 
 def _is_c_number(value: object) -> bool:

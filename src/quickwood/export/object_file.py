@@ -38,6 +38,7 @@ def as_object(forest: Forest, name: str, platform: Platform, engine: str | Bolt)
         engine = replace(engine, dictionary_parts=1, table_parts=1)
     compared = {comparison_dtype(forest, dtype) for dtype in (FLOAT, *interface.row_dtypes)}
     splits = {dtype: Splits(forest, dtype) for dtype in compared}
+    # The weakest target is linked first, so that stronger ones can share its code.
     versions = [_Version(interface, splits, it, engine, module) for it in reversed(platform.targets)][::-1]
 
     chooser = module.add_function(build_chooser(module, platform.targets, platform.is_macos))

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from quickwood.errors import ModelError
 
 Array: TypeAlias = NDArray[Any]
+EXACT_INTEGERS = 2**53  # Float64 holds every whole number up to this.
 
 
 def require(condition: object, message: str) -> None:

@@ -123,7 +123,8 @@ def _shared_list(encodings: dict[str, Encoding], column: int, naming: Encoding) 
         require(
             agrees,
             f"the cascade's {name} and {owner} have different category lists for "
-            f"{naming.describe_column(column)}",
+            f"{naming.describe_column(column)}, or read an array's numbers there differently; "
+            "fit both on that column's codes",
         )
     is_unanimous = all(own.unseen == shared.unseen for own in lists.values())
     return shared if is_unanimous else replace(shared, unseen="refuse")

@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Category: TypeAlias = str | int | float | bool
+# By name, so that pandas is not imported.
+MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 
 
 def category_of(value: Any) -> Category | None:
@@ -21,8 +23,8 @@ def category_of(value: Any) -> Category | None:
         coarse = value.astype(f"{value.dtype.kind}8[us]")
         return None if np.isnat(value) else category_of(coarse.item()) if coarse == value else str(value)
     value = value.item() if isinstance(value, np.generic) else value
-    kind = type(value).__name__  # By name, so that pandas is not imported.
-    if kind in ("NoneType", "NAType", "NaTType"):
+    kind = type(value).__name__
+    if kind in MISSING_TYPES:
         return None
     if isinstance(value, str):
         return str.__str__(value)  # The text itself, whatever a subclass prints.

@@ -16,7 +16,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from quickwood.forest.arrays import Array, freeze, owners_of, require, require_within
-from quickwood.forest.categories import Category as Category
+from quickwood.forest.categories import Category
 from quickwood.forest.lookups import Lookup, Part, parts_of
 
 MAX_COLUMNS = 2**31 - 1

@@ -141,6 +141,12 @@ class Forest(Ensemble):
         given: Array = columns[columns < self.encoding.n_columns]
         return given
 
+    @property
+    def columns_in_sets(self) -> list[int]:
+        """The input's columns that some split tests against a category set, ascending."""
+        columns = np.unique(self.encoding.feature_column[self.trees.feature[self.trees.category_set >= 0]])
+        return list(columns[columns < self.encoding.n_columns].tolist())
+
     @cached_property
     def working_columns(self) -> Array:
         """The used columns, then the derived ones."""

@@ -49,9 +49,11 @@ def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any
 
 def _columns_of_unlisted_codes(forest: Forest) -> set[int]:
     """Return the columns that held a frame's categories, where the model ties no list to them."""
-    trees, encoding = forest.trees, forest.encoding
-    in_sets = encoding.feature_column[trees.feature[trees.category_set >= 0]]
-    return {*encoding.forgotten_categories, *(in_sets.tolist() if encoding.positional_categories else ())}
+    encoding = forest.encoding
+    return {
+        *encoding.forgotten_categories,
+        *(forest.columns_in_sets if encoding.positional_categories else ()),
+    }
 
 
 def _on_sample(twin: Twin) -> dict[str, Any]:

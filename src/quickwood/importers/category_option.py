@@ -44,9 +44,8 @@ def with_categories(forest: Forest, option: CategoryOption) -> Forest:
 
 def _check_has_codes(forest: Forest) -> None:
     """scikit-learn's sets hold numeric categories as they are, and so there is no list to count along."""
-    encoding, trees = forest.encoding, forest.trees
-    in_sets = np.unique(encoding.feature_column[trees.feature[trees.category_set >= 0]])
-    for column in in_sets[in_sets < encoding.n_columns].tolist():
+    encoding = forest.encoding
+    for column in forest.columns_in_sets:
         if column not in encoding.categories:
             raise OptionError(
                 f"the trees test the values of {encoding.describe_column(column)} themselves, so it has no "
@@ -102,7 +101,9 @@ def _values_of(listed: Any, label: str) -> tuple[Category, ...]:
         if (value := category_of(item)) is None:
             raise OptionError(f"categories= lists {reprlib.repr(item)} for {label}; it cannot be a category")
         if value in values:
-            raise OptionError(f"categories= lists {value!r} twice for {label}")
+            raise OptionError(
+                f"categories= lists {value!r} twice for {label}; give each once, as its dtype does"
+            )
         values[value] = None
     if not values:
         raise OptionError(f"categories= has an empty list for {label}")

@@ -155,11 +155,17 @@ def _onnx(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
         session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     except Exception as error:  # It has a class for each kind.
         raise ModelError(f"onnxruntime cannot load the model: {first_line(error)}") from None
-    (given,), first = session.get_inputs(), [session.get_outputs()[0].name]
-    dtype = np.dtype(given.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32"))
+    inputs, first = session.get_inputs(), [session.get_outputs()[0].name]
+    numeric = [it for it in inputs if it.type != "tensor(string)"]
+    ends = np.cumsum([it.shape[-1] for it in numeric[:-1]], dtype=int)
 
     def predict(rows: Array) -> Any:
-        return session.run(first, {given.name: with_nan(rows, forest).astype(dtype, copy=False)})[0]
+        # The graph asks for its inputs of text, though nothing reads them.
+        feed = {it.name: np.full((len(rows), it.shape[-1]), "", object) for it in inputs if it not in numeric}
+        for given, cells in zip(numeric, np.split(with_nan(rows, forest), ends, axis=1), strict=True):
+            kind = given.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32")
+            feed[given.name] = cells.astype(kind, copy=False)
+        return session.run(first, feed)[0]
 
     return Source("onnxruntime", None, predict)
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from quickwood.errors import InputError
+from quickwood.forest.categories import MISSING_TYPES
 from quickwood.forest.rows import is_resident
 from quickwood.importers.wrappers import Step, is_kind, is_skipped
 from quickwood.pipeline.columns import Column, trace_columns
-from quickwood.tables.fields import MISSING_TYPES
 from quickwood.tables.records import is_labelled
 
 

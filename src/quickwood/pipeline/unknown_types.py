@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from quickwood.errors import InputError
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.pipeline.files import PipelineInput, transform_table
 from quickwood.pipeline.steps import Steps
 
-TRIED_ROWS = 256
+FIRST_ROWS = 256  # Every trial has these, to show which outputs vary.
+MOST_VALUES = 2**12  # A column with more holds quantities, and is tried no further.
 MOST_TRIED_AS_TEXT = 32  # Each takes a pass through the steps. Codes are among those with the fewest values.
 GAP = -1e300  # Stands for NaN, which would differ from itself.
 WAY_OUT = "use a Parquet file, with the column types of training"
@@ -24,13 +25,14 @@ WAY_OUT = "use a Parquet file, with the column types of training"
 class UnknownTypes:
     def __init__(self, steps: Steps, expected: PipelineInput) -> None:
         self._steps, self._expected = steps, expected
-        self._untried = set(expected.unknown_readers)
+        self._tried: dict[int, Array] = {at: np.zeros(0) for at in sorted(expected.unknown_readers)}
+        self._first_rows: Any = None
 
     def checked(self, batches: Iterator[Any]) -> Iterator[Any]:
-        """Yield the batches. A column is tried in the first one where it has any value."""
+        """Yield the batches. Each value of a column is tried in the first one that has it."""
         try:
             for batch in batches:
-                if self._untried:
+                if self._tried:
                     self._check(batch.features)
                 yield batch
         except InputError as error:
@@ -42,11 +44,13 @@ class UnknownTypes:
             raise
 
     def _check(self, table: Any) -> None:
-        filled = [at for at in sorted(self._untried) if table.column(at).null_count < table.num_rows]
-        self._untried.difference_update(filled)
-        if not (whole := [at for at in filled if _is_whole(table.column(at).drop_null().to_numpy())]):
+        import pyarrow as pa
+
+        if not (new_rows := self._rows_with_new_values(table)):
             return
-        table = table[:TRIED_ROWS]
+        self._first_rows = self._first_rows or table[:FIRST_ROWS]
+        whole, rows = list(new_rows), np.unique(np.concatenate(list(new_rows.values())))
+        table = pa.concat_tables([self._first_rows, table.take(rows)], promote_options="permissive")
         if (usual := self._outputs(table, [], "")) is None:
             return  # The steps will say why.
         # All at once, and one at a time only to name a culprit.
@@ -57,6 +61,20 @@ class UnknownTypes:
             # Arithmetic on text gives nonsense. It is a look-up of text that finds nothing for any float.
             if _changed(usual, self._outputs(table, [at], "string"), only_constant=True).any():
                 raise self._refusal(at, "text")
+
+    def _rows_with_new_values(self, table: Any) -> dict[int, Array]:
+        """Return, for each column of whole numbers that has values not yet tried, a row with each."""
+        found = {}
+        for at, tried in list(self._tried.items()):
+            values, rows = np.unique(table.column(at).to_numpy(), return_index=True)
+            is_new = ~(np.isnan(values) | np.isin(values, tried))
+            is_whole = _is_whole(values[is_new])
+            if is_whole and is_new.any():
+                found[at] = rows[is_new][:MOST_VALUES]
+            self._tried[at] = np.append(tried, values[is_new])
+            if not is_whole or len(self._tried[at]) > MOST_VALUES:
+                del self._tried[at]
+        return found
 
     def _outputs(self, table: Any, columns: list[int], kind: str) -> Any:
         """Return what the steps give with these columns retyped, or None if they refuse them."""
@@ -84,7 +102,7 @@ class UnknownTypes:
 
 
 def _is_whole(values: Array) -> bool:
-    return bool(np.all((values == np.floor(values)) & (np.abs(values) <= 2**53)))
+    return bool(np.all((values == np.floor(values)) & (np.abs(values) <= EXACT_INTEGERS)))
 
 
 def _changed(usual: Any, other: Any, *, only_constant: bool = False) -> Array:

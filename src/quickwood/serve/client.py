@@ -60,9 +60,8 @@ class Client:
         try:
             try:
                 result = line.call(model, X, output)
-            except (
-                ConnectionError
-            ):  # Its worker has gone, or has closed it while it was idle. To ask again is harmless.
+            except ConnectionError:
+                # Its worker has gone, or has closed it while it was idle. To ask again is harmless.
                 line.close()
                 line = Line(self._path, self._timeout)
                 result = line.call(model, X, output)

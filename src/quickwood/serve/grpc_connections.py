@@ -83,6 +83,7 @@ class Link:
     def see(self, sighting: Sighting) -> bool:
         """Return whether the connection stays."""
         is_quiet = not self._calls and monotonic() - self._active_at > SETTLING_SECONDS + TICK_SECONDS
+        # Bytes that are not whole PING frames mean that a call has begun.
         if is_quiet and (sighting.n_received - self._sighting.n_received) % PING_BYTES:
             self._owes_call = True
         self._sighting = sighting

@@ -52,6 +52,7 @@ class Supervisor:
         self._parcels: dict[str, bytes] = {}
         self._proven: dict[str, bytes] = {}  # The last that every worker held.
         self._interfaces: dict[str, list[Interface]] = {name: [] for name in settings.paths}  # All so far.
+        self._earlier_interfaces = dict(self._interfaces)  # Without the latest, which may be withdrawn.
         self._swapping = threading.Lock()
         self._holdings: list[tuple[dict[str, bytes], bool]] = [({}, False)] * settings.n_workers
         self._is_loaded = self._is_stopping = False
@@ -115,9 +116,9 @@ class Supervisor:
             detail = f"the new one does not suit its callers: {change.detail}. {WAY_OUT}"
             self._keep_old(name, change._replace(detail=detail))
         else:
-            if reading.interface not in self._interfaces[name]:
-                self._interfaces[name].append(reading.interface)
             with self._swapping:
+                self._earlier_interfaces[name] = earlier = self._interfaces[name]
+                self._interfaces[name] = earlier + [reading.interface] * (reading.interface not in earlier)
                 self._parcels = self._parcels | {name: reading.parcel}
             cells[LOADS] += 1
             cells[LOADED_AT] = time.time()
@@ -132,6 +133,7 @@ class Supervisor:
         with self._swapping:
             if self._parcels[name] is parcel and self._proven.get(name, parcel) is not parcel:
                 self._parcels = self._parcels | {name: self._proven[name]}
+                self._interfaces[name] = self._earlier_interfaces[name]
                 self._keep_old(name, _unreadable(fault))
 
     def _keep(self, slot: int) -> None:

@@ -12,15 +12,18 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest import Categories, Encoding
 from quickwood.forest.arrays import Array
-from quickwood.forest.categories import Category, category_of
+from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 
-# By name, so that recognising them does not import pandas.
-MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 # `float` would accept some of these.
 NOT_NUMBERS = (str, bytes, bytearray, np.complexfloating, np.datetime64, np.timedelta64)
 NO_LIST = (
     "and the model did not keep the categories of training. List them in order, by compiling with "
     "categories={column: list}, or pass their codes, with categories='codes' (--categories)"
+)
+ONLY_NUMBERS = (
+    "and the model did not keep the categories of training: it saw only numbers there. If those were the "
+    "values themselves, compile with categories='values'. If they were codes, give their order with "
+    "categories={column: list}, or pass this column's own with categories='codes' (--categories)"
 )
 
 
@@ -80,7 +83,7 @@ class Field:
         # Nothing shows that this frame numbers its categories as the training frame did.
         is_in_doubt = meaning == "unstated" and self._is_used
         if declared is None or (is_in_doubt and any(it != code for code, it in enumerate(declared))):
-            raise InputError(f"{self.label} holds categories, {NO_LIST}")
+            raise InputError(f"{self.label} holds categories, {ONLY_NUMBERS}")
         return True
 
     def refusal(self, value: Any, row: int | None) -> InputError:

@@ -11,8 +11,7 @@ import numpy as np
 
 from quickwood.errors import InputError, OptionError
 from quickwood.forest import Categories
-from quickwood.forest.categories import Category, category_of
-from quickwood.tables.fields import MISSING_TYPES
+from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 from quickwood.train.cells import spans
 
 NOMINAL_TYPES = (narwhals.String, narwhals.Categorical, narwhals.Enum, narwhals.Object)
@@ -53,10 +52,11 @@ def has_nominal_type(series: Any) -> bool:
 
 def categories_of(column: Any, label: str) -> Categories:
     """List the categories of a Narwhals series or a 1-D array."""
-    values: set[Category] = set()
+    values, is_respelled = set[Category](), False
     for cell in _cells_of(column):
         if (value := cell if type(cell) is str else category_of(cell)) is not None:
             values.add(value)
+            is_respelled |= not isinstance(cell, str)
         elif type(cell).__name__ not in MISSING_TYPES and np.all(cell == cell):
             raise InputError(
                 f"{label} has a category of type {type(cell).__name__}; turn them into text or numbers"
@@ -65,7 +65,9 @@ def categories_of(column: Any, label: str) -> Categories:
     if len(kinds) > 1:
         raise InputError(f"{label} mixes text and numbers")
     listed = tuple(sorted(values))
-    takes_codes = kinds == {True} and not _has_other_numbers(listed) and not _has_other_codes(column, listed)
+    # Where the categories are intervals or dates, a number may be a value that was never put in one.
+    is_text = kinds == {True} and not is_respelled
+    takes_codes = is_text and not _has_other_numbers(listed) and not _has_other_codes(column, listed)
     return Categories(listed, unseen="missing", numbers_are_codes=takes_codes)
 
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from quickwood.errors import InputError
-from quickwood.forest.arrays import Array
-from quickwood.tables.fields import MISSING_TYPES
-from quickwood.train.precision import EXACT_INTEGERS
+from quickwood.forest.arrays import EXACT_INTEGERS, Array
+from quickwood.forest.categories import MISSING_TYPES
 
 SPAN_CELLS = 2**18  # Python objects in one native call, during which Ctrl-C goes unnoticed.
 

@@ -9,6 +9,9 @@ proportion to the claims, at most one to a gap:
 - width: the gap's own, for far values, and the space between clusters.
 - emphasis: the rarity of the targets beside it, and the rows' weights.
 
+Take 1,000 rows from 0 to 1 and one at 50, with 254 cuts to deal. Quantiles cut every fourth gap, and
+put the 50 in one bin with 0.999. The last gap has the greatest claim by both tails and width, so it is cut.
+
 A gap where the target steps is cut for certain. Targets and weights count only along a feature where they are
 clearly not in random order: cuts that followed noise would flatter out-of-bag scores.
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from quickwood.forest.arrays import Array
 
-EXACT_INTEGERS = 2**53  # Float64 holds every whole number up to this.
 NOISE = 2.0**-36  # Fractions that are relatively closer differ only as 0.1 + 0.2 and 0.3 do.
 CROWD = 16  # So many values in one are no chance, unless the column is dense enough to explain it.
 

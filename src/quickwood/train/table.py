@@ -11,10 +11,10 @@ import numpy as np
 
 from quickwood.errors import InputError
 from quickwood.forest import Categories, Encoding, Ensemble, FeatureRule, Link, Reduction, Rows
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.tables import RowReader
 from quickwood.train.categories import categories_of, chosen_columns, has_nominal_type
-from quickwood.train.precision import EXACT_INTEGERS, float64_merges, is_exact_in_float32, needs_float64
+from quickwood.train.precision import float64_merges, is_exact_in_float32, needs_float64
 
 MAX_ROWS = 2**30
 MAX_CELLS = 2**36
@@ -42,11 +42,15 @@ class Table:
         """The precision in which the model will compare values."""
         return np.dtype(np.float32 if self.encoding.rounds_to_float32 else np.float64)
 
-    def blocks(self) -> Iterator[tuple[int, Array]]:
-        """Yield each block's first row and its values, as the model will read them."""
+    def stored_blocks(self) -> Iterator[tuple[int, Array]]:
+        """Yield each block's first row and its values, in the input's precision."""
         step = max(BLOCK_CELLS // self.n_features, 1)
         for begin in range(0, self.n_rows, step):
-            yield begin, np.asarray(self.rows.read(begin, min(begin + step, self.n_rows)), self.dtype)
+            yield begin, self.rows.read(begin, min(begin + step, self.n_rows))
+
+    def blocks(self) -> Iterator[tuple[int, Array]]:
+        """The same, as the model will read them."""
+        return ((begin, np.asarray(block, self.dtype)) for begin, block in self.stored_blocks())
 
     def numeric_columns(self) -> Iterator[tuple[Array, Array]]:
         """Yield some of the numeric features at a time, with all their values: (n_some, n_rows)."""
@@ -123,9 +127,7 @@ def read_training_table(X: Any, names: Sequence[str] | None, categorical_feature
 def _survey(table: Table) -> tuple[Array, bool]:
     """Refuse infinity. Return each column's largest size if that is vast, and whether all is float32."""
     largest, is_float32 = np.zeros(table.n_features), True
-    step = max(BLOCK_CELLS // table.n_features, 1)
-    for begin in range(0, table.n_rows, step):
-        block = table.rows.read(begin, min(begin + step, table.n_rows))
+    for begin, block in table.stored_blocks():
         if np.fmax.reduce(sizes := np.abs(block), axis=None) >= EXACT_INTEGERS:
             if (infinite := np.isinf(block)).any():
                 row, column = divmod(int(infinite.argmax()), table.n_features)

@@ -15,11 +15,10 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest import Categories
-from quickwood.forest.arrays import Array, offsets_of, require
-from quickwood.forest.categories import Category, category_of
+from quickwood.forest.arrays import EXACT_INTEGERS, Array, offsets_of, require
+from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 from quickwood.importers.sklearn.conventions import label_of
 
-EXACT_INTEGERS = 2**53
 UNSEEN = "<unseen>"
 
 
@@ -116,7 +115,7 @@ def _none_code(known: Array) -> int:
 
 
 def _is_none(value: object) -> bool:
-    return type(value).__name__ in ("NoneType", "NAType", "NaTType")  # By name: pandas is not imported.
+    return type(value).__name__ in MISSING_TYPES
 
 
 def _is_gap(value: object) -> bool:

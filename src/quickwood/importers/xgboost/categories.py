@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from quickwood.forest import Categories
 from quickwood.forest.arrays import require, require_offsets
-from quickwood.forest.encoding import Category
+from quickwood.forest.categories import Category
 from quickwood.importers.document import Section, unknown_field
 from quickwood.importers.xgboost import fields
 from quickwood.importers.xgboost.objectives import Version

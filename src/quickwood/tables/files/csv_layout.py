@@ -212,7 +212,7 @@ def _by_position(
         return _without_kept(schema, named, kept)
     n_columns, numbered = schema.n_columns, _numbered_positions(schema)
     ends_in_separator = width == n_columns + 1 and not any(any(record.cells[-1:]) for record in body)
-    if numbered and max(numbered) < width > n_columns and not ends_in_separator:
+    if numbered and max(numbered) < width and width > n_columns and not ends_in_separator:
         return numbered
     if width - ends_in_separator != n_columns:
         raise InputError(

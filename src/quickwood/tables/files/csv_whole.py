@@ -45,7 +45,7 @@ def read_whole_csv(head: list[str], text: TextIO, options: CsvOptions, choose: C
     columns = [pa.chunked_array(parts) for parts in chunks]
     chunks.clear()  # So that each column's text is freed once it is typed.
     fields, decimal = fields_named(names), DecimalMark(layout.delimiter, options.decimal)
-    marked = (pair for pair in zip(fields, columns, strict=True) if decimal.has_news(*pair))
+    marked = (pair for pair in zip(fields, columns, strict=True) if decimal.may_learn_from(*pair))
     decimal.learn((pair for pair in marked if _is_numeric(pair[1])), places)
     decimal.settle()
     doubts = {}

@@ -37,10 +37,11 @@ def _cell(number: str) -> str:
 GROUPED = {
     mark: _cell(f"({_groups(other + SPACERS)})([{mark}][0-9]+)?") for mark, other in OTHER_MARK.items()
 }
+_INNER_GROUPS = {",": "+", ".": ""}  # Four groups with points between them may be an IP address.
 _GROUPED_PROOF = {  # Such as 6,418.5 and 1,234,567.
     mark: _cell(
         f"({_groups(other + SPACERS)})[{mark}][0-9]+"
-        f"|[1-9][0-9]{{0,2}}([{other}][0-9]{{2,3}})+[{other}][0-9]{{3}}"
+        f"|[1-9][0-9]{{0,2}}([{other}][0-9]{{2,3}}){_INNER_GROUPS[other]}[{other}][0-9]{{3}}"
     )
     for mark, other in OTHER_MARK.items()
 }
@@ -69,22 +70,22 @@ class DecimalMark:
         """Whether later rows could change how those seen so far are read."""
         return bool(self._doubts) or (self.mark is None and self._has_seen_marks)
 
-    def has_news(self, field: Field, cells: Any) -> bool:
+    def may_learn_from(self, field: Field, cells: Any) -> bool:
         return not self._is_stated and (field, self.mark) not in self._proven and may_hold(cells, ".,")
 
     def learn(self, columns: Iterable[tuple[Field, Any]], places: Array) -> None:
         """Take in some rows of the columns of numbers."""
-        marked = [(field, cells) for field, cells in columns if self.has_news(field, cells)]
+        marked = [(field, cells) for field, cells in columns if self.may_learn_from(field, cells)]
         self._has_seen_marks |= bool(marked)
         for mark in MARK_NAMES:
             for field, cells in marked if self.mark in (None, mark) else ():
                 self._seek_proof(field, cells, mark)
         for field, cells in marked:
             for mark in MARK_NAMES:
-                is_new = self._is_open(field, mark) and (field, mark) not in self._doubts
+                is_new = self._is_ambiguous(field, mark) and (field, mark) not in self._doubts
                 if is_new and may_hold(cells, mark):
                     self._seek_doubt(field, cells, mark, places)
-        self._doubts = {key: where for key, where in self._doubts.items() if self._is_open(*key)}
+        self._doubts = {key: where for key, where in self._doubts.items() if self._is_ambiguous(*key)}
 
     def settle(self) -> None:
         """Decide at the file's end, or refuse."""
@@ -110,7 +111,7 @@ class DecimalMark:
             return cells
         return pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{separators}]", ""), cells)
 
-    def _is_open(self, field: Field, mark: str) -> bool:
+    def _is_ambiguous(self, field: Field, mark: str) -> bool:
         """Whether, in this column, that mark between one digit and three has two readings."""
         return mark != self.mark and (field, self.mark) not in self._proven
 

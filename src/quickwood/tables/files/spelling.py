@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from itertools import groupby
 
 from quickwood.forest.categories import category_of
 
@@ -18,7 +19,9 @@ DURATION = re.compile(r"(-?\d+ days) \+?(\d\d:\d\d:\d\d)(\.\d*[1-9])?\.?0*")
 def plain_form(text: str) -> str:
     """Return text without what the eye cannot see: padding, the kind of a space, and Unicode form."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(INVISIBLE)
+        # NFKC would also turn numerals of the kind "No", such as the 2 of a square, into plain digits.
+        runs = groupby(text.translate(INVISIBLE), lambda it: unicodedata.category(it) == "No")
+        text = "".join(unicodedata.normalize("NFC" if stays else "NFKC", "".join(run)) for stays, run in runs)
     return " ".join(text.split())
 
 
