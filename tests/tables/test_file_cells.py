@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from catboost import CatBoostRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import quickwood as qw
 from quickwood.errors import InputError
@@ -163,3 +164,10 @@ def test_ip_addresses_are_no_numbers(tmp_path):
     expected = {"host": ["192.168.100.200", "192.168.100.201"], "load": [2.125, 3.125]}
     with pytest.warns(UserWarning, match="the column is read as text"):
         assert qw.read_table(tmp_path / "rows.csv").to_pydict() == expected
+
+
+@pytest.mark.parametrize(("first", "expected"), [("20,", [20, None]), (",20", [None, 20])])
+def test_two_columns_without_a_header_are_not_one_with_decimal_commas(read, first, expected):
+    forest = forest_of(qw.compile(DecisionTreeRegressor().fit([[0, 0], [1, 1]], [0, 1])))
+    columns = read(f"{first}\n30,2000\n80,8000\n", forest=forest)
+    assert list(map(list, zip(*columns.values(), strict=True))) == [expected, [30, 2000], [80, 8000]]

@@ -26,6 +26,7 @@ def rows_to_time(
         say("warning", f"only the pipeline's last step is timed, and not {steps.names}")
     codebook = Codebook(forest)
     if data is None:
+        csv.require_used_by(None)
         rows = random_rows(input_forests(forest)[0], n_rows, np.random.default_rng(0))
     else:
         rows = codebook.read(data, steps, csv, n_rows)

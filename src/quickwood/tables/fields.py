@@ -17,8 +17,9 @@ from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 # `float` would accept some of these.
 NOT_NUMBERS = (str, bytes, bytearray, np.complexfloating, np.datetime64, np.timedelta64)
 NO_LIST = (
-    "and the model did not keep the categories of training. List them in order, by compiling with "
-    "categories={column: list}, or pass their codes, with categories='codes' (--categories)"
+    "and the model did not keep the categories of training, as XGBoost does not before 3.1, or before 3.4 "
+    "for names beyond ASCII. List them in order, by compiling with categories={column: list} "
+    "(--categories FILE.json), or pass their codes in place of them, with categories='codes'"
 )
 ONLY_NUMBERS = (
     "and the model did not keep the categories of training: it saw only numbers there. If those were the "

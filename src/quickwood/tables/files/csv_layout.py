@@ -34,7 +34,7 @@ class Layout:
 def find_layout(schema: Schema, lines: list[str], options: CsvOptions, keep: Sequence[str]) -> Layout:
     is_category = _category_test(schema)
     readings = [ModelReading(schema, lines, delimiter, is_category) for delimiter in delimiters_for(options)]
-    reading = max(readings, key=lambda reading: (reading.named_header[0], reading.share_of_values))
+    reading = max(readings, key=lambda reading: reading.likelihood)
     if not reading.records:
         raise InputError("the file is empty")
     header, body = reading.split(options.header)
@@ -142,6 +142,12 @@ class ModelReading(Reading):
         super().__init__(lines, delimiter, is_category)
         self._schema = schema
         self.named_header = self._find_named_header()
+
+    @property
+    def likelihood(self) -> tuple[int, bool, float]:
+        """Orders the separators. Width comes before values, since the row 30,2000 is also one number."""
+        is_wide_enough = bool(self.records) and self.usual_width >= self._schema.n_columns
+        return self.named_header[0], is_wide_enough, self.share_of_values
 
     def split(self, has_header: bool | None) -> tuple[Record | None, list[Record]]:
         """Return the header, if there is one, and the records of data."""
