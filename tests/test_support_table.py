@@ -146,7 +146,7 @@ def on_fpga(source, rows, architecture):
 
 
 def exports(source, folder):
-    qw.compile(source).save(folder / "model.qwf")
+    qw.compile(source, categories="codes").save(folder / "model.qwf")
     for to in ("object", "c"):
         if main(["export", str(folder / "model.qwf"), "--to", to, "-o", str(folder / to)]):
             raise ModelError(to)

@@ -1,14 +1,13 @@
 import json
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 import xgboost
 
 import quickwood as qw
 from quickwood.cli.bench import N_ROUNDS, best_times
-from tests.tables.trained import COLOURS, NAMES, ZONES, numbers
+from tests.tables.trained import COLOURS, NAMES, ZONES, people
 
 
 def test_inspect_as_json(run, files):
@@ -32,13 +31,10 @@ def test_inspect_prints_names_as_text(run, tmp_path):
         assert text in out
 
 
-def test_a_warning_is_one_line_that_names_the_option(run, tmp_path):
-    X, noise = numbers(), np.random.default_rng(0).random((2, 400))
-    source = xgboost.XGBRegressor(early_stopping_rounds=2, n_jobs=1)
-    source.fit(X, noise[0], eval_set=[(X, noise[1])], verbose=False).save_model(tmp_path / "model.json")
-    (line,) = run("inspect", tmp_path / "model.json").err.splitlines()
-    assert line.startswith("warning: ")
-    assert "--rounds all" in line
+def test_a_warning_is_one_line(run, files, tmp_path):
+    people(3).assign(colour="mauve").to_csv(tmp_path / "rows.csv", index=False)
+    (line,) = run("predict", files / "people.txt", tmp_path / "rows.csv").err.splitlines()
+    assert line == "warning: column 'colour' holds 'mauve', unseen in training, so it counts as missing"
 
 
 @pytest.mark.parametrize("model", ["people.json", "people.txt"])

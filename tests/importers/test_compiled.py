@@ -104,7 +104,7 @@ def test_xgboost_recodes_frames_and_refuses_unseen_categories(build):
     estimator = xgb.XGBRegressor(**XGBOOST, enable_categorical=True).fit(FRAME, Y)
     model, expected = build(estimator), estimator.predict(FRAME)
     assert_same_bits(model.predict(recoded(FRAME)), expected)
-    assert_same_bits(model.predict(X_WITH_NAN), expected)
+    assert_same_bits(build(estimator, categories="codes").predict(X_WITH_NAN), expected)
     with pytest.raises(InputError, match="mauve"):
         model.predict(with_unseen(FRAME))
 

@@ -37,7 +37,8 @@ COLUMNS = {
     "times": objects(datetime.time(hour) for hour in range(8)),
     "periods": pd.Series(DAYS.to_period("D")),
     "durations": objects((DAYS - DAYS[0]).to_pytimedelta()),
-    "tuples": objects((number, *"ab"[: number % 3]) for number in range(8)),
+    # The last is the first again, since scikit-learn 1.9 fails on an unseen tuple.
+    "tuples": objects((number, *"ab"[: number % 3]) for number in [*range(7), 0]),
     "Booleans": pd.Series([True, False, False, True, False, False, True, False]),
     "nullable Booleans": pd.Series([True, False, None, True, False, None, True, False], dtype="boolean"),
     "Booleans and None": objects([True, False, None, True, False, None, True, False]),

@@ -93,6 +93,8 @@ class Field:
         return InputError(f"{where} holds {reprlib.repr(value)}, {self._objection(value)}")
 
     def _objection(self, value: Any) -> str:
+        if isinstance(value, str) and self._column in self._encoding.forgotten_categories:
+            return NO_LIST
         return "which is text, not a number" if isinstance(value, str) else "which is not a number"
 
     def _read_usual(self, values: Sequence[Any]) -> Array:
