@@ -121,16 +121,14 @@ def test_bad_options_are_named(estimator, option, message):
 def test_the_plan_changes_engine_with_batch_size_and_the_answers_do_not():
     forest = random_forest(0, leaves=[30] * 200)
     model = qw.compile(forest)
-    _, some, many = model.plan.choices
-    assert [kernel_name(it.engine) for it in model.plan.choices] == [
-        "walk:sweep",
-        "bitslice:narrow",
-        "bitslice",
-    ]
+    choices = model.plan.choices
+    many = choices[-1]
+    # With AVX2, a single row has a fourth kernel before these.
+    assert [kernel_name(it.engine) for it in choices[-3:]] == ["walk:sweep", "bitslice:narrow", "bitslice"]
     assert f"{many.rows.start} or more rows: bitslice" in str(model.plan)
     rows = edge_rows(forest, many.rows.start + 1, np.float32)
     expected = reference.predict(forest, Output.RAW, Rows.of_array(rows))
-    for n_rows in [it.rows.start + step for it in (some, many) for step in (-1, 0, 1)] * 2:
+    for n_rows in [it.rows.start + step for it in choices[1:] for step in (-1, 0, 1)] * 2:
         assert_same_bits(model.predict(rows[:n_rows]), expected[:n_rows])
     assert "walk" not in str(qw.compile(model, engine="bitslice").plan)
 
