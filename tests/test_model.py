@@ -18,6 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 import quickwood as qw
 from quickwood.cpu.planner import kernel_name
 from quickwood.forest import Output, Rows, reference
+from quickwood.jit.target import AVX2, default_target
 from quickwood.model import forest_of
 from tests.forests import assert_same_bits, edge_rows, random_forest
 
@@ -123,8 +124,9 @@ def test_the_plan_changes_engine_with_batch_size_and_the_answers_do_not():
     model = qw.compile(forest)
     choices = model.plan.choices
     many = choices[-1]
-    # With AVX2, a single row has a fourth kernel before these.
-    assert [kernel_name(it.engine) for it in choices[-3:]] == ["walk:sweep", "bitslice:narrow", "bitslice"]
+    for_one_row = ["walk:twigs"] if default_target() == AVX2 else []
+    kernels = [*for_one_row, "walk:sweep", "bitslice:narrow", "bitslice"]
+    assert [kernel_name(it.engine) for it in choices] == kernels
     assert f"{many.rows.start} or more rows: bitslice" in str(model.plan)
     rows = edge_rows(forest, many.rows.start + 1, np.float32)
     expected = reference.predict(forest, Output.RAW, Rows.of_array(rows))
