@@ -12,15 +12,15 @@ import quickwood as qw
 from quickwood.jit import cache
 from tests.forests import random_forest
 
-# Prints how many kernels it had to compile.
+# Prints a digest of each kernel that it had to compile.
 SCRIPT = """
-import pickle, sys
+import hashlib, pathlib, pickle, sys
 from quickwood.jit import compiler
 compiled, object_code = [], compiler.object_code
 compiler.object_code = lambda source: compiled.append(source) or object_code(source)
-model, row, score = pickle.load(open(sys.argv[1], "rb"))
+model, row, score = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
 assert model.predict(row) == score and model.predict(row) == score
-print(len(compiled))
+print(*(hashlib.sha256(source.text.encode()).hexdigest() for source in compiled))
 """
 
 
@@ -40,7 +40,10 @@ def run(tmp_path):
         ]
         outputs = [process.communicate()[0] for process in processes]
         assert [process.returncode for process in processes] == [0] * n_processes
-        return max(map(int, outputs))
+        # A process may find some kernels in the cache already, so none has to compile them all.
+        compiled = [output.split() for output in outputs]
+        assert all(len(own) == len(set(own)) for own in compiled)
+        return len(set().union(*compiled))
 
     return start_processes
 
