@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
 import quickwood as qw
-from quickwood.cpu import threads
 from quickwood.forest import Output, Rows, reference
+from quickwood.system import threads
 from tests.cascades import N_COLUMNS, by_reference, random_layers, rows_for
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest
 

@@ -8,7 +8,7 @@ from typing import Any
 import quickwood as qw
 from benchmarks.bolt.forests import DATASETS
 from benchmarks.bolt.race import BATCH, ONE_ROW, Subject, Subjects
-from quickwood.cpu.threads import granted_cores
+from quickwood.system.threads import granted_cores
 
 DEPTHS = (4, 8, 12)
 ONE_THREAD, DATA = "one thread", "data"

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.gpu import steps, training
-from quickwood.cpu.threads import granted_cores
 from quickwood.jit.target import default_target
+from quickwood.system.threads import granted_cores
 
 STAGES = ("tests", "sanitizer", "benchmark", "training")
 SANITIZERS = ("memcheck", "racecheck", "initcheck")

@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.gpu import ROOT, SEARCH_PATH, cases, training
 from benchmarks.gpu.measure import RESULT_FILE, SUSPECT_FILE
-from quickwood.cpu.threads import granted_cores
+from quickwood.system.threads import granted_cores
 
 MOST_TEST_WORKERS = 8
 TAIL_LINES = 40

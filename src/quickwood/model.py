@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -13,7 +14,6 @@ import numpy as np
 
 from quickwood.cpu import Backend, Bolt, Shortcut, cpu_backend
 from quickwood.cpu.planner import Plan
-from quickwood.cpu.threads import granted_cores
 from quickwood.cuda import CudaBackend, backend
 from quickwood.cuda.backend import NoShortcut
 from quickwood.cuda.plan import LaunchSettings
@@ -26,6 +26,7 @@ from quickwood.forest.category_numbers import with_category_numbers
 from quickwood.forest.encoding import CategoryNumbers
 from quickwood.forest.rows import is_resident
 from quickwood.jit.target import default_target, host_cpu
+from quickwood.system.threads import granted_cores
 from quickwood.tables import CascadeReader, RowReader
 
 
@@ -63,7 +64,9 @@ class Model:
         if device == "cpu":
             self._backend = cpu_backend(forest, engine, threads)
         else:
-            self._backend = CudaBackend(forest, backend.index_of(device), LaunchSettings(**settings or {}))
+            self._backend = CudaBackend(
+                forest, backend.index_of(device), LaunchSettings(**settings or {}), threads
+            )
         self._labels = labels = forest.link.labels
         self._predicted_classes: tuple[Array, ...] = ()
         if labels and labels.predict_dtype is not None:
@@ -243,7 +246,13 @@ class Model:
             tuned = None
         if isinstance(options["engine"], dict):  # Opening a model must not set cores spinning.
             options = {**options, "engine": {**options["engine"], "spin": False}}
-        self._build(forest, options, tuned)
+        if tuned:
+            with suppress(
+                ModelError, OptionError
+            ):  # An earlier release's plan may name a kernel that is gone.
+                self._build(forest, options, tuned)
+                return
+        self._build(forest, options, None)
 
     def _build(self, forest: Any, options: dict[str, Any], tuned: dict[str, Any] | None) -> Self:
         """Start with a tuner's options laid over the user's, which are kept for other hardware."""

@@ -75,6 +75,7 @@ def _threads(value: object) -> object:
 def _settings(value: Any) -> object:
     settings = LaunchSettings(**value)
     _count(settings.block_rows or 1, MOST_THREADS)
+    _count(settings.block_threads or 1, MOST_THREADS)
     _count(settings.n_streams, MOST_STREAMS)
     _count(settings.chunk_bytes, MOST_CHUNK_BYTES)
     return value

@@ -15,11 +15,11 @@ from typing import Any
 from quickwood.compiler import compile
 from quickwood.cpu.capacity import core_cache_bytes
 from quickwood.cpu.planner import CYCLES_PER_MICROSECOND, kernel_name
-from quickwood.cpu.threads import granted_cores
 from quickwood.errors import DeviceError, InputError, ModelError, OptionError
 from quickwood.forest.rows import is_resident
 from quickwood.model import Model, cpu_plan_of, ensemble_of, options_of, retuned, wait_for
 from quickwood.pipeline import split_steps, with_steps
+from quickwood.system.threads import granted_cores
 from quickwood.tuning_space import Options, Space, Trial, describe
 
 MOST_CALLS = 64  # Small batches cycle through different rows, as real ones do.

@@ -39,9 +39,10 @@ class Space:
         if self.asked["device"] == "cpu":
             uses_bolt = self.asked["engine"] in ("auto", "bolt") or isinstance(self.asked["engine"], dict)
             return [self._engines, *([self._thresholds, self._parts] if uses_bolt else []), self._threads]
-        stages = [_launch("kernel", *KERNELS), _launch("block_rows", 64, 128, 256, 512)]
+        stages = [_launch("kernel", *KERNELS), _launch("block_rows", 8, 16, 32, 64, 128, 256, 512)]
+        stages.append(_launch("block_threads", 128, 256, 1024))
         if not rows_are_resident:
-            stages += [_launch("chunk_bytes", 2**21, 2**23, 2**27), _launch("n_streams", 2, 4)]
+            stages += [_launch("chunk_bytes", 2**21, 2**23, 2**26), _launch("n_streams", 3, 12)]
         return stages
 
     def build_seconds(self, options: Options) -> float:

@@ -26,7 +26,7 @@ SCORES = reference.predict(FOREST, Output.RAW, Rows.of_array(ROWS))
 
 @pytest.fixture
 def four_cores(monkeypatch):
-    monkeypatch.setattr("quickwood.cpu.threads.granted_cores", lambda: 4)
+    monkeypatch.setattr("quickwood.system.threads.granted_cores", lambda: 4)
 
 
 def workers():

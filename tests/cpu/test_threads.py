@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import quickwood as qw
-from quickwood.cpu import threads
 from quickwood.forest import Output, Rows, reference
+from quickwood.system import threads
 from tests.forests import assert_same_bits, edge_rows, random_forest
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

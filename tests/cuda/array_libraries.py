@@ -1,11 +1,12 @@
 """The few things that tests do with a user's arrays on the device, in each library.
 
 `upload` returns an array that is filled only after a delay on the library's stream. Whatever reads it on
-another stream finds other values.
+another stream finds other values. `described` hides an array behind `__cuda_array_interface__`.
 """
 
 from contextlib import nullcontext
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -37,6 +38,9 @@ class HostArrays:
         with self._device.selected():
             self._stream.synchronize()
         return array.contents.copy()
+
+    def described(self, array):
+        return SimpleNamespace(**vars(array), __cuda_array_interface__={"shape": array.shape})
 
     def pinned(self, values):
         with self._device.selected():
@@ -74,6 +78,9 @@ class CupyArrays:
     def download(self, array):
         assert isinstance(array, self._cupy.ndarray)
         return array.get()
+
+    def described(self, array):
+        return SimpleNamespace(owner=array, __cuda_array_interface__=array.__cuda_array_interface__)
 
     def pinned(self, values):
         import cupyx

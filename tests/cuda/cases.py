@@ -19,30 +19,22 @@ def balanced(seed, **options):
     return random_forest(seed, style="balanced", **options)
 
 
-# Most of the shared cases are too deep for the shallow kernel, so these bring it the same features.
 CASES = kernels.CASES | {
     "shallow double": (lambda: balanced(3, dtype=F64, zero_band=ZERO_BAND, n_outputs=20), F64),
     "shallow linear": (lambda: balanced(6, dtype=F64, linear=True, n_outputs=2), F32),
-    "most sums in registers": (lambda: balanced(8, dtype=F64, n_outputs=16), F64),
-    "ten levels": (lambda: balanced(7, leaves=[1024, 3] * 5, n_columns=1, n_thresholds=5000), F32),
-}
-SHALLOW_REFUSALS = {
-    "double": "deep; the limit is 10",
-    "categories": "it has category sets",
-    "vector leaves": "deep; the limit is 10",
-    "linear leaves": "it has category sets",
-    "many thresholds": "deep; the limit is 10",
-    "large trees": "deep; the limit is 10",
+    "outputs without trees": (lambda: balanced(8, leaves=[5, 9, 2], dtype=F64, n_outputs=16), F64),
+    # Every bit of a ranked node is used, so its flag for missing values must be shifted into place.
+    "full nodes": (lambda: balanced(7, leaves=[1024, 3] * 5, n_columns=2, n_thresholds=50_000), F32),
 }
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS)
-unlimited_kernels = pytest.mark.parametrize("kernel", [name for name in KERNELS if name != "shallow"])
+unlimited_kernels = pytest.mark.parametrize("kernel", [name for name in KERNELS if name != "ranked"])
 
 
-def compile_for_gpu(source, kernel=None, chunk_bytes=SMALL_CHUNK, **settings):
+def compile_for_gpu(source, kernel=None, chunk_bytes=SMALL_CHUNK, threads=None, **settings):
     """`quickwood.compile` takes no launch settings, so this passes them as the tuner does."""
     settings |= {"kernel": kernel, "chunk_bytes": chunk_bytes}
-    return qw.Model(import_forest(source), device="cuda", settings=settings)
+    return qw.Model(import_forest(source), device="cuda", threads=threads, settings=settings)
 
 
 def expected(forest, rows, output=Output.RAW, margin=None):

@@ -108,3 +108,24 @@ def test_a_card_that_is_not_there_is_refused(runtime):
 def test_cupys_errors_become_refusals(runtime, error, message):
     with pytest.raises(DeviceError, match=message), open_gpu(0).selected():
         raise error
+
+
+@pytest.mark.parametrize("pooled_bytes", [100, 10])
+def test_the_pools_are_emptied_before_memory_is_called_short(runtime, monkeypatch, pooled_bytes):
+    cupy, free = sys.modules["cupy"], [0]
+
+    def allocate(n_bytes):
+        if n_bytes > sum(free):
+            raise StatusError(2, "cudaErrorMemoryAllocation")
+        return SimpleNamespace(ptr=256)
+
+    def empty():
+        free.append(pooled_bytes)
+
+    cupy.cuda.Memory, cupy.get_default_memory_pool = allocate, lambda: SimpleNamespace(free_all_blocks=empty)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=SimpleNamespace(empty_cache=empty)))
+    refusal = (
+        pytest.raises(DeviceError, match="too little free memory") if pooled_bytes == 10 else nullcontext()
+    )
+    with refusal, open_gpu(0).selected():
+        assert open_gpu(0).allocate(200).address == 256

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import quickwood as qw
-from quickwood.cuda.plan import KERNELS
+from quickwood.cuda.plan import KERNELS, LaunchSettings, Plan
+from quickwood.cuda.programs import forest_program
 from quickwood.errors import InputError, ModelError
 from quickwood.forest import Output
+from quickwood.forest.splits import Splits
 from tests.cpu.kernels import F32, F64
 from tests.cuda.cases import (
     CASES,
-    SHALLOW_REFUSALS,
     balanced,
     compile_for_gpu,
     every_kernel,
@@ -20,6 +21,7 @@ from tests.cuda.cases import (
     prepared,
     unlimited_kernels,
 )
+from tests.cuda.host_device import H100
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest, with_trees
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -29,10 +31,6 @@ pytestmark = pytest.mark.usefixtures("device")
 @pytest.mark.parametrize("case", CASES)
 def test_scores_match_in_any_batch_and_layout(kernel, case):
     forest, rows, scores = prepared(case)
-    if kernel == "shallow" and case in SHALLOW_REFUSALS:
-        with pytest.raises(ModelError, match=SHALLOW_REFUSALS[case]):
-            compile_for_gpu(forest, kernel)
-        return
     predict = (compile_for_gpu(forest, kernel) if kernel else qw.compile(forest, device="cuda")).predict_raw
     for n_rows in (0, 1, 511, 513, len(rows)):
         assert_same_bits(predict(rows[:n_rows]), scores[:n_rows])
@@ -51,8 +49,7 @@ def test_random_forests_reach_the_reference_leaves(kernel, seed):
         100 + seed,
         leaves=rng.integers(1, (20, 120, 257)[seed], rng.integers(1, 90)),
         n_columns=int(rng.integers(1, 60)),
-        n_categories=(0, 3, 300)[seed] * (kernel != "shallow"),
-        style="balanced" if kernel == "shallow" else "random",
+        n_categories=(0, 3, 30 if kernel == "ranked" else 300)[seed],
         zero_band=ZERO_BAND,
         rounds_to_float32=seed == 0,
     )
@@ -71,7 +68,7 @@ def test_one_model_takes_both_precisions_and_a_margin(kernel):
         assert_same_bits(model.predict_raw(rows), expected(forest, rows))
 
 
-@every_kernel
+@unlimited_kernels
 @pytest.mark.parametrize("leaves", [[], [1, 1, 1]], ids=["no trees", "single leaves"])
 def test_forests_without_splits(kernel, leaves):
     forest = random_forest(0, leaves=leaves)
@@ -81,13 +78,13 @@ def test_forests_without_splits(kernel, leaves):
 
 
 @every_kernel
-def test_leaves_wider_than_the_registers(kernel):
+def test_wide_leaves_that_add_to_some_of_the_outputs(kernel):
     forest = random_forest(9, leaves=[4, 9], width=70, n_outputs=72)
     rows = edge_rows(forest, 300, F32)
     assert_same_bits(compile_for_gpu(forest, kernel).predict_raw(rows), expected(forest, rows))
 
 
-@unlimited_kernels
+@every_kernel
 def test_every_leaf_of_a_chain_1000_deep(kernel):
     forest = random_forest(0, leaves=[1001], style="chain", n_columns=1)
     forest = with_trees(forest, threshold=np.arange(2001) // 2)
@@ -103,26 +100,69 @@ def test_a_tree_whose_leaves_and_thresholds_outgrow_16_bits(kernel):
     assert_same_bits(compile_for_gpu(forest, kernel).apply(rows)[:, 0], forest.trees.leaf_id[::-7])
 
 
-@pytest.mark.parametrize(("kernel", "n_columns"), [("shallow", 512), ("deep", 1000), ("wide", 5000)])
+@unlimited_kernels
+def test_a_tree_whose_jumps_and_features_outgrow_32_bits(kernel):
+    forest = random_forest(1, leaves=[140_000], style="balanced", n_columns=5_000)
+    plan = Plan(Splits(forest, F32), H100, LaunchSettings(kernel))
+    assert "typedef unsigned long long field_t" in forest_program(plan, F32).source
+    rows = edge_rows(forest, 40, F32)
+    assert_same_bits(compile_for_gpu(forest, kernel).apply(rows), expected(forest, rows, Output.LEAVES))
+
+
+@pytest.mark.parametrize(("kernel", "n_columns"), [("ranked", 512), ("staged", 5000), ("direct", 5000)])
 def test_wide_rows_that_fill_or_outgrow_shared_memory(kernel, n_columns):
     forest = balanced(2, leaves=[64] * 200, n_columns=n_columns)
     rows, model = edge_rows(forest, 300, F32), compile_for_gpu(forest, kernel, chunk_bytes=2**21)
     assert_same_bits(model.predict_raw(rows), expected(forest, rows))
 
 
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"leaves": [1, 1]}, "it has no splits"),
+        ({"leaves": [20_000] * 2, "n_columns": 90, "n_thresholds": 400}, "do not fit 32 bits"),
+        (
+            {"leaves": [64] * 60, "n_columns": 2, "n_categories": 900, "n_thresholds": 900},
+            "to rank in 16 bits",
+        ),
+    ],
+    ids=str,
+)
+def test_a_forest_that_cannot_be_ranked_goes_to_another_kernel(options, reason):
+    forest = balanced(0, **options)
+    with pytest.raises(ModelError, match=reason):
+        compile_for_gpu(forest, "ranked")
+    rows = edge_rows(forest, 50, F32)
+    assert_same_bits(qw.compile(forest, device="cuda").predict_raw(rows), expected(forest, rows))
+
+
 def test_rows_too_wide_for_shared_memory_are_left_in_place():
-    forest = balanced(2, leaves=[64] * 200, n_columns=5000)
-    assert "or more rows: wide" in str(qw.compile(forest, device="cuda").plan)
+    forest = balanced(2, leaves=[64] * 400, n_columns=20_000)
+    assert "Kernel: direct" in str(qw.compile(forest, device="cuda").plan)
     with pytest.raises(ModelError, match="too wide for shared memory"):
-        compile_for_gpu(forest, "deep")
+        compile_for_gpu(forest, "staged")
 
 
-@pytest.mark.parametrize("kernel", ["shallow", "deep", "wide"])
-@pytest.mark.parametrize("block_rows", [32, 96, 512])
-def test_any_size_of_block(kernel, block_rows):
-    forest, rows, scores = prepared("complete")
-    model = compile_for_gpu(forest, kernel, chunk_bytes=2**20, block_rows=block_rows)
-    assert_same_bits(model.predict_raw(rows), scores)
+@every_kernel
+@pytest.mark.parametrize("case", ["complete", "shallow double", "shallow"])
+def test_any_shape_of_block(kernel, case):
+    forest, rows, scores = prepared(case)
+    rows, scores = rows[:301], scores[:301]
+    leaves = expected(forest, rows, Output.LEAVES)
+    for n_rows, n_threads in ((1, 32), (2, 1024), (32, 32), (64, 128), (128, 1024), (1024, 1024)):
+        model = compile_for_gpu(forest, kernel, 2**20, block_rows=n_rows, block_threads=n_threads)
+        assert_same_bits(model.predict_raw(rows), scores)
+        assert_same_bits(model.apply(rows), leaves)
+
+
+@every_kernel
+def test_blank_trees_keep_a_negative_zero(kernel):
+    forest = balanced(1, leaves=[4] * 3)
+    forest = with_trees(forest, leaf_value=np.full_like(forest.trees.leaf_value, -0.0))
+    rows, margin = edge_rows(forest, 9, F32), np.full(9, -0.0)
+    assert_same_bits(
+        compile_for_gpu(forest, kernel).predict_raw(rows, base_margin=margin), margin.astype(F32)
+    )
 
 
 @every_kernel

@@ -13,7 +13,7 @@ from quickwood.cuda.source import COMPILER_OPTIONS
 from quickwood.forest import Function, Link
 from tests.cascades import random_layers, rows_for
 from tests.cuda import nvrtc
-from tests.cuda.cases import CASES, SHALLOW_REFUSALS, compile_for_gpu, prepared
+from tests.cuda.cases import CASES, compile_for_gpu, prepared
 from tests.cuda.nvrtc import INEXACT
 from tests.forests import random_forest
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.extended
 
 REGISTERS_PER_BLOCK = 2**16
 
-every_architecture = pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+every_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 
 
 def check_launched_kernels(device, architecture):
@@ -45,9 +45,8 @@ def check_launched_kernels(device, architecture):
 def test_forests(host_device, architecture, case):
     forest, rows, _ = prepared(case)
     for kernel in KERNELS:
-        if kernel != "shallow" or case not in SHALLOW_REFUSALS:
-            compile_for_gpu(forest, kernel, block_rows=MOST_THREADS).predict_raw(rows[:1])
-    assert check_launched_kernels(host_device, architecture) >= {"deep", "wide", "find_leaves", "add_leaves"}
+        compile_for_gpu(forest, kernel, block_threads=MOST_THREADS).predict_raw(rows[:1])
+    assert check_launched_kernels(host_device, architecture) >= {"walk_forest"}
 
 
 @every_architecture
@@ -70,7 +69,7 @@ def test_no_kernel_is_left_unbuilt(host_device, arrays, architecture):
     cascade = qw.compile(qw.Cascade(layers), device="cuda")
     arrays.download(cascade.predict(arrays.upload(rows_for(layers, 1, np.float32))))
     text = "".join(file.read_text() for file in (resources.files("quickwood.cuda") / "kernels").iterdir())
-    written = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)", text)
+    written = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)", text)
     assert check_launched_kernels(host_device, architecture) == set(written)
 
 

@@ -28,44 +28,52 @@ def without(pattern, occurrence, text, filler=""):
     return text[: found.start()] + filler + text[found.end() :]
 
 
-def check_two_tiles_of_trees():
+def check_two_rounds():
     forest, rows, scores = prepared("complete")
-    assert_same_bits(compile_for_gpu(forest, "shallow", block_rows=32).predict_raw(rows[:70]), scores[:70])
+    model = compile_for_gpu(forest, "ranked", block_rows=8, block_threads=32)
+    assert_same_bits(model.predict_raw(rows[:20]), scores[:20])
 
 
 @every_kernel
 @pytest.mark.parametrize("sanitizers", [THREAD, ADDRESS])
-def test_kernels_are_clean_with_real_threads(host_device, arrays, build_folder, sanitizers, kernel):
+@pytest.mark.parametrize(("width", "block_rows"), [(1, 8), (1, 32), (3, 8)])
+def test_kernels_are_clean_with_real_threads(
+    host_device, arrays, build_folder, sanitizers, kernel, width, block_rows
+):
     host_device.compiler = Sanitized(build_folder, sanitizers)
     link = Link(Function.SOFTMAX, labels=Labels(classes=(np.arange(20),), predict_dtype=None))
-    # Sums in global memory, infinities that set the shared flag, and a last block that is partly filled.
-    options = {"n_outputs": 20, "allows_infinity": False, "n_categories": 5 * (kernel != "shallow")}
-    forest = balanced(4, leaves=[1, 200, 9] * 5, link=link, **options)
+    # Several rounds, infinities that set the shared flag, and a last block that is partly filled.
+    options = {"n_outputs": 20, "allows_infinity": False, "n_categories": 5, "width": width}
+    forest = balanced(4, leaves=[1, 200, 9] * 13, link=link, **options)
     rows = edge_rows(forest, 70, np.float32)
-    model, finite = compile_for_gpu(forest, kernel, block_rows=32), rows.clip(-1e30, 1e30)
+    model, finite = (
+        compile_for_gpu(forest, kernel, block_rows=block_rows, block_threads=32),
+        rows.clip(-1e30, 1e30),
+    )
+    assert_same_bits(model.apply(finite), expected(forest, finite, Output.LEAVES))
     labels = arrays.download(model.predict_label(arrays.upload(finite)))
     assert_same_bits(labels, expected(forest, finite, Output.CLASS_INDEX))
     with pytest.raises(InputError, match="infinite"):
         model.predict_raw(rows)
 
 
-@pytest.mark.parametrize("barrier", [0, 1], ids=["after loading a tile", "before loading the next"])
+@pytest.mark.parametrize("barrier", [0, 1, 2], ids=["after staging", "after a round", "before the next"])
 def test_a_removed_barrier_is_caught(host_device, build_folder, monkeypatch, barrier):
-    check_two_tiles_of_trees()
+    check_two_rounds()
     intact = host_device.compile
     monkeypatch.setattr(
         host_device, "compile", lambda source, names: intact(without(BARRIER, barrier, source), names)
     )
     host_device.compiler = Sanitized(build_folder, THREAD)
     with pytest.raises(DeviceFault, match="ThreadSanitizer: data race"):
-        check_two_tiles_of_trees()
+        check_two_rounds()
 
 
 def test_too_little_shared_memory_is_caught(host_device, build_folder, monkeypatch):
     host_device.compiler = Sanitized(build_folder, ADDRESS)
-    monkeypatch.setattr("quickwood.cuda.plan._shared_bytes", lambda kernel, splits: (16, 4))
+    monkeypatch.setattr("quickwood.cuda.plan.LINE_BYTES", 8)
     with pytest.raises(DeviceFault, match="heap-buffer-overflow"):
-        check_two_tiles_of_trees()
+        check_two_rounds()
 
 
 def remove_synchronise(monkeypatch, owner, name, occurrence):
@@ -89,7 +97,7 @@ def test_a_removed_synchronise_is_caught(host_device, arrays, monkeypatch, owner
     rows[0] = np.nan
 
     def check():
-        model = compile_for_gpu(forest, chunk_bytes=2**12)
+        model = compile_for_gpu(forest, chunk_bytes=2**12, threads=1)
         assert_same_bits(model.predict_raw(rows[1:]), expected(forest, rows[1:]))
         for place in (np.asarray, arrays.upload):
             with pytest.raises(InputError):

@@ -16,6 +16,7 @@ import pytest
 
 import quickwood as qw
 from quickwood.cuda import cupy_device, programs
+from quickwood.cuda.plan import LaunchSettings, Plan
 from quickwood.errors import DeviceError
 from quickwood.forest import Function, Labels, Link, Output, stack_layers
 from quickwood.forest.splits import Splits
@@ -23,6 +24,7 @@ from quickwood.train.costs import Criterion
 from quickwood.train.cuda.programs import bags_program, levels_program
 from tests.cascades import random_layers
 from tests.cuda.cases import CASES
+from tests.cuda.host_device import H100
 from tests.cuda.nvrtc import INEXACT
 from tests.forests import random_forest
 
@@ -36,10 +38,10 @@ NO_GPU = r"cudaError(InsufficientDriver|NoDevice)"
 PROPERTIES = {"name": b"Card", "multiProcessorCount": 2, "sharedMemPerBlockOptin": 2**16}
 
 
-def trees(case, is_shallow, finds_leaves=False):
+def trees(case, kernel, finds_leaves=False):
     make, dtype = CASES[case]
-    dtype = np.dtype(dtype)
-    return programs.forest_program(Splits(make(), dtype), dtype, is_shallow, finds_leaves)
+    plan = Plan(Splits(make(), np.dtype(dtype)), H100, LaunchSettings(kernel), finds_leaves)
+    return programs.forest_program(plan, np.dtype(dtype))
 
 
 def classes():
@@ -48,10 +50,10 @@ def classes():
 
 
 PROGRAMS = {
-    "shallow": lambda: trees("complete", True),
-    "shallow, linear": lambda: trees("shallow linear", True),
-    "walk, with categories": lambda: trees("categories", False),
-    "walk, to leaves": lambda: trees("double", False, finds_leaves=True),
+    "ranked": lambda: trees("complete", "ranked"),
+    "ranked, linear, with categories": lambda: trees("linear leaves", "ranked"),
+    "staged, vector leaves": lambda: trees("vector leaves", "staged"),
+    "direct, to leaves": lambda: trees("categories", "direct", finds_leaves=True),
     "finish": classes,
     "labels": lambda: programs.labels_program((np.arange(3),)),
     "cascade": lambda: programs.cascade_program(stack_layers(random_layers("all float32")), F64, F32),
@@ -121,7 +123,7 @@ def test_every_program_builds_with_nothing_inexact(open_card, monkeypatch, name,
 def test_those_programs_hold_every_kernel():
     folders = (resources.files(package) / "kernels" for package in ("quickwood.cuda", "quickwood.train.cuda"))
     text = "".join(file.read_text() for folder in folders for file in folder.iterdir())
-    heading = r'^(?:KERNEL\(|extern "C" __global__ void (?:__launch_bounds__\(.*?\) )?)(\w+)'
+    heading = r'^(?:KERNEL\(|extern "C" __global__ void (?:__launch_bounds__\(.*?\)\s+)?)(\w+)'
     assert {name for make in PROGRAMS.values() for name in make().kernels} == set(
         re.findall(heading, text, re.M)
     )

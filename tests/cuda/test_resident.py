@@ -36,8 +36,20 @@ def test_integers_are_read_as_the_cpu_reads_them(arrays, dtype):
     forest = prepared("complete")[0]
     values = [-2, -1, 0, 1, 2, 200, 2**24 + 1, 2**24 + 2, 2**53 + 1]
     rows = np.random.default_rng(0).choice(values, (300, forest.encoding.n_columns)).astype(dtype)
-    scores = compile_for_gpu(forest, "shallow").predict_raw(arrays.upload(rows))
+    scores = compile_for_gpu(forest, "ranked").predict_raw(arrays.upload(rows))
     assert_same_bits(arrays.download(scores), qw.compile(forest).predict_raw(rows))
+
+
+def test_an_array_that_only_describes_itself_is_read_in_place(arrays):
+    if arrays.name == "torch":
+        pytest.skip("the result is CuPy's")
+    forest, rows, scores = prepared("complete")
+    model = compile_for_gpu(forest).warm_up()
+    for part in (np.s_[:], np.s_[::3], 7):
+        result = model.predict_raw(arrays.described(arrays.upload(rows)[part]))
+        assert_same_bits(arrays.download(result), scores[part])
+    with pytest.raises(InputError, match="the input is on a GPU"):
+        qw.compile(forest).predict_raw(arrays.described(arrays.upload(rows)))
 
 
 def test_a_classifier_answers_every_method_on_the_device(arrays):

@@ -1,12 +1,14 @@
 """Rows from the host: chunks, streams, pinned input, and models shared among threads or pickled."""
 
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import quickwood as qw
+from quickwood.cuda.streaming import Streamer
 from quickwood.errors import InputError
 from tests.cuda.cases import balanced, compile_for_gpu, expected, prepared
 from tests.forests import assert_same_bits
@@ -14,11 +16,11 @@ from tests.forests import assert_same_bits
 pytestmark = pytest.mark.usefixtures("device")
 
 
-@pytest.mark.parametrize("n_streams", [1, 2, 5])
+@pytest.mark.parametrize(("n_streams", "threads"), [(1, 1), (2, 1), (5, 1), (2, 2), (5, 3)])
 @pytest.mark.parametrize("chunk_bytes", [1, 1000, 2**12])
-def test_any_chunk_and_number_of_streams(n_streams, chunk_bytes):
+def test_any_chunk_and_number_of_streams(n_streams, threads, chunk_bytes):
     forest, rows, scores = prepared("complete")
-    model = compile_for_gpu(forest, chunk_bytes=chunk_bytes, n_streams=n_streams)
+    model = compile_for_gpu(forest, chunk_bytes=chunk_bytes, n_streams=n_streams, threads=threads)
     for n_rows in (3, 300, 1):  # The buffers are outgrown, and then reused.
         assert_same_bits(model.predict_raw(rows[:n_rows]), scores[:n_rows])
 
@@ -55,9 +57,13 @@ def test_pinned_input_is_copied_from_where_it_lies_and_other_input_is_staged(hos
         assert sum(own) == (rows.nbytes if given is pinned else 0)
 
 
-def test_every_stream_has_work_before_the_first_is_waited_for(host_device, monkeypatch):
+@pytest.mark.parametrize(("is_pinned", "threads"), [(True, 4), (False, 1)])
+def test_one_thread_gives_every_stream_work_before_it_waits(
+    host_device, arrays, monkeypatch, is_pinned, threads
+):
     forest, rows, _ = prepared("complete")
-    model, queued = compile_for_gpu(forest, "shallow", chunk_bytes=2**12, n_streams=3), []
+    model, queued = compile_for_gpu(forest, chunk_bytes=2**12, n_streams=3, threads=threads), []
+    rows = arrays.pinned(rows) if is_pinned else rows
     model.predict_raw(rows)
     host_device.launches.clear()
     # Each synchronise ends with this check.
@@ -66,13 +72,30 @@ def test_every_stream_has_work_before_the_first_is_waited_for(host_device, monke
     assert queued[:3] == [3, 4, 5]
 
 
-def test_a_refusal_with_chunks_in_flight_leaves_the_model_working():
+def test_threads_fill_pinned_memory_at_the_same_time(monkeypatch):
+    forest, rows, scores = prepared("complete")
+    together, stage, seen = threading.Barrier(2, timeout=60), Streamer._stage, set()
+
+    def meet_and_stage(*arguments):
+        if threading.get_ident() not in seen:
+            seen.add(threading.get_ident())
+            together.wait()
+        return stage(*arguments)
+
+    monkeypatch.setattr(Streamer, "_stage", meet_and_stage)
+    assert_same_bits(compile_for_gpu(forest, chunk_bytes=2**12, threads=2).predict_raw(rows), scores)
+    assert len(seen) == 2
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_the_first_refused_row_is_named_and_the_model_goes_on_working(threads):
     forest = balanced(3, leaves=[4], allows_missing=False, allows_infinity=False, rounds_to_float32=True)
-    model, rows = compile_for_gpu(forest, chunk_bytes=2**12), np.random.default_rng(0).normal(size=(900, 7))
-    rows[100] = np.nan
+    model = compile_for_gpu(forest, chunk_bytes=2**12, threads=threads)
+    rows = np.random.default_rng(0).normal(size=(900, 7))
+    rows[100:400] = np.nan
     with pytest.raises(InputError, match="row 100, "):
         model.predict_raw(rows)
-    assert_same_bits(model.predict_raw(rows[101:]), expected(forest, rows[101:]))
+    assert_same_bits(model.predict_raw(rows[400:]), expected(forest, rows[400:]))
 
 
 def test_many_threads_share_a_model_from_its_first_call():
@@ -86,7 +109,7 @@ def test_many_threads_share_a_model_from_its_first_call():
 
 def test_a_pickle_keeps_the_device_and_the_settings():
     forest, rows, scores = prepared("complete")
-    model = compile_for_gpu(forest, "deep", block_rows=64)
+    model = compile_for_gpu(forest, "staged", block_rows=64)
     model.predict_raw(rows)
     restored = pickle.loads(pickle.dumps(model))
     assert str(restored.plan) == str(model.plan)

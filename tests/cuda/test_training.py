@@ -60,9 +60,9 @@ def test_a_node_with_more_chunks_than_the_limit():
 @pytest.mark.parametrize("criterion", Criterion)
 def test_large_nodes_that_are_pure_or_have_no_varying_feature(criterion):
     growth = growth_of(criterion=criterion, n_drawn=7)
-    bins, targets = growth.bins.values, growth.targets
-    bins[:150], targets[150:300] = bins[0], targets[150]
-    bins[150:300, 0] = 254
+    rows, targets = growth.bins.table.stored_block(0), growth.targets
+    rows[:150], targets[150:300] = rows[0], targets[150]
+    rows[150:300, 0] = 1e6
     for tree in check_trees(growth):
         assert (tree.nodes["weight"][tree.nodes["view"] < 0] > 60).sum() >= 2
 

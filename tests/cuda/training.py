@@ -15,7 +15,9 @@ from tests.forests import assert_same_bits
 from tests.train.plain_growth import assert_same_tree
 
 # With these a few hundred rows make huge, large and small nodes, in several chunks and spans.
-SHRUNK = Sizes(small_rows=12, chunk_rows=40, span_rows=150, huge_rows=100, histogram_bytes_per_row=2**30)
+SHRUNK = Sizes(
+    small_rows=12, chunk_rows=40, span_rows=150, huge_rows=100, dense_spacing=8, histogram_bytes_per_row=2**30
+)
 # With these, two levels of 70 rows launch every kernel.
 TINY = replace(SHRUNK, small_rows=22, chunk_rows=34, span_rows=34, huge_rows=35)
 

@@ -15,11 +15,11 @@ from quickwood.cli.rows import DEFAULT_ROWS, default_rows, rows_to_time
 from quickwood.cli.sources import load_source
 from quickwood.cli.terminal import duration, say, show, show_json, table_of
 from quickwood.compiler import compile
-from quickwood.cpu.threads import granted_cores
 from quickwood.forest.arrays import Array
 from quickwood.importers.libraries import NotInstalledError
 from quickwood.model import Model, check_device, ensemble_of, restated
 from quickwood.pipeline import split_steps
+from quickwood.system.threads import granted_cores
 
 N_SINGLE_ROWS = 64  # Different rows, so that no contender is helped by taking one path every time.
 N_ROUNDS = 7

@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from quickwood.cli import options
 from quickwood.cli.terminal import say
-from quickwood.cpu.threads import granted_cores
 from quickwood.errors import OptionError
+from quickwood.system.threads import granted_cores
 
 TOKEN_VARIABLE = "QUICKWOOD_TOKEN"
 LIMITS_PANEL = "Limits"

@@ -17,9 +17,9 @@ from quickwood.cli import options, outputs
 from quickwood.cli.terminal import progress_bar, show_json
 from quickwood.cli.train_report import show_report
 from quickwood.compiler import compile
-from quickwood.cpu.threads import granted_cores
 from quickwood.errors import OptionError, QuickwoodError
 from quickwood.model import check_device
+from quickwood.system.threads import granted_cores
 
 if TYPE_CHECKING:
     from quickwood.cli.train_data import Examples

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cpu import threads
 from quickwood.cpu.bolt.crew import Crew, crew_for
 from quickwood.cpu.bolt.options import Bolt
 from quickwood.cpu.driver import build_driver
@@ -26,6 +25,7 @@ from quickwood.jit import layout, python
 from quickwood.jit.blob import aligned_bytes, round_up
 from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
+from quickwood.system import threads
 
 INPUT_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
 

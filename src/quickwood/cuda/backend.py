@@ -15,6 +15,7 @@ from quickwood.cuda.streaming import Streamer
 from quickwood.forest import CascadeForest, Forest, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
+from quickwood.system.threads import granted_cores
 
 
 def index_of(device: str) -> int:
@@ -42,18 +43,20 @@ class NoShortcut:
 
 class CudaBackend:
     def __init__(
-        self, forest: Forest | CascadeForest, index: int, settings: LaunchSettings | None = None
+        self, forest: Forest | CascadeForest, index: int, settings: LaunchSettings, n_threads: int | None
     ) -> None:
-        settings = settings or LaunchSettings()
         self._forest, self._device = forest, open_device(index)
         self._runner: Runner
         if isinstance(forest, CascadeForest):
             self._runner = CascadeRunner(forest, self._device, settings)
         else:
             self._runner = ForestRunner(forest, self._device, settings)
-        self._streamer = Streamer(forest, self._runner, self._device, settings)
+        self._streamer = Streamer(forest, self._runner, self._device, settings, n_threads or granted_cores())
         self._resident = ResidentRunner(forest, self._runner, self._device, settings)
-        self.plan = self._runner.plan
+
+    @property
+    def plan(self) -> object:
+        return self._runner.plan
 
     def shortcut(self, output: Output) -> NoShortcut:
         return NoShortcut(output)
@@ -100,7 +103,7 @@ class CudaBackend:
 
     def to_host(self, values: Any) -> Any:
         """Return an array that is on the device as NumPy's, and anything else as it is."""
-        if not is_resident(values):
+        if values is None or not is_resident(values):
             return values
         with self._device.selected():
             array = self._device.borrow(values)

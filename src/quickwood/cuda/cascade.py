@@ -52,10 +52,9 @@ class CascadeRunner:
     def may_refuse(self) -> bool:
         return any(runner.may_refuse for runner in self._runners.values())
 
-    def scratch_bytes(self, output: Output, dtype: np.dtype[Any], n_rows: int) -> int:
+    def scratch_bytes(self, output: Output, n_rows: int) -> int:
         return self._offsets(output, n_rows)[-1] + max(
-            self._runners[member].scratch_bytes(own, self._cascade.working_dtype, n_rows)
-            for member, own in self._cascade.steps(output)
+            self._runners[member].scratch_bytes(own, n_rows) for member, own in self._cascade.steps(output)
         )
 
     def enqueue(self, stream: Stream, output: Output, rows: DeviceRows, to: Addresses) -> None:

@@ -96,10 +96,24 @@ class CupyDevice:
             raise DeviceError(message) from error
 
     def free_bytes(self) -> int:
+        self._empty_pools()
         return int(self._cupy.cuda.runtime.memGetInfo()[0])
 
     def allocate(self, n_bytes: int) -> "_Memory":
-        return _Memory(self._cupy.cuda.Memory(n_bytes))
+        cuda = self._cupy.cuda
+        try:
+            return _Memory(cuda.Memory(n_bytes))
+        except cuda.runtime.CUDARuntimeError as error:
+            if error.status != OUT_OF_MEMORY:
+                raise
+        self._empty_pools()
+        return _Memory(cuda.Memory(n_bytes))
+
+    def _empty_pools(self) -> None:
+        """CuPy and PyTorch keep the memory of dropped arrays, which the driver counts as used."""
+        self._cupy.get_default_memory_pool().free_all_blocks()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
 
     def allocate_pinned(self, n_bytes: int) -> Array:
         cuda = self._cupy.cuda  # Outside CuPy's pool, which would never give the pages back.
@@ -173,18 +187,28 @@ class CupyDevice:
         return nvrtc
 
     def borrow(self, array: Any) -> "_Resident":
-        if (index := array.__dlpack_device__()[1]) != self._index:
-            raise InputError(f"the input is on cuda:{index} and the model on cuda:{self._index}")
-        torch = sys.modules.get("torch")
+        cupy, torch = self._cupy, sys.modules.get("torch")
+        if isinstance(array, cupy.ndarray):
+            self._require_here(array.data.device_id)
+            return _Resident(cupy, array)
         if torch and isinstance(array, torch.Tensor):
-            return _TorchResident(self._cupy, torch, array)
-        if isinstance(array, self._cupy.ndarray):
-            return _Resident(self._cupy, array)
-        # DLPack makes CuPy's current stream wait for the producer. The producer knows nothing of that stream,
-        # and may reuse the memory once the array is dropped, so the loan ends by waiting.
-        resident = _Resident(self._cupy, self._cupy.from_dlpack(array))
+            self._require_here(array.device.index)
+            return _TorchResident(cupy, torch, array)
+        # Under either protocol CuPy first waits for the producer's work.
+        if hasattr(array, "__dlpack_device__"):
+            self._require_here(array.__dlpack_device__()[1])
+            resident = _Resident(cupy, cupy.from_dlpack(array))
+        elif array.__cuda_array_interface__.get("mask") is not None:
+            raise InputError("the array on the GPU has a mask; fill its missing values with NaN")
+        else:
+            resident = _Resident(cupy, cupy.asarray(array))
+        # The producer knows nothing of CuPy's stream, and may reuse the memory once the array is dropped.
         weakref.finalize(resident, resident.stream.synchronize)
         return resident
+
+    def _require_here(self, index: int) -> None:
+        if index != self._index:
+            raise InputError(f"the input is on cuda:{index} and the model on cuda:{self._index}")
 
 
 class _Memory:

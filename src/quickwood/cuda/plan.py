@@ -1,153 +1,159 @@
-"""Which kernel takes a call, and how it is launched."""
+"""Which kernel takes a forest, and the shape of the blocks that take a call."""
 
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from quickwood.cuda.device import Limits
+from quickwood.cuda.groups import Groups
+from quickwood.cuda.ranked import LINE_BYTES, LINE_ROWS, RankedLayout
 from quickwood.errors import ModelError, OptionError
 from quickwood.forest.layouts import MAX_SET_BITS, set_bit_starts
 from quickwood.forest.splits import Splits
+from quickwood.jit.blob import round_up
 
 KERNELS = {
-    "shallow": "complete trees of ranks, tiled through shared memory",
-    "deep": "walks trees in global memory, with rows in shared memory",
-    "wide": "walks trees in global memory, reading only the values on each row's paths",
-    "by-tree": "gives each tree of each row a thread, then adds the leaves in order",
+    "ranked": "walks 4-byte nodes, with the rows' ranks in shared memory",
+    "staged": "compares with thresholds, with the rows in shared memory",
+    "direct": "compares with thresholds, reading only the values on each row's paths",
 }
 
 WARP = 32
-MOST_THREADS = 512
-INTERLEAVED = 4  # Trees that one thread descends together.
-MAX_SHALLOW_DEPTH = 10
-MAX_SHALLOW_FEATURES = 512  # A node addresses its rank by 16 bits.
-MAX_SHALLOW_CUTS = 0xFFFF
+MOST_THREADS = 1024
 MAX_CODES = 2**24  # A code is staged as a float.
-TILE_BYTES = 16 * 1024
-BUSY_THREADS = 512  # About the fewest on a multiprocessor that hide the latency of memory.
-FOUND_SHARE = (
-    4  # A small batch's leaves take at most this fraction of a chunk, which must still fill the GPU.
-)
+PAYLOAD_BYTES = 4
+
+# None of these changes a result. They come from counting instructions and bytes, not from timing.
+BLOCK_THREADS = 512
+COMPARED_GROUP_TREES = 2
+ROUND_TREES = 8  # That a thread walks between two barriers, if it must pass on what it finds.
+LONE_ROUND_TREES = 32  # The same, if it adds them itself.
+RESIDENT_BLOCKS = 4  # That should fit a multiprocessor's shared memory together.
+LEAST_BLOCKS = 8  # For each multiprocessor, before blocks take more than a warp of rows.
+LEAST_STAGED_ROWS = 4
 
 
 @dataclass(frozen=True)
 class LaunchSettings:
     """What a tuner may vary. None leaves the choice to the planner."""
 
-    kernel: str | None = None  # One of KERNELS, for calls of every size.
-    block_rows: int | None = None  # Threads in a block: a multiple of 32.
-    chunk_bytes: int = 2**25  # Of device memory, for each stream.
-    n_streams: int = 3
+    kernel: str | None = None  # One of KERNELS.
+    block_rows: int | None = None  # The most rows in a block: a power of two.
+    block_threads: int | None = None  # The most threads in a block: a power of two, from a warp up.
+    chunk_bytes: int = 2**24  # Of device memory, for each stream.
+    n_streams: int = 6
 
     def __post_init__(self) -> None:
-        known = self.kernel in (None, *KERNELS) and self.block_rows in (
-            None,
-            *range(WARP, MOST_THREADS + 1, WARP),
-        )
-        if not known or self.chunk_bytes < 1 or self.n_streams < 1:
+        sizes = [1 << power for power in range(MOST_THREADS.bit_length())]
+        if not (
+            self.kernel in (None, *KERNELS)
+            and self.block_rows in (None, *sizes)
+            and self.block_threads in (None, *sizes[sizes.index(WARP) :])
+            and min(self.chunk_bytes, self.n_streams) >= 1
+        ):
             raise OptionError(f"these launch settings are out of range: {self}")
 
 
 @dataclass(frozen=True)
-class Launch:
-    kernel: str
-    threads: int
+class Shape:
+    """A block of `kernels/forest.cu`."""
+
+    n_rows: int
+    n_threads: int
+    round_groups: int
+    staged_bytes: int
     shared_bytes: int
 
 
-def complete_depth(splits: Splits) -> int:
-    return max(splits.trees.max_depth, 2)  # So that a tree is a whole number of 16-byte loads.
-
-
-def tile_trees(splits: Splits) -> int:
-    return max(TILE_BYTES // _tree_bytes(splits) // INTERLEAVED, 1) * INTERLEAVED
-
-
-def _tree_bytes(splits: Splits) -> int:
-    """The most that a complete tree takes: payloads are no wider than values."""
-    return (4 + splits.trees.leaf_value.itemsize) << complete_depth(splits)
-
-
-def _shared_bytes(kernel: str, splits: Splits) -> tuple[int, int]:
-    """Return a kernel's shared memory for a block, and for each of its rows."""
-    if kernel == "shallow":
-        return tile_trees(splits) * _tree_bytes(splits), 4 * max(
-            splits.n_features, 1
-        )  # Padding reads a rank.
-    n_channels = splits.n_features + len(splits.set_tests.features)
-    return 0, n_channels * splits.dtype.itemsize if kernel == "deep" else 0
-
-
-def why_unsupported(kernel: str, splits: Splits, limits: Limits) -> str | None:
-    tests = splits.set_tests
-    if set_bit_starts(splits)[-1] > MAX_SET_BITS or tests.n_codes.max(initial=0) > MAX_CODES:
-        return "its category sets are too large"
-    if kernel == "shallow":
-        if len(tests.nodes):
-            return "it has category sets"
-        if splits.trees.max_depth > MAX_SHALLOW_DEPTH:
-            return f"a tree is {splits.trees.max_depth} deep; the limit is {MAX_SHALLOW_DEPTH}"
-        if splits.n_features > MAX_SHALLOW_FEATURES or splits.cuts.counts.max(initial=0) > MAX_SHALLOW_CUTS:
-            return "it has too many features or thresholds to rank in 16 bits"
-    fixed, per_row = _shared_bytes(kernel, splits)
-    return "its rows are too wide for shared memory" if fixed + WARP * per_row > limits.shared_bytes else None
-
-
 class Plan:
-    """The launches for one forest, precision and device."""
+    """The kernel for one forest, precision and device, which gives either sums or the leaves' numbers."""
 
-    def __init__(self, splits: Splits, limits: Limits, settings: LaunchSettings) -> None:
-        self._limits, self._settings = limits, settings
-        self._reasons = {kernel: why_unsupported(kernel, splits, limits) for kernel in KERNELS}
-        kernel = settings.kernel or self._choose(splits)
-        if reason := self._reasons[kernel]:
-            raise ModelError(f"the GPU's {kernel} kernel cannot take this forest: {reason}")
-        fixed, per_row = _shared_bytes(kernel, splits)
-        most_rows = (limits.shared_bytes - fixed) // max(per_row, 1) // WARP * WARP
-        # Each block of the shallow kernel copies the whole forest, so its blocks are the largest.
-        threads = min(settings.block_rows or (MOST_THREADS if kernel == "shallow" else 128), most_rows)
-        self.many = Launch(kernel, threads, fixed + threads * per_row)
-        # Fewer rows than this leave most multiprocessors without a block.
-        busy_rows = limits.n_multiprocessors * 64
-        n_trees = splits.trees.n_trees
-        self.most_split_rows = (
-            0
-            if settings.kernel or n_trees < 8
-            else min(busy_rows, settings.chunk_bytes // (FOUND_SHARE * 4 * n_trees))
-        )
+    def __init__(
+        self, splits: Splits, limits: Limits, settings: LaunchSettings, finds_leaves: bool = False
+    ) -> None:
+        self.splits, self.finds_leaves, self.ranked = splits, finds_leaves, RankedLayout(splits)
+        self.adds_scalars = not finds_leaves and splits.trees.leaf_width == 1
+        self._limits, self._settings, self._reasons = limits, settings, dict[str, str]()
+        self._shapes: dict[int, Shape] = {}
+        self.kernel = self._choose()
+        group_trees = self.ranked.group_trees if self.kernel == "ranked" else COMPARED_GROUP_TREES
+        self.groups = Groups.of(splits.forest, group_trees, by_output=self.adds_scalars)
 
-    def launch(self, n_rows: int) -> Launch:
-        return Launch("by-tree", 128, 0) if n_rows <= self.most_split_rows else self.many
+    def shape(self, n_rows: int) -> Shape:
+        """Return the block for a call of this many rows."""
+        size = n_rows.bit_length()
+        if size not in self._shapes:
+            self._shapes[size] = self._fit(self._wanted_rows(1 << size >> 1))
+        return self._shapes[size]
 
-    def _choose(self, splits: Splits) -> str:
-        """Stage rows in shared memory if the trees read each feature often, and enough rows fit."""
-        trees = splits.trees
-        steps = float(splits.reach[~trees.is_leaf].sum(dtype=np.float64))
-        worthwhile = {
-            "shallow": 4 * splits.n_features <= trees.n_trees * trees.max_depth <= 3 * steps,
-            "deep": splits.n_features <= steps,
-        }
-        for kernel, pays in worthwhile.items():
-            if pays and not self._reasons[kernel]:
-                fixed, per_row = _shared_bytes(kernel, splits)
-                if fixed + BUSY_THREADS * per_row <= self._limits.shared_bytes:
-                    return kernel
-        return "wide"
+    def _wanted_rows(self, n_rows: int) -> int:
+        """More rows in a block share more of its reads, but every multiprocessor should have blocks."""
+        if self._settings.block_rows:
+            return self._settings.block_rows
+        share = n_rows // self._limits.n_multiprocessors
+        rows = max(share // LEAST_BLOCKS, min(share, WARP), 1)
+        rows = 1 << rows.bit_length() - 1
+        least = LINE_ROWS if self.kernel == "ranked" else LEAST_STAGED_ROWS
+        while rows > least and RESIDENT_BLOCKS * self._block(rows).shared_bytes > self._limits.shared_bytes:
+            rows //= 2
+        return rows
+
+    def _fit(self, rows: int) -> Shape:
+        while (shape := self._block(rows)).shared_bytes > self._limits.shared_bytes:
+            rows //= 2
+        return shape
+
+    def _block(self, rows: int) -> Shape:
+        groups, most_threads = self.groups, self._settings.block_threads or BLOCK_THREADS
+        rows = min(rows, most_threads)
+        n_threads = max(min(most_threads, rows << (groups.count - 1).bit_length()), WARP)
+        adds_at_once = self.adds_scalars and n_threads == rows
+        own_groups = (LONE_ROUND_TREES if adds_at_once else ROUND_TREES) // groups.size
+        round_groups = min(n_threads // rows * own_groups, groups.count)
+        staged = self._staged_bytes(self.kernel, rows)
+        found = 0 if adds_at_once else round_groups * groups.size * rows * self._found_bytes
+        most_found = self._limits.shared_bytes - staged
+        if found > most_found >= (group_bytes := groups.size * rows * self._found_bytes):
+            round_groups = most_found // group_bytes
+            found = round_groups * group_bytes
+        return Shape(rows, n_threads, round_groups, staged, staged + found)
+
+    @property
+    def _found_bytes(self) -> int:
+        return self.splits.forest.score_dtype.itemsize if self.adds_scalars else PAYLOAD_BYTES
+
+    def _staged_bytes(self, kernel: str, rows: int) -> int:
+        if kernel == "ranked":
+            return self.splits.n_channels * LINE_BYTES * -(-rows // LINE_ROWS)
+        return round_up(self.splits.n_channels * self.splits.dtype.itemsize * rows, 8) * (kernel == "staged")
+
+    def _choose(self) -> str:
+        """Take the first kernel that can run the forest, and whose work on each row the walks repay."""
+        splits, asked = self.splits, self._settings.kernel
+        n_steps = float(splits.reach[~splits.trees.is_leaf].sum(dtype=float))
+        repays = {"ranked": n_steps >= 8 * splits.n_channels, "staged": 4 * n_steps >= splits.n_channels}
+        for kernel in [asked] if asked else KERNELS:
+            if not (asked or repays.get(kernel, True)):
+                self._reasons[kernel] = "the trees test each feature too seldom"
+            elif reason := self._why_unfit(kernel):
+                self._reasons[kernel] = reason
+            else:
+                return kernel
+        raise ModelError(f"the GPU's {kernel} kernel cannot take this forest: {self._reasons[kernel]}")
+
+    def _why_unfit(self, kernel: str) -> str | None:
+        splits = self.splits
+        if set_bit_starts(splits)[-1] > MAX_SET_BITS or splits.set_tests.n_codes.max(initial=0) > MAX_CODES:
+            return "its category sets are too large"
+        if 2 * self._staged_bytes(kernel, LEAST_STAGED_ROWS) > self._limits.shared_bytes:
+            return "its rows are too wide for shared memory"
+        return self.ranked.why_unfit() if kernel == "ranked" else None
 
     def __repr__(self) -> str:
-        settings, many, few = self._settings, self.many, self.most_split_rows
-        lines: list[Any] = [f"GPU: {self._limits.name}"]
-        if few:
-            lines.append(f"1 to {few:,} rows: by-tree, which {KERNELS['by-tree']}")
-        lines.append(
-            f"{few + 1:,} or more rows: {many.kernel}: {KERNELS[many.kernel]}; {many.threads} threads a block"
-        )
-        lines.append(
-            f"Host input: {settings.n_streams} streams, in chunks of {settings.chunk_bytes / 2**20:g} MiB"
-        )
-        reasons = [
-            f"  {kernel} cannot take this forest: {why}" for kernel, why in self._reasons.items() if why
+        settings, large = self._settings, self.shape(2**30)
+        lines = [
+            f"GPU: {self._limits.name}",
+            f"Kernel: {self.kernel}, which {KERNELS[self.kernel]}",
+            f"Blocks: up to {large.n_rows} rows, on {large.n_threads} threads",
+            f"Host input: {settings.n_streams} streams, in chunks of {settings.chunk_bytes / 2**20:g} MiB",
         ]
-        rule = "  rows are staged in shared memory where they fit and the trees read each feature often"
-        return "\n".join([*lines, "Why:", "  the kernel was set" if settings.kernel else rule, *reasons])
+        reasons = [f"  not {kernel}: {reason}" for kernel, reason in self._reasons.items()]
+        return "\n".join([*lines, *(["Why:", *reasons] if reasons else [])])

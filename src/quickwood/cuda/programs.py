@@ -6,22 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cuda import plan
+from quickwood.cuda.groups import Groups
+from quickwood.cuda.plan import MOST_THREADS, Plan
 from quickwood.cuda.source import assemble, print_function
 from quickwood.forest import CascadeForest, Ensemble, Function, Output
 from quickwood.forest.arrays import Array, offsets_of
-from quickwood.forest.layouts import (
-    merge_equal_rows,
-    pair_siblings,
-    places_in_levels,
-    set_bitmap,
-    thresholds_or_payloads,
-)
+from quickwood.forest.layouts import merge_equal_rows, pair_siblings, set_bitmap, thresholds_or_payloads
 from quickwood.forest.link import apply_elementwise
 from quickwood.forest.splits import Splits, round_down
-from quickwood.jit.blob import Blob, round_up
+from quickwood.jit.blob import Blob
 
-WALK_KERNELS = ("deep", "wide", "find_leaves", "add_leaves")
+INT32 = np.dtype(np.int32)
+TUNING = {"RANKED_ACROSS": 1, "STAGED_ACROSS": 4, "RESIDENT_BLOCKS": 1}
 _ROW_FUNCTIONS = {
     Function.SOFTMAX: 1,
     Function.SORT: 2,
@@ -38,24 +34,30 @@ class Program:
     blob: Array
 
 
-def forest_program(
-    splits: Splits, input_dtype: np.dtype[Any], is_shallow: bool, finds_leaves: bool
-) -> Program:
-    blob, shape = Blob(), dict[str, Any](input_t=input_dtype, value_t=splits.dtype, FINDS_LEAVES=finds_leaves)
-    shape.update(MOST_THREADS=plan.MOST_THREADS, INTERLEAVED=plan.INTERLEAVED)
-    shape.update(_add_encoding(splits, blob))
-    payloads, sums_shape = _add_leaves(splits, finds_leaves, blob)
-    shape.update(sums_shape)
-    if is_shallow:
-        trees = splits.trees
-        are_values = not finds_leaves and trees.leaf_width == 1 and trees.linear is None
-        leaves = trees.leaf_value[:, 0] if are_values else payloads
-        shape.update(_add_complete_trees(splits, leaves, blob), LEAVES_ARE_VALUES=are_values)
+def forest_program(plan: Plan, input_dtype: np.dtype[Any]) -> Program:
+    splits, groups, blob = plan.splits, plan.groups, Blob()
+    blob.add(n_groups=groups.count, output_end=groups.output_end)
+    shape = _add_encoding(splits, blob) | {"input_t": input_dtype, "value_t": splits.dtype}
+    values, payloads, sums_shape = _add_leaves(plan, blob)
+    are_values = plan.kernel == "ranked" and plan.adds_scalars and splits.trees.linear is None
+    leaves = values[:, 0] if are_values else payloads
+    blob.add(leaf_values=values[:0] if are_values else values)
+    shape |= sums_shape | {"leaf_t": leaves.dtype, "LEAVES_ARE_VALUES": are_values}
+    if plan.kernel == "ranked":
+        walker, nodes_shape = "ranked.cu", plan.ranked.add_to(blob, groups, leaves)
     else:
-        shape.update(_add_nodes(splits, payloads, blob))
-    files = ["shared.cu", "rows.cu", "sums.cu", "shallow.cu" if is_shallow else "walk.cu"]
-    source = assemble(files, blob.names, **shape)
-    return Program(source, ("shallow",) if is_shallow else WALK_KERNELS, blob.pack())
+        walker, nodes_shape = "compared.cu", _add_nodes(splits, groups, payloads, blob)
+    reducer = "ScalarSums" if plan.adds_scalars else "LeafNumbers" if plan.finds_leaves else "VectorSums"
+    source = assemble(
+        ["intrinsics.cu", "rows.cu", walker, "sums.cu", "forest.cu"],
+        blob.names,
+        [f"#define REDUCER {reducer}"],
+        **shape | nodes_shape | TUNING,
+        IS_STAGED=plan.kernel == "staged",
+        GROUP_TREES=groups.size,
+        MOST_THREADS=MOST_THREADS,
+    )
+    return Program(source, ("walk_forest",), blob.pack())
 
 
 def finish_program(forest: Ensemble, output: Output) -> Program | None:
@@ -115,7 +117,7 @@ def _add_encoding(splits: Splits, blob: Blob) -> dict[str, Any]:
     )
     blob.add(
         n_features=splits.n_features,
-        n_channels=splits.n_features + len(tests.features),
+        n_channels=splits.n_channels,
         feature_column=columns,
         feature_slot=np.searchsorted(forest.used_columns, columns).astype(np.int32),
         feature_rule=rules,
@@ -135,67 +137,63 @@ def _add_encoding(splits: Splits, blob: Blob) -> dict[str, Any]:
     }
 
 
-def _add_leaves(splits: Splits, finds_leaves: bool, blob: Blob) -> tuple[Array, dict[str, Any]]:
-    """Return each leaf's payload, and the shape of the sums."""
-    forest, trees, linear, nothing = splits.forest, splits.trees, splits.trees.linear, np.zeros(0)
-    values, payloads = trees.leaf_value, np.arange(trees.n_leaves, dtype=np.int32)
-    if finds_leaves:
+def _add_leaves(plan: Plan, blob: Blob) -> tuple[Array, Array, dict[str, Any]]:
+    """Return the leaves' values, their payloads, and the shape of the sums.
+
+    A blank tree's leaf comes last. Its value is -0.0, which leaves the bits of any sum as they are.
+    """
+    splits, trees, linear = plan.splits, plan.splits.trees, plan.splits.trees.linear
+    forest, nothing = splits.forest, np.zeros(0)
+    values, payloads = trees.leaf_value, np.arange(trees.n_leaves)
+    if plan.finds_leaves:
         values, payloads = values[:0], trees.leaf_id
     elif trees.leaf_width > 1:
         values, payloads = merge_equal_rows(values)
     blob.add(
         n_trees=trees.n_trees,
+        result_width=trees.n_trees if plan.finds_leaves else forest.n_outputs,
         tree_output=trees.tree_output,
         start=forest.reduction.start,
-        leaf_values=values,
-        linear_constant=linear.constant if linear else nothing,
-        term_start=linear.start if linear else nothing,
+        linear_constant=np.append(linear.constant, -0.0) if linear else nothing,
+        term_start=np.append(linear.start, linear.start[-1]) if linear else nothing,
         term_feature=splits.renumber(linear.feature) if linear else nothing,
         term_weight=linear.weight if linear else nothing,
     )
-    shape = {"N_OUTPUTS": forest.n_outputs, "LEAF_WIDTH": trees.leaf_width, "IS_LINEAR": linear is not None}
-    return payloads, {"score_t": forest.score_dtype, **shape}
-
-
-def _add_complete_trees(splits: Splits, leaves: Array, blob: Blob) -> dict[str, Any]:
-    trees, cuts, nodes, depth = splits.trees, splits.cuts, splits.numeric_nodes, plan.complete_depth(splits)
-    place, tree = places_in_levels(trees), trees.tree_of_node
-    layout = [("nodes", np.uint32, 1 << depth), ("leaves", leaves.dtype, 1 << depth)]
-    complete = np.zeros(round_up(trees.n_trees, plan.INTERLEAVED), layout)
-    complete["nodes"] = plan.MAX_SHALLOW_CUTS  # No rank is above this, so padding goes left.
-    offset = 4 * plan.WARP * splits.feature[nodes].astype(np.int64) + 2 * ~trees.missing_left[nodes]
-    complete["nodes"][tree[nodes], ((1 << trees.depth) + place)[nodes]] = (
-        offset << 16 | cuts.rank[cuts.number]
-    )
-    complete["leaves"][tree[trees.is_leaf], (place << (depth - trees.depth))[trees.is_leaf]] = leaves
-    blob.add(complete_trees=complete, cut_start=cuts.start.astype(np.int32), cuts=cuts.value)
-    return {"leaf_t": leaves.dtype, "DEPTH": depth, "TILE_TREES": plan.tile_trees(splits)}
-
-
-def _add_nodes(splits: Splits, payloads: Array, blob: Blob) -> dict[str, Any]:
-    trees, tests = splits.trees, splits.set_tests
-    roots, position, jump = pair_siblings(splits)
-    test = np.where(trees.is_leaf, 0, splits.feature << 2 | ~trees.missing_left)
-    test[tests.nodes] = (
-        splits.n_features + np.searchsorted(tests.features, splits.feature[tests.nodes])
-    ) << 2 | 2
-    is_narrow = splits.dtype.itemsize == 4 and max(test.max(initial=0), jump.max(initial=0)) < 2**16
-    field, size = (np.dtype(np.uint16), 8) if is_narrow else (np.dtype(np.uint32), 16)
-    layout = {
-        "names": ["threshold", "test", "jump"],
-        "formats": [splits.dtype, field, field],
-        "itemsize": size,
+    shape = {
+        "score_t": forest.score_dtype,
+        "found_t": forest.score_dtype if plan.adds_scalars else INT32,
+        "result_t": INT32 if plan.finds_leaves else forest.score_dtype,
+        "N_OUTPUTS": forest.n_outputs,
+        "LEAF_WIDTH": trees.leaf_width,
+        "IS_LINEAR": linear is not None,
+        "ADDS_SCALARS": plan.adds_scalars,
     }
-    nodes: Array = np.zeros(trees.n_nodes + trees.n_trees + 1, np.dtype(layout))  # type: ignore[call-overload]
-    for name, values in (
-        ("threshold", thresholds_or_payloads(splits, payloads)),
-        ("test", test),
-        ("jump", jump),
-    ):
-        nodes[name][position] = values
-    blob.add(
-        nodes=nodes,
-        roots=np.pad(roots, (0, plan.INTERLEAVED)).astype(np.uint32),
-        set_bitmap=set_bitmap(splits),
+    with_blank = np.pad(values, [(0, 1), (0, 0)], constant_values=-0.0)
+    return with_blank, np.append(payloads, len(values)).astype(INT32), shape
+
+
+def _add_nodes(splits: Splits, groups: Groups, payloads: Array, blob: Blob) -> dict[str, Any]:
+    """Lay out the nodes of `kernels/compared.cu`. The first is a blank tree."""
+    trees = splits.trees
+    roots, position, jump = pair_siblings(splits)
+    test = np.where(trees.is_leaf, 0, splits.channel << 2 | ~trees.missing_left)
+    test[splits.set_tests.nodes] |= 2
+    jump_shift = 2 + splits.n_channels.bit_length()
+    field = np.dtype(np.uint32 if jump_shift + int(jump.max(initial=0)).bit_length() <= 32 else np.uint64)
+    half = max(splits.dtype.itemsize, field.itemsize)
+    layout = np.dtype(
+        {
+            "names": ["threshold", "fields"],
+            "formats": [splits.dtype, field],
+            "offsets": [0, half],
+            "itemsize": 2 * half,
+        }
     )
-    return {"field_t": field, "NODE_BYTES": size, "HAS_SPLITS": trees.max_depth > 0}
+    nodes = np.zeros(trees.n_nodes + trees.n_trees + 1, layout)
+    nodes["threshold"][:1].view(f"u{splits.dtype.itemsize}")[:] = payloads[-1]
+    nodes["threshold"][position] = thresholds_or_payloads(splits, payloads[:-1])
+    nodes["fields"][position] = jump.astype(np.int64) << jump_shift | test
+    slot_roots = np.zeros(groups.count * groups.size, np.uint32)
+    slot_roots[groups.slot] = roots
+    blob.add(nodes=nodes, roots=slot_roots, set_bitmap=set_bitmap(splits))
+    return {"field_t": field, "NODE_BYTES": layout.itemsize, "JUMP_SHIFT": jump_shift}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,12 +17,11 @@ from quickwood.jit.blob import round_up
 from quickwood.jit.compiler import BUILD_LOCK
 
 ALIGNMENT = 256
-ROW_THREADS = 128  # For kernels that do little for each row.
+ROW_THREADS = 128
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-@dataclass(frozen=True)
-class DeviceRows:
+class DeviceRows(NamedTuple):
     address: int
     n_rows: int
     strides: tuple[int, ...]  # In bytes: between rows, and between columns.
@@ -31,8 +30,7 @@ class DeviceRows:
     sparse: bool = False
 
 
-@dataclass(frozen=True)
-class Addresses:
+class Addresses(NamedTuple):
     out: int
     scratch: int  # Of `scratch_bytes`, aligned.
     suspect: int  # An int32, zero at first, that a value which may be refused sets.
@@ -68,17 +66,10 @@ class Uploads:
         return Uploaded(kernels, blob)
 
 
-def launch_rows(
-    stream: Stream,
-    kernel: Any,
-    count: int,
-    arguments: list[int],
-    threads: int = ROW_THREADS,
-    shared_bytes: int = 0,
-) -> None:
-    """Launch at least `count` threads."""
+def launch_rows(stream: Stream, kernel: Any, count: int, arguments: list[int]) -> None:
+    """Launch at least `count` threads of a kernel that does little in each."""
     if count:
-        stream.launch(kernel, (-(-count // threads), 1), threads, shared_bytes, arguments)
+        stream.launch(kernel, (-(-count // ROW_THREADS), 1), ROW_THREADS, 0, arguments)
 
 
 class Runner(Protocol):
@@ -90,7 +81,7 @@ class Runner(Protocol):
     @property
     def may_refuse(self) -> bool: ...
 
-    def scratch_bytes(self, output: Output, dtype: np.dtype[Any], n_rows: int) -> int: ...
+    def scratch_bytes(self, output: Output, n_rows: int) -> int: ...
 
     def enqueue(self, stream: Stream, output: Output, rows: DeviceRows, to: Addresses) -> None: ...
 
@@ -99,44 +90,53 @@ class Runner(Protocol):
     def warm_up(self, outputs: Iterable[Output]) -> None: ...
 
 
+@dataclass(frozen=True)
+class _Route:
+    """All that it takes to give one output for one type of input."""
+
+    plan: Plan
+    trees: Uploaded
+    finish: Uploaded | None
+    sums_in_scratch: bool
+
+
 class ForestRunner:
     def __init__(self, forest: Forest, device: Device, settings: LaunchSettings) -> None:
         if part := forest.cpu_only_part:
             raise ModelError(f"the model uses {part}, which a GPU does not run; use device='cpu'")
         self._forest, self._limits, self._settings = forest, device.limits, settings
+        self.may_refuse = not (forest.encoding.allows_missing and forest.encoding.allows_infinity)
         self._uploads = Uploads(device)
-        self._lowered: dict[np.dtype[Any], tuple[Splits, Plan]] = {}
-        self.plan = self._lower(FLOAT32)[1]
+        self._splits: dict[np.dtype[Any], Splits] = {}
+        self._plans: dict[tuple[np.dtype[Any], bool], Plan] = {}
+        self._routes: dict[tuple[Output, np.dtype[Any]], _Route] = {}
+        if settings.kernel or len(forest.trees.sets):  # Only these can be refused, and planning takes time.
+            self._plan(FLOAT32, finds_leaves=False)
 
     @property
-    def may_refuse(self) -> bool:
-        return not (self._forest.encoding.allows_missing and self._forest.encoding.allows_infinity)
+    def plan(self) -> Plan:
+        return self._plan(FLOAT32, finds_leaves=False)
 
-    def scratch_bytes(self, output: Output, dtype: np.dtype[Any], n_rows: int) -> int:
-        """Return enough for a call of this many rows, or fewer."""
-        plan = self._lower(dtype)[1]
-        split_rows = n_rows if plan.many.kernel == "by-tree" else min(n_rows, plan.most_split_rows)
-        return self._sums_bytes(output, n_rows) + 4 * split_rows * self._forest.trees.n_trees
+    def scratch_bytes(self, output: Output, n_rows: int) -> int:
+        """Sums need room of their own unless they become the output where they are."""
+        forest = self._forest
+        if output is Output.LEAVES or (
+            output is not Output.CLASS_INDEX and forest.width_of(output) == forest.n_outputs
+        ):
+            return 0
+        return round_up(n_rows * forest.n_outputs * forest.score_dtype.itemsize, ALIGNMENT)
 
     def enqueue(self, stream: Stream, output: Output, rows: DeviceRows, to: Addresses) -> None:
-        n_rows, sums_bytes = rows.n_rows, self._sums_bytes(output, rows.n_rows)
-        launch = self._lower(rows.dtype)[1].launch(n_rows)
-        program, finish = self._trees(output, rows.dtype, launch.kernel), self._finish(output)
-        sums, found = to.scratch if sums_bytes else to.out, to.scratch + sums_bytes
-        arguments = [
-            program.blob.address,
-            rows.address,
-            *rows.strides,
-            n_rows,
-            rows.compact + 2 * rows.sparse,
-        ]
-        arguments += [to.margin, sums, found, to.suspect]
-        counts = {launch.kernel: n_rows}
-        if launch.kernel == "by-tree":
-            counts = {"find_leaves": n_rows * self._forest.trees.n_trees, "add_leaves": n_rows}
-        for name, count in counts.items():
-            launch_rows(stream, program.kernels[name], count, arguments, launch.threads, launch.shared_bytes)
-        if finish:
+        route, n_rows = self._route(output, rows.dtype), rows.n_rows
+        shape, sums = route.plan.shape(n_rows), to.scratch if route.sums_in_scratch else to.out
+        flags, row_bits = rows.compact + 2 * rows.sparse, shape.n_rows.bit_length() - 1
+        arguments = [route.trees.blob.address, rows.address, *rows.strides, n_rows, flags]
+        arguments += [to.margin, sums, to.suspect, row_bits, shape.round_groups, shape.staged_bytes]
+        grid = -(-n_rows // shape.n_rows), 1
+        stream.launch(
+            route.trees.kernels["walk_forest"], grid, shape.n_threads, shape.shared_bytes, arguments
+        )
+        if finish := route.finish:
             launch_rows(stream, finish.kernels["finish"], n_rows, [finish.blob.address, sums, n_rows, to.out])
 
     def check_values(self, block: Array, rows: Rows, first_row: int) -> None:
@@ -147,35 +147,27 @@ class ForestRunner:
         self, outputs: Iterable[Output], dtypes: Sequence[np.dtype[Any]] = (FLOAT32, FLOAT64)
     ) -> None:
         for output in outputs:
-            self._finish(output)
             for dtype in dtypes:
-                plan = self._lower(dtype)[1]
-                for launch in (plan.launch(1), plan.many):
-                    self._trees(output, dtype, launch.kernel)
+                self._route(output, dtype)
 
-    def _sums_bytes(self, output: Output, n_rows: int) -> int:
-        """Sums need room of their own unless they become the output where they are."""
-        forest = self._forest
-        if output is Output.LEAVES or (
-            output is not Output.CLASS_INDEX and forest.width_of(output) == forest.n_outputs
-        ):
-            return 0
-        return round_up(n_rows * forest.n_outputs * forest.score_dtype.itemsize, ALIGNMENT)
+    def _route(self, output: Output, dtype: np.dtype[Any]) -> _Route:
+        if (route := self._routes.get((output, dtype))) is None:
+            plan = self._plan(dtype, finds_leaves=output is Output.LEAVES)
+            trees = self._uploads.get((dtype, plan.finds_leaves), lambda: forest_program(plan, dtype))
+            finish = self._uploads.get(output, lambda: finish_program(self._forest, output))
+            assert trees is not None
+            route = _Route(plan, trees, finish, self.scratch_bytes(output, 1) > 0)
+            self._routes[output, dtype] = route
+        return route
 
-    def _lower(self, input_dtype: np.dtype[Any]) -> tuple[Splits, Plan]:
+    def _plan(self, input_dtype: np.dtype[Any], finds_leaves: bool) -> Plan:
         if input_dtype.kind != "f":
             input_dtype = FLOAT32 if self._forest.encoding.integer_arrays_are_float32 else FLOAT64
         dtype = comparison_dtype(self._forest, input_dtype)
-        if dtype not in self._lowered:
-            splits = Splits(self._forest, dtype)
-            self._lowered[dtype] = splits, Plan(splits, self._limits, self._settings)
-        return self._lowered[dtype]
-
-    def _trees(self, output: Output, dtype: np.dtype[Any], kernel: str) -> Uploaded:
-        key = dtype, kernel == "shallow", output is Output.LEAVES
-        program = self._uploads.get(key, lambda: forest_program(self._lower(dtype)[0], *key))
-        assert program is not None
-        return program
-
-    def _finish(self, output: Output) -> Uploaded | None:
-        return self._uploads.get(output, lambda: finish_program(self._forest, output))
+        if dtype not in self._splits:
+            self._splits[dtype] = Splits(self._forest, dtype)
+        if (dtype, finds_leaves) not in self._plans:
+            self._plans[dtype, finds_leaves] = Plan(
+                self._splits[dtype], self._limits, self._settings, finds_leaves
+            )
+        return self._plans[dtype, finds_leaves]

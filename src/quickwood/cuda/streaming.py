@@ -2,13 +2,14 @@
 
 Each stream has a *slot*: a pinned buffer and a device buffer, both laid out as input, margin, the suspect
 flag and output; the device's has scratch after those. Memory therefore does not grow with the batch.
+
+One thread fills pinned memory several times more slowly than the bus empties it, so each slot gets a thread
+of its own. Rows that are pinned already need no filling, and one thread keeps all the streams busy.
 """
 
-from collections.abc import Callable
-from itertools import accumulate
-from typing import Any
-
-import numpy as np
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import accumulate, cycle
 
 from quickwood.cuda.device import Device
 from quickwood.cuda.plan import LaunchSettings
@@ -16,6 +17,9 @@ from quickwood.cuda.runner import ALIGNMENT, Addresses, DeviceRows, Runner
 from quickwood.forest import Ensemble, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.jit.blob import round_up
+from quickwood.system.threads import share
+
+LEAST_CHUNK_BYTES = 2**21  # A smaller batch gains less from a second stream than the stream costs.
 
 
 class Slot:
@@ -24,16 +28,14 @@ class Slot:
         self.pinned, self.stream = device.allocate_pinned(pinned_bytes), device.new_stream()
 
 
-def chunk_rows(
-    runner: Runner, output: Output, dtype: np.dtype[Any], row_bytes: int, settings: LaunchSettings
-) -> int:
+def chunk_rows(runner: Runner, output: Output, row_bytes: int, settings: LaunchSettings) -> int:
     """Return the most rows that fit a chunk, with their scratch. It is at least one."""
     fits, too_many = 1, settings.chunk_bytes // max(row_bytes, 1) + 1
-    if (too_many - 1) * row_bytes + runner.scratch_bytes(output, dtype, too_many - 1) <= settings.chunk_bytes:
+    if (too_many - 1) * row_bytes + runner.scratch_bytes(output, too_many - 1) <= settings.chunk_bytes:
         return max(too_many - 1, 1)
     while too_many - fits > 1:
         middle = (fits + too_many) // 2
-        if middle * row_bytes + runner.scratch_bytes(output, dtype, middle) <= settings.chunk_bytes:
+        if middle * row_bytes + runner.scratch_bytes(output, middle) <= settings.chunk_bytes:
             fits = middle
         else:
             too_many = middle
@@ -41,26 +43,27 @@ def chunk_rows(
 
 
 class Streamer:
-    def __init__(self, forest: Ensemble, runner: Runner, device: Device, settings: LaunchSettings) -> None:
+    def __init__(
+        self, forest: Ensemble, runner: Runner, device: Device, settings: LaunchSettings, n_threads: int
+    ) -> None:
         self._forest, self._runner, self._device, self._settings = forest, runner, device, settings
+        self._n_threads = n_threads
         self._idle: list[Slot] = []  # A call takes the slots that it uses, so threads never share one.
 
     def run(
         self, output: Output, rows: Rows, margin: Array | None, deliver: Callable[[slice, Array], None]
     ) -> None:
-        """Pass each chunk's results to `deliver`, in order."""
+        """Pass each chunk's results to `deliver`, in any order and from any thread."""
         forest, runner, settings = self._forest, self._runner, self._settings
         width = rows.width_for(forest)
         margin_bytes = 0 if margin is None else forest.n_outputs * forest.score_dtype.itemsize
         dtype, row_shape = forest.dtype_of(output), forest.row_shape_of(output)
         input_bytes, out_bytes = width * rows.dtype.itemsize, forest.width_of(output) * dtype.itemsize
-        step = min(
-            chunk_rows(runner, output, rows.dtype, input_bytes + margin_bytes + out_bytes, settings),
-            rows.n_rows,
-        )
+        row_bytes = max(input_bytes + margin_bytes + out_bytes, 1)
+        even_step = max(-(-rows.n_rows // settings.n_streams), -(-LEAST_CHUNK_BYTES // row_bytes))
+        step = min(chunk_rows(runner, output, row_bytes, settings), even_step, rows.n_rows)
         sizes = step * input_bytes, step * margin_bytes, ALIGNMENT, step * out_bytes
         margin_at, suspect_at, out_at, scratch_at = accumulate(round_up(size, ALIGNMENT) for size in sizes)
-        chunks = [slice(begin, min(begin + step, rows.n_rows)) for begin in range(0, rows.n_rows, step)]
 
         def submit(slot: Slot, chunk: slice) -> Array:
             block, base = rows.checked_block(forest, chunk.start, chunk.stop), slot.memory.address
@@ -89,22 +92,35 @@ class Streamer:
             results = slot.pinned[out_at : out_at + len(staged) * out_bytes].view(dtype)
             deliver(chunk, results.reshape(len(staged), *row_shape))
 
-        device_bytes = scratch_at + runner.scratch_bytes(output, rows.dtype, step)
-        slots = [self._take_slot(scratch_at, device_bytes) for _ in chunks[: settings.n_streams]]
-        in_flight: list[tuple[Slot, slice, Array]] = []
-        try:
-            for number, chunk in enumerate(chunks):
-                if len(in_flight) == len(slots):
-                    collect(*in_flight.pop(0))
-                slot = slots[number % len(slots)]
-                in_flight.append((slot, chunk, submit(slot, chunk)))
-            while in_flight:
-                collect(*in_flight.pop(0))
-        except BaseException:
-            for slot in slots:  # Queued work must not outlive the memory that it uses.
-                slot.stream.synchronize()
-            raise
-        self._idle += slots[: max(settings.n_streams - len(self._idle), 0)]
+        def work(own_starts: Iterator[int]) -> None:
+            slots, in_flight = (
+                [spare.pop() for _ in range(n_slots // n_threads)],
+                deque[tuple[Slot, slice, Array]](),
+            )
+            with self._device.selected():
+                try:
+                    for slot, begin in zip(cycle(slots), own_starts):
+                        chunk = slice(begin, min(begin + step, rows.n_rows))
+                        in_flight.append((slot, chunk, submit(slot, chunk)))
+                        if len(in_flight) == len(slots):
+                            collect(*in_flight.popleft())
+                    while in_flight:
+                        collect(*in_flight.popleft())
+                except BaseException:
+                    for slot in slots:  # Queued work must not outlive the memory that it uses.
+                        slot.stream.synchronize()
+                    raise
+
+        starts, device_bytes = range(0, rows.n_rows, step), scratch_at + runner.scratch_bytes(output, step)
+        n_slots = min(settings.n_streams, len(starts))
+        is_pinned = n_slots > 1 and rows.in_place and self._is_ready(rows.read(0, step))
+        n_threads = 1 if is_pinned else min(self._n_threads, n_slots)
+        if n_threads > 1:  # With one slot each, a thread's error is of its last chunk, as `share` expects.
+            n_slots = n_threads
+        taken = [self._take_slot(scratch_at, device_bytes) for _ in range(n_slots)]
+        spare = taken.copy()
+        share(work, starts, n_threads)
+        self._idle += taken[: max(settings.n_streams - len(self._idle), 0)]
 
     def _take_slot(self, pinned_bytes: int, device_bytes: int) -> Slot:
         try:
@@ -120,9 +136,12 @@ class Streamer:
             pass
         return Slot(self._device, pinned_bytes, device_bytes)
 
+    def _is_ready(self, block: Array) -> bool:
+        return block.flags.forc and self._device.is_pinned(block)
+
     def _stage(self, block: Array, slot: Slot) -> Array:
         """Return the block in pinned, contiguous memory: itself, if it is already."""
-        if block.flags.forc and self._device.is_pinned(block):
+        if self._is_ready(block):
             return block
         by_columns = abs(block.strides[0]) < abs(block.strides[1])
         staged = (

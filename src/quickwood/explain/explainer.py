@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from quickwood.cpu import threads
 from quickwood.cpu.backend import INPUT_DTYPES
 from quickwood.cpu.bitslice.engine import MAX_NODES
 from quickwood.cpu.bitslice.wires import TILE_ROWS
@@ -25,6 +24,7 @@ from quickwood.forest.arrays import Array
 from quickwood.jit.blob import round_up
 from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
+from quickwood.system import threads
 
 Built = TypeVar("Built")
 

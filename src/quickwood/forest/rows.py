@@ -53,8 +53,10 @@ CUDA_DLPACK_TYPES = (2, 13)  # Device memory, and managed memory.
 
 def is_resident(array: Any) -> bool:
     """Whether this is an array in a GPU's memory."""
-    if isinstance(array, np.ndarray) or not hasattr(type(array), "__dlpack_device__"):
+    if isinstance(array, np.ndarray):
         return False
+    if not hasattr(type(array), "__dlpack_device__"):
+        return hasattr(array, "__cuda_array_interface__")
     try:
         return array.__dlpack_device__()[0] in CUDA_DLPACK_TYPES
     except (TypeError, ValueError):  # Arrow raises for types that DLPack lacks; they are on the host.

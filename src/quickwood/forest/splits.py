@@ -139,6 +139,18 @@ class Splits:
             features=np.unique(feature),
         )
 
+    @property
+    def n_channels(self) -> int:
+        """What splits read: the features, and then the code of each feature that has set tests."""
+        return self.n_features + len(self.set_tests.features)
+
+    @cached_property
+    def channel(self) -> Array:
+        """By node; 0 at a leaf."""
+        tests, channel = self.set_tests, np.where(self.trees.is_leaf, 0, self.feature)
+        channel[tests.nodes] = self.n_features + np.searchsorted(tests.features, self.feature[tests.nodes])
+        return channel
+
     @cached_property
     def reach(self) -> Array:
         """The share of rows expected at each node: by cover, or else by an even split."""

@@ -103,8 +103,10 @@ class Trees:
     def _check_shape(self) -> None:
         require_offsets(self.tree_start, self.n_nodes, "trees")
         # A tree ends at the first node where its leaves outnumber its splits.
-        balance = np.minimum.accumulate(np.cumsum(np.where(self.is_leaf, -1, 1)))
-        ends = np.flatnonzero(np.diff(np.minimum(balance, 0), prepend=0)) + 1
+        surplus = np.zeros(self.n_nodes + 1, np.int32)
+        np.cumsum(2 * self.is_leaf.view(np.int8) - 1, dtype=np.int32, out=surplus[1:])
+        np.maximum.accumulate(surplus, out=surplus)
+        ends = np.flatnonzero(surplus[1:] != surplus[:-1]) + 1
         require(np.array_equal(ends, self.tree_start[1:]), "the model's nodes do not form whole trees")
         # A tree has more leaves than levels, and counting levels takes a third of the time to open a file.
         require(self.leaf_counts.max(initial=0) <= MAX_DEPTH or self.max_depth <= MAX_DEPTH, TOO_DEEP)

@@ -28,13 +28,31 @@ PADDING = 64  # Kernels read whole vectors, which may pass the last row's end.
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """A table as bytes."""
+    """How a table's values become bytes."""
 
-    values: Array  # uint8 (n_rows, n_features), in C order and followed by padding
+    table: Table
     edges: Array  # The table's dtype, (n_features, 256): `x <= edges[f, b]` up to bin b; then infinity
     n_bins: Array  # int32 (n_features,), without the missing bin
     has_missing: Array  # bool (n_features,)
     category_bins: dict[int, Array]  # By nominal feature, uint8 (n_categories,)
+
+    @cached_property
+    def values(self) -> Array:
+        """uint8 (n_rows, n_features), in C order and followed by padding. A GPU makes its own."""
+        table = self.table
+        values = np.empty(table.n_rows * table.n_features + PADDING, np.uint8)[:-PADDING]
+        values, search = values.reshape(table.n_rows, -1), _search_kernel(default_target(), table.dtype)
+
+        def fill(begin: int) -> None:
+            block = np.ascontiguousarray(table.block(begin))
+            binned = values[begin : begin + len(block)]
+            search(block, len(block), table.n_features, self.edges, binned)
+            for feature, bins in self.category_bins.items():
+                codes = np.nan_to_num(block[:, feature], nan=-1).astype(np.int32)
+                binned[:, feature] = np.append(bins, [MISSING_BIN])[codes]
+
+        table.share_blocks(fill)
+        return values
 
     @cached_property
     def listed_category_bins(self) -> tuple[Array, Array]:
@@ -51,45 +69,34 @@ class Bins:
         return found
 
 
-def bin_table(table: Table, guide: Guide, max_bins: int = MAX_BINS, n_threads: int = 1) -> Bins:
-    n_rows, n_features = table.n_rows, table.n_features
+def bin_table(table: Table, guide: Guide, max_bins: int = MAX_BINS) -> Bins:
+    n_features, categories = table.n_features, table.encoding.categories
     edges = np.full((n_features, 256), np.inf, table.dtype)
-    n_bins = np.ones(n_features, np.int32)
+    n_bins, has_missing = np.ones(n_features, np.int32), np.zeros(n_features, bool)
+    category_bins = dict.fromkeys(categories, np.zeros(0, np.uint8))
 
-    def cut(features: Array, columns: Array, places: Iterator[int]) -> None:
+    def cut(features: list[int], columns: Array, places: Iterator[int]) -> None:
         for place in places:
-            chosen = choose_edges(columns[place], max_bins, guide)
-            edges[features[place], : len(chosen)], n_bins[features[place]] = chosen, len(chosen) + 1
+            feature, column = features[place], columns[place]
+            has_missing[feature] = np.isnan(column.min())
+            if feature in categories:
+                category_bins[feature] = _bin_categories(column, len(categories[feature].values), max_bins)
+                n_bins[feature] = int(category_bins[feature].max(initial=0)) + 1
+            else:
+                chosen = choose_edges(column, max_bins, guide)
+                edges[feature, : len(chosen)], n_bins[feature] = chosen, len(chosen) + 1
 
-    for features, columns in table.numeric_columns():
-        share_stoppably(partial(cut, features, columns), range(len(features)), n_threads)
-    category_bins = _bin_categories(table, max_bins)
-    for feature, bins in category_bins.items():
-        n_bins[feature] = int(bins.max(initial=0)) + 1
-
-    values = np.empty(n_rows * n_features + PADDING, np.uint8)[:-PADDING].reshape(n_rows, n_features)
-    has_missing = np.zeros(n_features, bool)
-    search = _search_kernel(default_target(), table.dtype)
-    for begin, block in table.blocks():
-        block, binned = np.ascontiguousarray(block), values[begin : begin + len(block)]
-        search(block, len(block), n_features, edges, binned, has_missing)
-        for feature, bins in category_bins.items():
-            codes = np.nan_to_num(block[:, feature], nan=-1).astype(np.int32)
-            binned[:, feature] = np.append(bins, [MISSING_BIN])[codes]
-    return Bins(values, edges, n_bins, has_missing, category_bins)
+    for features, columns in table.columns(np.arange(n_features)):
+        share_stoppably(partial(cut, features.tolist(), columns), range(len(features)), table.n_threads)
+    return Bins(table, edges, n_bins, has_missing, category_bins)
 
 
-def _bin_categories(table: Table, max_bins: int) -> dict[int, Array]:
-    counts = {f: np.zeros(len(listed.values), np.int64) for f, listed in table.encoding.categories.items()}
-    crowded = [feature for feature, count in counts.items() if len(count) > max_bins]
-    for _, block in table.blocks() if crowded else ():
-        for feature in crowded:
-            codes = block[:, feature]
-            np.add.at(counts[feature], codes[~np.isnan(codes)].astype(np.int32), 1)
-    return {
-        feature: np.minimum(np.argsort(np.argsort(-count, kind="stable")), max_bins - 1).astype(np.uint8)
-        for feature, count in counts.items()
-    }
+def _bin_categories(codes: Array, n_categories: int, max_bins: int) -> Array:
+    if n_categories <= max_bins:
+        return np.arange(n_categories, dtype=np.uint8)
+    counts = np.bincount(codes[~np.isnan(codes)].astype(np.int32), minlength=n_categories)
+    bins: Array = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), max_bins - 1)
+    return bins.astype(np.uint8)
 
 
 @cache
@@ -126,7 +133,7 @@ def _search_kernel(target: Target, dtype: np.dtype[Any]) -> Native:
     block = kernel.pointer_argument(dtype, read_only=True)
     n_rows, n_features = kernel.argument(np.int64), kernel.argument(np.int64)
     edges = kernel.pointer_argument(dtype, read_only=True)
-    binned, has_missing = kernel.pointer_argument(), kernel.pointer_argument()
+    binned = kernel.pointer_argument()
     lanes = target.vector_bytes // dtype.itemsize
     # Sixteen features at a time: a cache line of each row, and edges that stay in the first cache.
     for first in kernel.range(0, n_features, 16):
@@ -139,6 +146,4 @@ def _search_kernel(target: Target, dtype: np.dtype[Any]) -> Native:
                     step //= 2
                 found += (own_edges.load(found, 2 * step) < value).count()
                 binned[cell] = kernel.where(value != value, MISSING_BIN, found).to(np.uint8)
-                with kernel.when(value != value):
-                    has_missing[feature] = 1
     return Native(compiler.load(kernel.finish(n_rows)))

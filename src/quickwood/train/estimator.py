@@ -17,11 +17,11 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from quickwood.cpu.threads import granted_cores
 from quickwood.errors import InputError, OptionError
 from quickwood.forest import CascadeForest, Forest, Labels
 from quickwood.forest.arrays import Array
 from quickwood.model import Model
+from quickwood.system.threads import granted_cores
 from quickwood.train.categories import names_no_column
 from quickwood.train.cells import is_mixed, number_labels, require_targets, with_cells_intact
 from quickwood.train.table import Table, is_frame, read_training_table
@@ -84,8 +84,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if not weights.any():
                 raise InputError("sample_weight is zero for every row")
         names = getattr(self, "feature_names_in_", None)
-        table = read_training_table(X, None if names is None else list(names), self.categorical_features)
-        return table, y, weights
+        names = None if names is None else list(names)
+        return read_training_table(X, names, self.categorical_features, self._n_threads()), y, weights
 
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
         if not is_frame(X):

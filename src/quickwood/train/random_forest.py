@@ -20,6 +20,7 @@ from quickwood.forest.arrays import Array
 from quickwood.forest.splits import before_rounding
 from quickwood.forest.trees import MAX_DEPTH, MAX_NODES
 from quickwood.model import check_device, forest_of
+from quickwood.system.threads import granted_cores
 from quickwood.train import targets
 from quickwood.train.bagging import Bagging, whole_weights
 from quickwood.train.binning import MAX_BINS, bin_table
@@ -112,6 +113,10 @@ class _RandomForest(Estimator):
         if self.verbose:
             print(f"grew tree {done} of {total}")
 
+    def _n_threads(self) -> int:
+        """On one core, the host's share of a fit would take ten times as long as the GPU's."""
+        return granted_cores() if self.n_jobs is None and self.device != "cpu" else super()._n_threads()
+
     def _check_switches(self) -> None:
         self._choice("bootstrap", True, False)
         if not callable(self.oob_score):
@@ -181,7 +186,7 @@ class _RandomForest(Estimator):
             min_rows_to_split=max(n_rows("min_samples_split", 2), 2 * min_leaf_rows),
             min_leaf_rows=min_leaf_rows,
             min_leaf_share=self._real("min_weight_fraction_leaf", 0, 0.5),
-            bins=bin_table(table, Guide.of(y, bagging.row_weights), max_bins, self._n_threads()),
+            bins=bin_table(table, Guide.of(y, bagging.row_weights), max_bins),
         )
 
     def _share(self, name: str, most: float = 1) -> float:

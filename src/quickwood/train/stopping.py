@@ -5,15 +5,15 @@ waits, and sets a flag if it is interrupted. Kernels and long loops watch that f
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
 
-from quickwood.cpu.threads import share
 from quickwood.forest.arrays import Array
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.values import Pointer
+from quickwood.system.threads import share
 
 WAIT_SECONDS = 0.05  # A signal that goes to another thread does not end a wait, nor does any on Windows.
 
@@ -42,6 +42,19 @@ def check_stop() -> None:
 def leave_if_stopped(kernel: Kernel, flag: Pointer) -> None:
     with kernel.when(flag.acquire() != 0):
         kernel.leave(kernel.constant(0, np.int64))
+
+
+def share_each(visit: Callable[[int], None], tasks: range, n_threads: int) -> None:
+    """Share short tasks. One thread needs no flag for those, since Ctrl-C is noticed between them."""
+
+    def work(own: Iterable[int]) -> None:
+        for task in own:
+            visit(task)
+
+    if min(n_threads, len(tasks)) > 1:
+        share_stoppably(work, tasks, n_threads)
+    else:
+        work(tasks)
 
 
 def share_stoppably(work: Callable[[Iterator[int]], None], tasks: range, n_threads: int) -> None:

@@ -1,8 +1,9 @@
 """The columns that a model is trained on: which are nominal, and their values as numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +16,7 @@ from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.tables import RowReader
 from quickwood.train.categories import categories_of, chosen_columns, has_nominal_type
 from quickwood.train.precision import float64_merges, is_exact_in_float32, needs_float64
+from quickwood.train.stopping import share_each
 
 MAX_ROWS = 2**30
 MAX_CELLS = 2**36
@@ -28,6 +30,7 @@ class Table:
 
     encoding: Encoding
     rows: Rows
+    n_threads: int = 1  # That may read it at once.
 
     @property
     def n_rows(self) -> int:
@@ -42,28 +45,39 @@ class Table:
         """The precision in which the model will compare values."""
         return np.dtype(np.float32 if self.encoding.rounds_to_float32 else np.float64)
 
-    def stored_blocks(self) -> Iterator[tuple[int, Array]]:
-        """Yield each block's first row and its values, in the input's precision."""
-        step = max(BLOCK_CELLS // self.n_features, 1)
-        for begin in range(0, self.n_rows, step):
-            yield begin, self.rows.read(begin, min(begin + step, self.n_rows))
+    @property
+    def block_starts(self) -> range:
+        return range(0, self.n_rows, max(BLOCK_CELLS // self.n_features, 1))
+
+    def stored_block(self, begin: int) -> Array:
+        """Return the block that starts at this row, in the input's precision."""
+        return self.rows.read(begin, min(begin + self.block_starts.step, self.n_rows))
+
+    def block(self, begin: int) -> Array:
+        """The same, as the model will read it."""
+        return np.asarray(self.stored_block(begin), self.dtype)
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
-        """The same, as the model will read them."""
-        return ((begin, np.asarray(block, self.dtype)) for begin, block in self.stored_blocks())
+        return ((begin, self.block(begin)) for begin in self.block_starts)
 
-    def numeric_columns(self) -> Iterator[tuple[Array, Array]]:
-        """Yield some of the numeric features at a time, with all their values: (n_some, n_rows)."""
-        numeric = np.setdiff1d(np.arange(self.n_features), list(self.encoding.categories))
-        n_together = max(COLUMN_CELLS // self.n_rows, -(-len(numeric) // 8), 1)
-        columns = np.empty((min(n_together, len(numeric)), self.n_rows), self.dtype)
-        for first in range(0, len(numeric), n_together):
-            features = numeric[first : first + n_together]
-            is_run = features[-1] - features[0] < len(features)
-            chosen = slice(features[0], features[-1] + 1) if is_run else features
-            for begin, block in self.blocks():
-                columns[: len(features), begin : begin + len(block)] = block[:, chosen].T
-            yield features, columns[: len(features)]
+    def share_blocks(self, visit: Callable[[int], None]) -> None:
+        """Call `visit` with each block's first row, in any order and from any thread."""
+        share_each(visit, self.block_starts, self.n_threads)
+
+    def columns(self, features: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield some of these ascending features at a time, with all their values: (n_some, n_rows)."""
+        n_together = max(COLUMN_CELLS // self.n_rows, -(-len(features) // 8), 1)
+        columns = np.empty((min(n_together, len(features)), self.n_rows), self.dtype)
+
+        def transpose(some: Array, begin: int) -> None:
+            is_run = some[-1] - some[0] < len(some)
+            block = self.stored_block(begin)[:, slice(some[0], some[-1] + 1) if is_run else some]
+            columns[: len(some), begin : begin + len(block)] = block.T
+
+        for first in range(0, len(features), n_together):
+            some = features[first : first + n_together]
+            self.share_blocks(partial(transpose, some))
+            yield some, columns[: len(some)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,7 +97,9 @@ def is_frame(X: object) -> bool:
     return bool(narwhals.dependencies.is_into_dataframe(X))
 
 
-def read_training_table(X: Any, names: Sequence[str] | None, categorical_features: Any) -> Table:
+def read_training_table(
+    X: Any, names: Sequence[str] | None, categorical_features: Any, n_threads: int = 1
+) -> Table:
     """Describe a frame, a 2-D array or a sparse matrix. A frame's text and category columns are nominal."""
     series = list(narwhals.from_native(X, eager_only=True).iter_columns()) if is_frame(X) else []
     n_rows, n_columns = X.shape
@@ -113,7 +129,7 @@ def read_training_table(X: Any, names: Sequence[str] | None, categorical_feature
         unlisted_categories="refuse",
     )
     untrained = _Untrained(encoding=encoding, reduction=Reduction(np.zeros(1)), link=Link())
-    exact = Table(encoding, RowReader(untrained).rows_of(X))
+    exact = Table(encoding, RowReader(untrained).rows_of(X), n_threads)
     largest, is_float32 = _survey(exact)
     for column in np.flatnonzero(largest >= EXACT_INTEGERS).tolist():
         _refuse_merged_integers(cells_of(column), labels[column])
@@ -126,21 +142,32 @@ def read_training_table(X: Any, names: Sequence[str] | None, categorical_feature
 
 def _survey(table: Table) -> tuple[Array, bool]:
     """Refuse infinity. Return each column's largest size if that is vast, and whether all is float32."""
-    largest, is_float32 = np.zeros(table.n_features), True
-    for begin, block in table.stored_blocks():
-        if np.fmax.reduce(sizes := np.abs(block), axis=None) >= EXACT_INTEGERS:
-            if (infinite := np.isinf(block)).any():
-                row, column = divmod(int(infinite.argmax()), table.n_features)
-                where = f"row {begin + row}, {table.encoding.describe_column(column)}"
-                raise InputError(f"{where} holds infinity; replace it with a number, or with NaN for missing")
-            largest = np.fmax(largest, np.fmax.reduce(sizes))
-        if is_float32 and block.dtype != np.float32:
-            is_float32 = is_exact_in_float32(block)
+    largest, vast_blocks, is_float32 = np.zeros(table.n_features), list[int](), True
+
+    def glance(begin: int) -> None:
+        nonlocal is_float32
+        block = table.stored_block(begin)
+        if (
+            np.fmax.reduce(block, axis=None) >= EXACT_INTEGERS
+            or np.fmin.reduce(block, axis=None) <= -EXACT_INTEGERS
+        ):
+            vast_blocks.append(begin)
+        if is_float32 and block.dtype != np.float32 and not is_exact_in_float32(block):
+            is_float32 = False
+
+    table.share_blocks(glance)
+    for begin in sorted(vast_blocks):
+        if (infinite := np.isinf(block := table.stored_block(begin))).any():
+            row, column = divmod(int(infinite.argmax()), table.n_features)
+            where = f"row {begin + row}, {table.encoding.describe_column(column)}"
+            raise InputError(f"{where} holds infinity; replace it with a number, or with NaN for missing")
+        largest = np.fmax(largest, np.fmax.reduce(np.abs(block)))
     return largest, is_float32
 
 
 def _may_round(table: Table) -> bool:
-    return not any(needs_float64(column) for _, columns in table.numeric_columns() for column in columns)
+    numeric = np.setdiff1d(np.arange(table.n_features), list(table.encoding.categories))
+    return not any(needs_float64(column) for _, columns in table.columns(numeric) for column in columns)
 
 
 def _survives_float32(categories: Categories) -> bool:

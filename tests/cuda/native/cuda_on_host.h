@@ -22,6 +22,8 @@ extern PER_THREAD HostIndex threadIdx, blockIdx;
 extern HostIndex blockDim, gridDim;
 
 unsigned char* shared_memory();
+inline unsigned multiply_add(unsigned a, unsigned b, unsigned c) { return a * b + c; }
+template <class T> T in_register(T value) { return value; }
 void wait_for_block(int line);
 // Returns the value that each lane gave. The block must be one warp, and all of it must take part.
 const unsigned long long* exchange_in_warp(unsigned mask, unsigned long long value, int line);

@@ -1,47 +1,35 @@
-// Reading rows: the encode stage, and what every kernel shares.
+// Reading rows: the encode stage, and how a block shares its rows among its threads.
 //
-// `source.py` puts the forest's shape before this text: the types input_t, value_t (in which splits compare)
+// `programs.py` puts the forest's shape before this text: the types input_t, value_t (in which splits compare)
 // and score_t, constants in capitals, and `Blob`, whose fields are numbers or the offsets of arrays.
 
-// The kernels' launch bounds ask for only one resident block. Left to choose, the assembler aims at 32, 40 or
-// 64 registers, and spills up to 64 bytes a thread to reach them.
-
 #define ARRAY(type, name) ((const type*)((const char*)blob + blob->name))
-
-// Strides are in bytes. `results` holds sums, or leaf numbers. `suspect` is set by a value that may be refused.
-#define FOREST_PARAMETERS                                                                                    \
-    const Blob* __restrict__ blob, const char* __restrict__ rows, long long row_stride,                      \
-        long long column_stride, long long n_rows, long long flags, const score_t* margin, void* results,    \
-        int* found, int* suspect
-#define ROW(index) Row{blob, rows + (index) * row_stride, column_stride, (int)flags, suspect}
 
 enum Flag { COMPACT = 1, SPARSE = 2 };
 enum Rule { PLAIN, ZERO_IS_MISSING, FLOORED, TRUNCATED };
 
-__device__ __forceinline__ value_t special(long long bits) { return (value_t)__longlong_as_double(bits); }
-__device__ __forceinline__ value_t missing() { return special(0x7FF8000000000000LL); }
-__device__ __forceinline__ value_t infinity() { return special(0x7FF0000000000000LL); }
-
-__device__ __forceinline__ long long thread_number() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
+DEVICE value_t special(long long bits) { return (value_t)__longlong_as_double(bits); }
+DEVICE value_t missing() { return special(0x7FF8000000000000LL); }
+DEVICE value_t infinity() { return special(0x7FF0000000000000LL); }
 
 // How many of `count` ascending values are below x. Every thread takes the same number of steps.
-__device__ __forceinline__ int count_below(const value_t* values, int count, value_t x) {
+DEVICE int count_below(const value_t* values, int count, value_t x) {
     int first = 0;
+#pragma unroll 1
     for (int span = count; span > 1; span -= span >> 1)
         if (values[first + (span >> 1)] < x) first += span >> 1;
     return first + (count > 0 && values[first] < x);
 }
 
 struct Row {
-    static constexpr bool IS_CHEAP = false;  // Each read goes to global memory.
     const Blob* blob;
     const char* columns;
-    long long column_stride;
+    long long column_stride;  // In bytes.
     int flags;
-    int* suspect;
-    const int* positions = flags & COMPACT ? ARRAY(int, feature_slot) : ARRAY(int, feature_column);
+    int* suspect;  // Set by a value that may be refused.
 
-    __device__ __forceinline__ value_t feature(int index) const {
+    DEVICE value_t feature(int index) const {
+        const int* positions = flags & COMPACT ? ARRAY(int, feature_slot) : ARRAY(int, feature_column);
         value_t x = (value_t) * (const input_t*)(columns + positions[index] * column_stride);
         if (HAS_MISSING_VALUE && x == *ARRAY(value_t, missing_value)) x = missing();
         if ((!ALLOWS_MISSING && x != x) || (!ALLOWS_INFINITY && fabs(x) == infinity())) atomicOr(suspect, 1);
@@ -54,19 +42,57 @@ struct Row {
     }
 
     // The channels are the features, then the code of each feature that category sets test.
-    __device__ __forceinline__ value_t channel(int index) const {
-        int coded = index - (int)blob->n_features;
-        if (!HAS_SETS || coded < 0) return feature(index);
-        value_t x = feature(ARRAY(int, coded_feature)[coded]);
+    DEVICE value_t channel(int index) const {
+        const int coded = index - (int)blob->n_features;
+        const bool is_code = HAS_SETS && coded >= 0;
+        const value_t x = feature(is_code ? ARRAY(int, coded_feature)[coded] : index);
+        if (!is_code) return x;
         const long long* start = ARRAY(long long, member_start) + coded;
         const value_t* members = ARRAY(value_t, members) + start[0];
         int count = (int)(start[1] - start[0]), position = count_below(members, count, x);
         return (value_t)(x != x ? count + 1 : position < count && members[position] == x ? position : count);
     }
+};
 
-    // A missing value is refused in any used column, so a kernel that reads only its paths calls this.
-    __device__ __forceinline__ void look_for_missing() const {
-        if (!ALLOWS_MISSING)
-            for (int index = 0; index < (int)blob->n_features; index++) feature(index);
+// A block's threads form a table, with a column for each of its rows. Each line of threads is a *slice*, and
+// the slices divide the trees among them.
+struct Block {
+    Row first_row;
+    long long row_stride;  // In bytes.
+    int row_bits;          // The block has room for 2^row_bits rows.
+    int n_rows;            // The last block may have fewer.
+
+    DEVICE int own_row() const { return threadIdx.x & ((1 << row_bits) - 1); }
+    DEVICE int slice() const { return threadIdx.x >> row_bits; }
+    DEVICE int n_slices() const { return blockDim.x >> row_bits; }
+
+    // Beyond the last row, that row is repeated.
+    DEVICE Row row(int index) const {
+        Row row = first_row;
+        row.columns += min(index, n_rows - 1) * row_stride;
+        return row;
     }
 };
+
+// Call `store(row, channel, value)` once for each channel of each of the block's rows. ACROSS neighbouring
+// threads read neighbouring channels of one row, which share a sector of memory.
+template <int ACROSS, int IN_FLIGHT, class Store> DEVICE void stage_rows(const Block& block, Store store) {
+    const int n_channels = (int)block.first_row.blob->n_channels, step = blockDim.x / ACROSS;
+    const int n_places = (n_channels + ACROSS - 1) / ACROSS << block.row_bits;
+    const auto row_at = [&](int place) { return place & ((1 << block.row_bits) - 1); };
+    const auto channel_at = [&](int place) { return (place >> block.row_bits) * ACROSS + (int)threadIdx.x % ACROSS; };
+    for (int first = threadIdx.x / ACROSS; first < n_places; first += IN_FLIGHT * step) {
+        value_t x[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const int place = first + i * step;
+            x[i] = block.row(row_at(place)).channel(min(channel_at(place), n_channels - 1));
+        }
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const int place = first + i * step;
+            if (channel_at(place) < n_channels) store(row_at(place), channel_at(place), x[i]);
+        }
+    }
+    __syncthreads();
+}

@@ -1,73 +1,118 @@
-// The reduce stage for one row. Trees must be added in order, which is what gives the CPU's bits.
+// The reduce stage. Each output must add its trees in order, which is what gives the CPU's bits.
 //
-// A leaf is known by its payload: a row of `leaf_values` or, when FINDS_LEAVES, its number in the source.
+// A walk ends with a leaf's value or else its *payload*: a row of `leaf_values`, or its number in the source.
+// The threads leave what they find in shared memory, as [tree][row]. Each class here then takes a round of it.
 
-constexpr bool IN_REGISTERS = N_OUTPUTS <= 16 && (LEAF_WIDTH == 1 || LEAF_WIDTH == N_OUTPUTS);
+// The block's part of the call's results, and of the margin that replaces the forest's start.
+struct Places {
+    result_t* results;
+    const score_t* margin;  // Or null.
 
-struct Sums {
+    DEVICE const score_t* starts(const Blob* blob, int row) const {
+        return margin ? margin + (long long)row * N_OUTPUTS : ARRAY(score_t, start);
+    }
+};
+
+// Leaves of one value: a thread for each row. Trees are sorted by output, so it keeps one sum at a time.
+class ScalarSums {
     const Blob* blob;
-    Row row;
-    int* numbers;
-    score_t* out;
-    score_t totals[IN_REGISTERS ? N_OUTPUTS : 1];
-
-    __device__ __forceinline__ Sums(Row values, long long index, const score_t* margin, void* results)
-        : blob(values.blob), row(values), numbers((int*)results + index * values.blob->n_trees),
-          out((score_t*)results + index * N_OUTPUTS) {
-        if (FINDS_LEAVES) return;
-        const score_t* start = margin ? margin + index * N_OUTPUTS : ARRAY(score_t, start);
-        if (IN_REGISTERS) {
-#pragma unroll
-            for (int k = 0; k < N_TOTALS; k++) totals[k] = start[k];
-        }
-        starts = start;
-    }
-
-    // Only a thread that has a row of its own calls this and what follows.
-    __device__ __forceinline__ void begin() {
-        if (!FINDS_LEAVES && !IN_REGISTERS)
-            for (int k = 0; k < N_OUTPUTS; k++) out[k] = starts[k];
-    }
-
-    __device__ __forceinline__ void add_value(int tree, score_t value) {
-        int output = N_OUTPUTS == 1 ? 0 : ARRAY(int, tree_output)[tree];
-        if (!IN_REGISTERS) out[output] += value;
-        else {
-#pragma unroll
-            for (int k = 0; k < N_TOTALS; k++) totals[k] = k == output ? totals[k] + value : totals[k];
-        }
-    }
-
-    __device__ __forceinline__ void add(int tree, int payload) {
-        const score_t* leaf = ARRAY(score_t, leaf_values) + (long long)payload * LEAF_WIDTH;
-        if (FINDS_LEAVES) numbers[tree] = payload;
-        else if (LEAF_WIDTH == 1) add_value(tree, IS_LINEAR ? linear(payload, *leaf) : *leaf);
-        else if (IN_REGISTERS) {
-#pragma unroll
-            for (int k = 0; k < N_TOTALS; k++) totals[k] += leaf[k];
-        } else
-            for (int k = 0; k < LEAF_WIDTH; k++) out[ARRAY(int, tree_output)[tree] + k] += leaf[k];
-    }
-
-    __device__ __forceinline__ void end() {
-        if (!FINDS_LEAVES && IN_REGISTERS) {
-#pragma unroll
-            for (int k = 0; k < N_TOTALS; k++) out[k] = totals[k];
-        }
-    }
-
-  private:
-    static constexpr int N_TOTALS = IN_REGISTERS ? N_OUTPUTS : 1;
     const score_t* starts;
+    result_t* out;
+    int output = 0, end_group = ARRAY(int, output_end)[0];
+    score_t total = starts[0];
 
-    __device__ __forceinline__ score_t linear(int leaf, score_t plain) const {
+    DEVICE void next_output() {
+        out[output++] = total;
+        total = starts[output];
+        end_group = ARRAY(int, output_end)[output];
+    }
+
+    DEVICE static score_t linear(const Row& row, int leaf) {
+        const Blob* blob = row.blob;
         double total = ARRAY(double, linear_constant)[leaf];
         const long long* start = ARRAY(long long, term_start) + leaf;
         for (long long term = start[0]; term < start[1]; term++) {
             double x = row.feature(ARRAY(int, term_feature)[term]);
-            if (x != x) return plain;
+            if (x != x) return ARRAY(score_t, leaf_values)[leaf];
             total += ARRAY(double, term_weight)[term] * x;
         }
         return (score_t)total;
+    }
+
+  public:
+    DEVICE ScalarSums(const Block& block, Places places)
+        : blob(block.first_row.blob), starts(places.starts(blob, min(block.own_row(), block.n_rows - 1))),
+          out(places.results + (long long)block.own_row() * N_OUTPUTS) {}
+
+    DEVICE found_t found_at(const Block& block, leaf_t leaf) const {
+        if (LEAVES_ARE_VALUES) return leaf;
+        return IS_LINEAR ? linear(block.row(block.own_row()), leaf) : ARRAY(score_t, leaf_values)[(int)leaf];
+    }
+
+    DEVICE void add_group(int group, const found_t* values, int step) {
+        while (N_OUTPUTS > 1 && group == end_group) next_output();
+#pragma unroll
+        for (int i = 0; i < GROUP_TREES; i++) total += values[i * step];
+    }
+
+    DEVICE void take_round(const Block& block, int first_group, int n_groups, const found_t* found) {
+        if (threadIdx.x >= block.n_rows) return;
+#pragma unroll(16 / GROUP_TREES)
+        for (int group = 0; group < n_groups; group++)
+            add_group(first_group + group, found + (group * GROUP_TREES << block.row_bits) + threadIdx.x, 1 << block.row_bits);
+    }
+
+    DEVICE void finish(const Block& block) {
+        if (threadIdx.x >= block.n_rows) return;
+        while (output < N_OUTPUTS - 1) next_output();
+        out[output] = total;
+    }
+};
+
+// What takes payloads as they are, in the trees' own order, and writes its results in every round.
+struct Payloads {
+    const Blob* blob;
+    Places places;
+
+    DEVICE Payloads(const Block& block, Places places) : blob(block.first_row.blob), places(places) {}
+    DEVICE found_t found_at(const Block&, leaf_t payload) const { return payload; }
+    DEVICE void add_group(int, const found_t*, int) {}
+    DEVICE void finish(const Block&) {}
+    DEVICE int n_trees(int first_group, int n_groups) const {
+        return min(n_groups * GROUP_TREES, (int)blob->n_trees - first_group * GROUP_TREES);
+    }
+};
+
+// Leaves of several values: a thread for each output of each row, so that reads and writes are coalesced.
+struct VectorSums : Payloads {
+    using Payloads::Payloads;
+
+    DEVICE void take_round(const Block& block, int first_group, int n_groups, const found_t* found) {
+        const int count = n_trees(first_group, n_groups);
+        const int* first_outputs = ARRAY(int, tree_output) + first_group * GROUP_TREES;
+        for (long long cell = threadIdx.x; cell < (long long)block.n_rows * N_OUTPUTS; cell += blockDim.x) {
+            const int row = (int)(cell / N_OUTPUTS), output = (int)(cell % N_OUTPUTS);
+            score_t total = first_group ? places.results[cell] : places.starts(blob, row)[output];
+#pragma unroll 8
+            for (int tree = 0; tree < count; tree++) {
+                const unsigned position = LEAF_WIDTH == N_OUTPUTS ? output : output - first_outputs[tree];
+                const long long payload = (int)found[(tree << block.row_bits) + row];
+                if (position < LEAF_WIDTH) total += ARRAY(score_t, leaf_values)[payload * LEAF_WIDTH + position];
+            }
+            places.results[cell] = total;
+        }
+    }
+};
+
+// No sums: the leaves' numbers, as [row][tree].
+struct LeafNumbers : Payloads {
+    using Payloads::Payloads;
+
+    DEVICE void take_round(const Block& block, int first_group, int n_groups, const found_t* found) {
+        const int count = n_trees(first_group, n_groups);
+        for (int cell = threadIdx.x; cell < block.n_rows * count; cell += blockDim.x) {
+            const int row = cell / count, tree = cell % count;
+            places.results[row * blob->n_trees + first_group * GROUP_TREES + tree] = found[(tree << block.row_bits) + row];
+        }
     }
 };

@@ -55,7 +55,7 @@ class CompactForestClassifier(Classifier):
         n_threads, seed = self._n_threads(), self._seed()
         table, classes, weights = self._read(X, y, sample_weight)
         problem = Problem(
-            columns=Columns.of_table(table, Guide.of(classes, weights), n_threads),
+            columns=Columns.of_table(table, Guide.of(classes, weights)),
             classes=classes,
             n_classes=len(self.classes_),
             weights=np.ones(table.n_rows) if weights is None else np.ascontiguousarray(weights),

@@ -28,12 +28,13 @@ FEATURE = np.dtype(
 @dataclass(frozen=True, eq=False)
 class Columns:
     bins: Bins
+    binned: Array  # `bins.values`, made before any thread asks for it.
     features: Array  # FEATURE (n_features,)
     values: Array  # The table's dtype, (n_sloping_features, n_rows)
 
     @classmethod
-    def of_table(cls, table: Table, guide: Guide, n_threads: int = 1) -> Self:
-        bins = bin_table(table, guide, n_threads=n_threads)
+    def of_table(cls, table: Table, guide: Guide) -> Self:
+        bins = bin_table(table, guide)
         features = np.zeros(table.n_features, FEATURE)
         features["first_slot"], features["n_bins"] = offsets_of(bins.n_bins + 1)[:-1], bins.n_bins
         features["is_nominal"][list(bins.category_bins)] = True
@@ -48,11 +49,11 @@ class Columns:
             features["lowest"][feature], features["highest"][feature] = lowest, highest
             if max(-lowest, highest) > LARGEST_SLOPING:
                 features["values_row"][feature] = -1
-        return cls(bins, features, values)
+        return cls(bins, bins.values, features, values)
 
     @property
     def n_rows(self) -> int:
-        return len(self.bins.values)
+        return len(self.binned)
 
     @property
     def n_slots(self) -> int:
@@ -62,7 +63,7 @@ class Columns:
     def arguments(self) -> tuple[Array | int, ...]:
         """What `NativeColumns` takes."""
         sizes = self.n_rows, len(self.features), self.n_slots
-        return *sizes, self.features, self.bins.values, self.bins.edges, self.values
+        return *sizes, self.features, self.binned, self.bins.edges, self.values
 
 
 class NativeColumns:

@@ -16,6 +16,7 @@ from quickwood.train.cuda.out_of_bag import score_out_of_bag
 from quickwood.train.cuda.plan import Plan, Sizes
 from quickwood.train.cuda.programs import levels_program
 from quickwood.train.growth import GrownTree, Growth
+from quickwood.train.stopping import share_each
 from quickwood.train.table import Table
 from quickwood.train.views import rank_by_mean
 
@@ -34,39 +35,46 @@ class CudaGrower:
             plan = Plan(self._growth, job, self.sizes)
             size = plan.batch_size(len(trees))
             job.values.update(plan.numbers)
-            self._upload_data(job)
+            self._upload_data(job, plan)
             job.allocate(**plan.lengths(size))
             job.clear("small_varying", "large_varying")  # From here on, whoever reads a mark wipes it.
             for first in range(0, len(trees), size):
                 batch = trees[first : first + size]
                 category_ranks = self._fill_bags(job, batch)
                 _grow_levels(job, plan, len(batch))
-                for position, (nodes, leaf_sums) in enumerate(self._download(job, len(batch))):
-                    finished(batch[position], GrownTree(nodes, leaf_sums, category_ranks[position]))
+                for grown in self._download(job, batch, category_ranks):
+                    self._hand_over(grown, finished)
 
     def out_of_bag(self, forest: Forest, table: Table) -> tuple[Array, Array]:
         with bagging_job(self._device, self._growth) as job:
             return score_out_of_bag(job, forest, table)
 
-    def _upload_data(self, job: Job) -> None:
-        growth, row_bytes = self._growth, job.values["row_bytes"]
-        values, nominal = growth.bins.values, np.array(list(growth.bins.category_bins), np.int32)
-        features = np.empty(values.shape[1], layout.FEATURE)
+    def _upload_data(self, job: Job, plan: Plan) -> None:
+        growth, bins, table = self._growth, self._growth.bins, self._growth.bins.table
+        nominal, (category_start, category_bins) = (
+            np.array(list(bins.category_bins), np.int32),
+            bins.listed_category_bins,
+        )
+        features = np.empty(table.n_features, layout.FEATURE)
         features["first_view"], features["n_views"] = growth.first_view[:-1], np.diff(growth.first_view)
-        features["nominal"] = -1
+        features["nominal"], features["first_category"] = -1, category_start[:-1]
         features["nominal"][nominal] = np.arange(len(nominal))
         job.upload(
             features=features,
+            edges=bins.edges,
+            category_bins=category_bins,
             nominal_features=nominal,
             balanced_classes=growth.bagging.balanced_classes if job.values["n_balanced"] else None,
             **{"targets" if growth.is_regression else "labels": growth.targets},
         )
-        job.allocate(table=len(values) * row_bytes)
-        step, padding = max(self.sizes.transfer_bytes // row_bytes, 1), row_bytes - values.shape[1]
-        for begin in range(0, len(values), step):
-            block = values[begin : begin + step]
-            job.write("table", np.pad(block, [(0, 0), (0, padding)]) if padding else block, begin * row_bytes)
-            job.wait()
+        job.allocate(**plan.table_lengths)
+        job.clear("table")  # Its padding is read.
+        job.values["has_doubles"] = table.dtype == np.float64
+        for begin, block in table.blocks():
+            job.wait()  # Only now, so that reading a block overlaps with binning the last.
+            job.write("rows", np.ascontiguousarray(block).view(np.uint8))
+            job.values.update(first_row=begin, block_rows=len(block))
+            job.launch("bin_rows", n_warps(block.size))
 
     def _fill_bags(self, job: Job, batch: range) -> Array:
         """Draw the bags, and return each tree's ranks of categories."""
@@ -91,9 +99,13 @@ class CudaGrower:
             job.write("category_ranks", ranks)
         return ranks
 
-    def _download(self, job: Job, n_trees: int) -> Iterator[tuple[Array, Array]]:
-        """Yield each tree's nodes and leaf sums. The sums come a few trees at a time, as they may be wide."""
-        n_channels = self._growth.n_channels
+    def _hand_over(self, grown: dict[int, GrownTree], finished: Callable[[int, GrownTree], None]) -> None:
+        numbers = range(min(grown), max(grown) + 1)
+        share_each(lambda tree: finished(tree, grown[tree]), numbers, self._growth.bins.table.n_threads)
+
+    def _download(self, job: Job, batch: range, category_ranks: Array) -> Iterator[dict[int, GrownTree]]:
+        """Yield trees by their numbers: a few at a time, since their leaves' sums may be wide."""
+        n_trees, n_channels = len(batch), self._growth.n_channels
         job.launch("count_flags", n_trees)
         trees = job.read("trees", n_trees)
         leaf_start = offsets_of(trees["n_flags"])
@@ -114,7 +126,8 @@ class CudaGrower:
             job.clear("leaf_sums")
             job.launch("sum_leaves", (stop - first) * job.values["n_words"])
             leaf_sums = job.read("leaf_sums", int(starts[-1]), n_channels)
-            yield from zip(nodes[first:stop], np.split(leaf_sums, starts[1:-1]), strict=True)
+            parts = nodes[first:stop], np.split(leaf_sums, starts[1:-1]), category_ranks[first:stop]
+            yield dict(zip(batch[first:stop], map(GrownTree, *parts), strict=True))
             first = stop
 
 

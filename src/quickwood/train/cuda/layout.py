@@ -16,10 +16,10 @@ def _record(int32_fields: str, **wider_fields: DTypeLike) -> np.dtype[Any]:
     return np.dtype([*wider_fields.items(), *((name, np.int32) for name in int32_fields.split())], align=True)
 
 
-# A row of a bag. Its label is its class, and 0 in regression.
+# A row of a bag, by its place in the table. Its label is its class, and 0 in regression.
 ENTRY = _record("row weight label")
-# `nominal` is its position among the nominal features, or -1.
-FEATURE = _record("first_view n_views nominal")
+# `nominal` is its position among the nominal features, or -1. Their `category_bins` lie end to end.
+FEATURE = _record("first_view n_views nominal first_category")
 # `n_classes` is counted for a balanced bag. `first_leaf` counts the leaves of the batch's earlier trees.
 TREE = _record("n_rows weight min_leaf_weight n_classes n_flags first_leaf")
 # Its rows are `n_rows` entries of its tree's bag, from `begin`. A leaf's feature is -1.
@@ -59,7 +59,10 @@ ARRAYS: dict[str, DTypeLike] = {
     **QUEUES,
     **{f"next_{name}": dtype for name, dtype in QUEUES.items()},
     # The training data.
-    "table": np.uint8,  # (n_rows, row_bytes)
+    "table": np.uint8,  # (n_rows, row_bytes): bins, with the rows in order of class
+    "columns": np.uint8,  # (n_features, n_rows): the same
+    "edges": np.float64,  # (n_features, N_RANKS)
+    "category_bins": np.uint8,
     "features": FEATURE,
     "nominal_features": np.int32,
     "labels": np.int32,
@@ -86,9 +89,8 @@ ARRAYS: dict[str, DTypeLike] = {
     "grown_nodes": NODE,
     "leaf_is_newest": np.uint8,  # Whether its rows are in `next_entries`.
     "leaf_sums": np.int64,
-    # Out-of-bag scores, for a block of rows.
+    # A block of rows, to bin or to score out of bag.
     "rows": np.uint8,  # The bytes of (block_rows, n_features), in the table's dtype
-    "scratch": np.uint8,  # The back end's.
     "found": np.int32,  # (block_rows, n_trees): leaves
     "leaf_values": np.float64,  # (n_leaves, n_outputs)
     "scores": np.float64,  # (block_rows, n_outputs)

@@ -21,17 +21,16 @@ def score_out_of_bag(job: Job, forest: Forest, table: Table) -> tuple[Array, Arr
         "scores": n_outputs,
         "n_voters": 1,
     }
-    step = min(chunk_rows(runner, Output.LEAVES, dtype, job.bytes_of(per_row), settings), table.n_rows)
+    step = min(chunk_rows(runner, Output.LEAVES, job.bytes_of(per_row), settings), table.n_rows)
     job.values.update(n_trees=n_trees, n_outputs=n_outputs)
     job.upload(leaf_values=trees.leaf_value)
     job.allocate(
         flags=n_trees * job.values["n_words"],
-        scratch=runner.scratch_bytes(Output.LEAVES, dtype, step),
         **{name: step * length for name, length in per_row.items()},
     )
     draw_bags(job, range(n_trees))
     # A trained forest refuses no value, so no kernel sets the flag of suspects.
-    to = Addresses(out=job.values["found"], scratch=job.values["scratch"], suspect=0)
+    to = Addresses(out=job.values["found"], scratch=0, suspect=0)
     scores, n_voters = np.empty((table.n_rows, n_outputs)), np.empty(table.n_rows, np.int64)
     try:
         for begin, block in table.blocks():

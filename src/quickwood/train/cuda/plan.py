@@ -21,15 +21,17 @@ class Sizes:
     chunk_rows: int = 512
     span_rows: int = 4096
     huge_rows: int = 16384  # The fewest in a huge node; more if its histograms would pass the next limit.
+    dense_spacing: int = 32  # A node that has one row in so many reads columns, where its rows share sectors.
     histogram_bytes_per_row: int = 32
     batch_bytes: int = 2**32  # Also keeps a batch's numbers of nodes and leaves within 31 bits.
-    transfer_bytes: int = 2**26  # Of the table, or of the leaves' sums, in one copy.
+    transfer_bytes: int = 2**26  # Of the leaves' sums, in one copy.
 
 
 class Plan:
     def __init__(self, growth: Growth, job: Job, sizes: Sizes) -> None:
         self._job, self._sizes = job, sizes
-        bagging, (n_rows, n_features) = growth.bagging, growth.bins.values.shape
+        bagging, table = growth.bagging, growth.bins.table
+        n_rows, n_features = table.n_rows, table.n_features
         row_bytes, n_nominal = round_up(n_features, GROUP_BYTES), len(growth.bins.category_bins)
         n_groups, n_drawn = row_bytes // GROUP_BYTES, min(growth.n_drawn, n_features)
         bag_rows = min(bagging.n_draws or n_rows, n_rows)
@@ -47,7 +49,9 @@ class Plan:
             "max_depth": min(growth.max_depth, n_rows),
             "min_rows_to_split": max(growth.min_rows_to_split, 2 * growth.min_leaf_rows),
             "min_leaf_rows": growth.min_leaf_rows,
+            "n_features": n_features,
             "row_bytes": row_bytes,
+            "dense_rows": n_rows // sizes.dense_spacing,
             "n_nominal": n_nominal,
             "n_balanced": n_balanced,
             "bag_rows": bag_rows,
@@ -92,8 +96,14 @@ class Plan:
             "small_varying": self.n_listing_blocks * n_groups,
             "tally": 1,
         }
-        self._data = {
+        self.table_lengths = {
             "table": n_rows * row_bytes,
+            "columns": n_rows * n_features,
+            "rows": min(table.block_starts.step, n_rows) * n_features * table.dtype.itemsize,
+        }
+        self._data = {
+            **self.table_lengths,
+            "edges": growth.bins.edges.size,
             "features": n_features,
             "targets" if growth.is_regression else "labels": growth.targets.size,
             "balanced_classes": n_rows if n_balanced else 0,

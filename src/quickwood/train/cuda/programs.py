@@ -34,7 +34,7 @@ class Program:
 @cache
 def bags_program() -> Program:
     """Return the kernels that come before growth and after it."""
-    return _program(["bags.cu", "results.cu"], declare(SCALED_WEIGHT=SCALED_WEIGHT), {}, {})
+    return _program(["bins.cu", "bags.cu", "results.cu"], declare(SCALED_WEIGHT=SCALED_WEIGHT), {}, {})
 
 
 @cache
@@ -47,7 +47,6 @@ def levels_program(criterion: Criterion, cost: np.dtype[Any]) -> Program:
         cost_t=cost,
         amount_t=arrays["histograms"],
         IS_REGRESSION=criterion is Criterion.SQUARED_ERROR,
-        MISSING_BIN=MISSING_BIN,
         GROUP_BYTES=layout.GROUP_BYTES,
         MOST_SMALL_ROWS=MOST_SMALL_ROWS,
         RANK_BYTES=RANK_BYTES,
@@ -75,7 +74,7 @@ def _program(
     own_arrays: Mapping[str, DTypeLike],
 ) -> Program:
     """Whatever the text names as `job.name` becomes a parameter: an array of the layout, or else a number."""
-    parts = read_kernels("quickwood.cuda", ["shared.cu"])
+    parts = read_kernels("quickwood.cuda", ["intrinsics.cu"])
     parts += read_kernels("quickwood.train.cuda", ["warp.cu", "histogram.cu", *files])
     text = "\n".join(parts)
     records, arrays = {**layout.RECORDS, **own_records}, {**layout.ARRAYS, **own_arrays}
@@ -85,7 +84,12 @@ def _program(
         f"{type_of(arrays[name])}* {name}" if name in arrays else f"long long {name}" for name in parameters
     ]
     lines = [
-        *declare(WARP=WARP, N_RANKS=layout.N_RANKS, **{each.name: each for each in randomness.Purpose}),
+        *declare(
+            WARP=WARP,
+            N_RANKS=layout.N_RANKS,
+            MISSING_BIN=MISSING_BIN,
+            **{each.name: each for each in randomness.Purpose},
+        ),
         print_function("draw", BITS, lambda _, *values: randomness.draw(*values), ["key", "counter"]),
         print_function("below", BITS, lambda _, *values: randomness.below(*values), ["bits", "stop"]),
         *own_lines,

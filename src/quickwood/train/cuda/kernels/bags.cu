@@ -61,8 +61,8 @@ KERNEL(fill_bags, 1) {
         weight *= max(SCALED_WEIGHT / job.trees[tree].n_classes / n_drawn, 1);
     }
     if (weight) {
-        const int label = job.is_regression ? 0 : job.labels[row];
-        job.next_entries[tree * job.bag_rows + flags_below(job, tree, job.places[row])] = {row, weight, label};
+        const int place = job.places[row], label = job.is_regression ? 0 : job.labels[row];
+        job.next_entries[tree * job.bag_rows + flags_below(job, tree, place)] = {place, weight, label};
     }
     weight = warp_sum(weight);
     if (lane() == 0) atomicAdd(&job.trees[tree].weight, weight);
@@ -74,7 +74,7 @@ KERNEL(sum_categories, 1) {
     const long long pair = item / n_spans, tree = pair / job.n_nominal;
     const Rows bag{job.next_entries + tree * job.bag_rows, job.trees[tree].n_flags};
     const Rows rows = bag.part((int)(item % n_spans * job.span_rows), (int)job.span_rows);
-    const View view{job.table + job.nominal_features[pair % job.n_nominal], job.row_bytes, nullptr, 0};
+    const View view{job.columns + job.nominal_features[pair % job.n_nominal] * job.n_rows, 1, nullptr, 0};
     const unsigned long long key = tree_key(job, tree, CLASS_SCORES);
     const long long target = (job.first_tree + tree) % job.n_channels;
     const Histogram<long long> histogram;

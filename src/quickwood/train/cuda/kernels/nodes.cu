@@ -10,7 +10,10 @@ DEVICE Rows rows_of(const Job& job, const Node& node) {
 DEVICE View view_of(const Job& job, const Node& node, int feature, int shift) {
     const int nominal = job.features[feature].nominal;
     const long long ranks_at = (node.tree * job.n_nominal + nominal) * N_RANKS;
-    return {job.table + feature, job.row_bytes, nominal < 0 ? nullptr : job.category_ranks + ranks_at, shift};
+    const unsigned char* ranks = nominal < 0 ? nullptr : job.category_ranks + ranks_at;
+    // A sparse node's rows are a sector apart either way, and finding its varying features has just cached them.
+    if (node.n_rows < job.dense_rows) return {job.table + feature, job.row_bytes, ranks, shift};
+    return {job.columns + feature * job.n_rows, 1, ranks, shift};
 }
 
 DEVICE long long target_of(const Job& job, const Entry& entry, int channel) {

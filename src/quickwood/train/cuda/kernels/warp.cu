@@ -3,8 +3,6 @@
 // `programs.py` puts before this text the records of `layout.py`, and `Job`, whose fields are the arrays and
 // numbers that the kernels name. It also prints `draw`, `below`, `fold` and `side_cost` from their Python.
 
-#define DEVICE __device__ __forceinline__
-
 // A kernel is written as what one warp does with one of `n_items` items.
 #define KERNEL(name, resident_blocks)                                                                        \
     DEVICE void name##_item(const Job& job, long long item);                                                 \
@@ -70,10 +68,10 @@ struct Rows {
 
 struct View {
     const unsigned char* column;
-    long long row_bytes;
+    long long stride;
     const unsigned char* category_ranks;  // Null unless the feature is nominal.
     int shift;                            // 1 in a feature's second view, which has missing first.
 
-    DEVICE int bin(int row) const { return column[row * row_bytes]; }
+    DEVICE int bin(int row) const { return column[row * stride]; }
     DEVICE int rank(int bin) const { return category_ranks ? category_ranks[bin] : (bin + shift) % N_RANKS; }
 };

@@ -94,4 +94,7 @@ def share(work: Callable[[Iterator[int]], None], tasks: range, n_threads: int) -
             if not helper.cancel():
                 helper.result()
     if errors:
-        raise errors[min(errors)]
+        try:
+            raise errors[min(errors)]
+        finally:
+            errors.clear()  # Their tracebacks lead back here, and the cycle would hold the callers' memory.
