@@ -1,6 +1,7 @@
 """The GPU benchmark's flow, on the host device. No figure here is a measurement of anything."""
 
 import json
+import re
 import sys
 import textwrap
 from dataclasses import replace
@@ -21,7 +22,6 @@ from benchmarks.gpu.measure import COPY, CPU, NVFOREST, OURS, PAGEABLE, PINNED, 
 from benchmarks.gpu.race import Entry, Race
 from benchmarks.gpu.rehearsal import HostCard
 from benchmarks.workloads import WORKLOADS, Trained
-from quickwood.cuda.programs import WALK_KERNELS
 from quickwood.train.costs import Criterion
 from quickwood.train.cuda.job import draw_bags
 from quickwood.train.cuda.programs import bags_program, levels_program
@@ -83,12 +83,13 @@ def test_rows_on_the_device_are_raced_and_absent_peers_are_named(card, monkeypat
     for module in ("nvforest", "xgboost", "torch"):
         monkeypatch.setitem(sys.modules, module, None)
     record = measure.measure(case, card, tmp_path / "suspect", n_rows=300, seconds=0)
-    assert [record["figures"][name].get("wrong_rows") for name in (OURS, TUNED, CPU)] == [0, 0, 0]
+    ours = [named(name) for name in (OURS, TUNED, CPU) for named in (str, measure.on_few_rows)]
+    assert [record["figures"][name].get("wrong_rows") for name in ours] == [0] * 6
     assert card.device.launches
     results = {"machine": MACHINE, "benchmark": {case.name: record}}
     assert report.faults(results) == []
     text = report.render(results)
-    assert "2x: not measured" in text
+    assert text.count("2x: not measured") == 2
     assert all(f"- {name}: skipped" in text for name in (NVFOREST, XGBOOST, PYTORCH))
 
 
@@ -140,10 +141,10 @@ def test_targets_are_judged_by_our_best_right_answer():
         figures = {name: {"ns": ns, "wrong_rows": 0} for name, ns in [(OURS, ours), (NVFOREST, 12.0)]}
         return {"n_rows": 10, "figures": figures | {TUNED: {"ns": tuned, "wrong_rows": wrong_rows}}}
 
-    races = {"xgb-500x6": race(8.0, 4.0), "lgb-500x31": race(8.0, 4.0, 1), "rf-100-full": race(12.0, 13.0)}
+    races = {"xgb-500x6": race(8.0, 4.0), "lgb-500x31": race(8.0, 4.0, 1), "rf-100-full": race(8.0, 13.0)}
     results = {"machine": MACHINE, "benchmark": races}
     verdicts = [line.split(" | ")[-2:] for line in report.render(results).splitlines() if "x: " in line]
-    assert verdicts == [["3.00x", "2x: met |"], ["1.50x", "2x: **missed** |"], ["1.00x", "1x: met |"]]
+    assert verdicts == [["3.00x", "2x: met |"], ["1.50x", "2x: **missed** |"], ["1.50x", "1.5x: met |"]]
     assert report.faults(results) == [f"lgb-500x31 ({TUNED})"]
 
 
@@ -176,7 +177,7 @@ def test_each_stage_has_its_own_time_and_adds_to_the_results_of_earlier_commands
         [520],
         [240, 240, 40],
         [240],
-        [240, 240, 40],
+        [240, 240, 40, 0],
     ]
     schedule.run(planned[:1], 1, tmp_path, rehearses=True)
     assert list(schedule.read_results(tmp_path)) == ["machine", "tests"]
@@ -200,13 +201,15 @@ def test_the_sanitizers_run_has_every_kernel_and_no_unwritten_read(card, build_f
     every_kernel.main(card)
     launched = {kernel.name for kernel, _ in card.device.launches}
     growing = bags_program().kernels + levels_program(Criterion.GINI, np.dtype(np.float32)).kernels
-    assert launched == {"shallow", *WALK_KERNELS, "finish", "name_classes", *growing}
+    assert launched == {"walk_forest", "finish", "name_classes", *growing}
 
 
 @pytest.fixture
 def digits_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(training, "N_TREES", 2)
     monkeypatch.setattr(training, "MOST_FITS", 1)
+    monkeypatch.setattr(training, "SWEEP_TREES", (1, 2))
+    monkeypatch.setattr(training, "SWEEP_ROWS", 30)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     rows, labels = load_digits(return_X_y=True)
     training.save(training.Digits(rows[:200], labels[:200], rows[200:300], labels[200:300]), tmp_path)
@@ -230,17 +233,19 @@ def test_training_is_raced(card, digits_folder):
     ]
     accuracies = {cells[0]: float(cells[3][:-1]) for cells in rows if cells[0] != training.GROWTH}
     assert len(rows) == 5
+    assert re.search(r"\| 21( \| [\d.,]+ / [\d.,]+){2} \|", report.render(results))  # The sweep's last line.
     assert accuracies[training.OURS] == accuracies[training.CPU]
     assert min(accuracies.values()) > 30  # Chance is 10.
     assert "20x: not measured" in report.render(results)  # These are not all of MNIST's rows.
 
 
-def test_a_forest_that_is_not_the_cpus_is_a_fault(card, digits_folder, monkeypatch):
+@pytest.mark.parametrize("step", [training.OURS, training.SWEEP])
+def test_a_forest_that_is_not_the_cpus_is_a_fault(card, digits_folder, monkeypatch, step):
     def other_bags(job, trees):
         draw_bags(job, range(trees.start + 1, trees.stop + 1))
 
     monkeypatch.setattr("quickwood.train.cuda.grower.draw_bags", other_bags)
-    results = training_results(card, digits_folder, [training.OURS])
+    results = training_results(card, digits_folder, [step])
     assert report.faults(results) == [training.NAME]
     assert "† The GPU's forest is not the CPU's" in report.render(results)
 
@@ -272,4 +277,4 @@ def test_a_step_is_counted_in_the_shortest_loop_that_descends():
         "@P0 BRA `(.L_x_0)",
     ]
     code = "\n".join(line if line.startswith(".") else f"  /*00f0*/  {line} ;" for line in lines)
-    assert compiler.instructions_per_step(code, compiler.STEP_MARKS["shallow"]) == 2.5
+    assert compiler.instructions_per_step(code, compiler.STEP_MARKS["ranked"]) == 2.5

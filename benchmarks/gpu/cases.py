@@ -15,7 +15,7 @@ from quickwood.importers import lightgbm, xgboost
 # Rows on the GPU. Each workload's target is its least speed-up over tuned nvForest.
 RESIDENT_TARGETS = {
     "xgb-500x6": 2.0,
-    "rf-100-full": 1.0,
+    "rf-100-full": 1.5,
     "lgb-500x31": 2.0,
     "lgb-200x255": 2.0,
     "lgb-categorical": 2.0,

@@ -8,18 +8,18 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.gpu import cases
 from benchmarks.markdown import table
-from quickwood.cuda.plan import LaunchSettings, Plan
-from quickwood.cuda.programs import Program, finish_program, forest_program, labels_program
+from quickwood.cuda.plan import WARP, LaunchSettings, Plan
+from quickwood.cuda.programs import forest_program
 from quickwood.cuda.source import COMPILER_OPTIONS
-from quickwood.forest import Forest, Output
 from quickwood.forest.splits import Splits
+from quickwood.jit.blob import round_up
 from quickwood.train.costs import Criterion
 from quickwood.train.cuda.programs import bags_program, levels_program
 from tests.cuda.host_device import H100
@@ -29,17 +29,36 @@ FLOAT32 = np.dtype(np.float32)
 
 # The instruction that a step has exactly one of: the load of a rank, or the comparison with a threshold.
 COMPARISON = r"FSETP\.(GT|LEU)\."
-STEP_MARKS = {"shallow": r"LDS\.U16", "deep": COMPARISON, "wide": COMPARISON, "find_leaves": COMPARISON}
+STEP_MARKS = {"ranked": r"LDS\.U16", "staged": COMPARISON, "direct": COMPARISON}
+WARP_REGISTERS, MOST_WARPS, RESERVED_BYTES = 2048, 64, 1024  # Of a multiprocessor, and for each block.
 
 
 def compiler_table(names: Iterable[str], folder: Path) -> str:
-    """Cover the kernel planned for each workload's large batches on an H100, and all others for the first."""
+    """Cover the kernel and the block that are planned for each workload's large batches on an H100."""
     rows = []
     for name in names:
-        for program, kernels in _programs(cases.load(name, folder).forest, every=not rows):
-            usage, listing = _compile(program.source)
-            rows += [[name, f"`{kernel}`", *_describe(kernel, usage, listing)] for kernel in kernels]
-    return table(["Forest", "Kernel", "Registers", "Spilled bytes", "Instructions a step"], rows)
+        plan = Plan(Splits(cases.load(name, folder).forest, FLOAT32), H100, LaunchSettings())
+        program, shape = forest_program(plan, FLOAT32), plan.shape(2**20)
+        usage, code = _compile(program.source)
+        registers, spilled = _usage_of("walk_forest", usage)
+        block_warps = shape.n_threads // WARP
+        n_blocks = min(
+            min(WARP_REGISTERS // round_up(registers, 8), MOST_WARPS) // block_warps,
+            (H100.shared_bytes + RESERVED_BYTES) // (shape.shared_bytes + RESERVED_BYTES),
+        )
+        step = f"{instructions_per_step(code, STEP_MARKS[plan.kernel]):.1f}"
+        figures = (
+            registers,
+            spilled,
+            f"{n_blocks * block_warps / MOST_WARPS:.0%}",
+            step,
+            f"{program.blob.nbytes // 1024:,}",
+        )
+        rows.append([name, f"`{plan.kernel}`", *map(str, figures)])
+    return table(
+        ["Forest", "Kernel", "Registers", "Spilled bytes", "Occupancy", "Instructions a step", "Forest, KiB"],
+        rows,
+    )
 
 
 def training_table() -> str:
@@ -53,22 +72,10 @@ def training_table() -> str:
     cells: dict[str, list[str]] = {}
     for criterion, dtype in variants.values():
         for program in (bags_program(), levels_program(criterion, np.dtype(dtype))):
-            usage, listing = _compile(program.source)
+            usage, _ = _compile(program.source)
             for kernel in program.kernels:
-                cells.setdefault(f"`{kernel}`", []).append(" / ".join(_describe(kernel, usage, listing)[:2]))
+                cells.setdefault(f"`{kernel}`", []).append("{} / {}".format(*_usage_of(kernel, usage)))
     return table(["Kernel", *variants], ([kernel, *own] for kernel, own in cells.items()))
-
-
-def _programs(forest: Forest, every: bool) -> Iterator[tuple[Program, list[str]]]:
-    splits = Splits(forest, FLOAT32)
-    planned = Plan(splits, H100, LaunchSettings()).many.kernel
-    program = forest_program(splits, FLOAT32, planned == "shallow", False)
-    yield program, [planned]
-    if every:
-        walking = forest_program(splits, FLOAT32, False, False)
-        for other in (walking, finish_program(forest, Output.LINKED), labels_program((np.arange(2),))):
-            if other:
-                yield other, [kernel for kernel in other.kernels if kernel != planned]
 
 
 def _compile(source: str) -> tuple[str, str]:
@@ -95,19 +102,15 @@ def _output_of(command: list[str], folder: str) -> str:
     return done.stdout
 
 
-def _describe(kernel: str, usage: str, listing: str) -> list[str]:
-    own_usage = usage.partition(f"Function properties for {kernel}\n")[2]
-    spilled, registers = re.search(
-        r"(\d+) bytes spill stores.*?Used (\d+) reg", own_usage, re.DOTALL
-    ).groups()
-    if kernel not in STEP_MARKS:
-        return [registers, spilled, ""]
-    code = listing.partition(f"\n.text.{kernel}:")[2].partition("\n.text.")[0]
-    return [registers, spilled, f"{instructions_per_step(code, STEP_MARKS[kernel]):.1f}"]
+def _usage_of(kernel: str, usage: str) -> tuple[int, int]:
+    """Return a kernel's registers and spilled bytes."""
+    own = usage.partition(f"Function properties for {kernel}\n")[2]
+    spilled, registers = re.search(r"(\d+) bytes spill stores.*?Used (\d+) reg", own, re.DOTALL).groups()
+    return int(registers), int(spilled)
 
 
 def instructions_per_step(code: str, mark: str) -> float:
-    """Measure the shortest of the loops that hold the most marks."""
+    """Measure the loop in which the marks lie closest."""
     instructions, labels, loops = [], {}, []
     for line in code.splitlines():
         if label := re.match(r"(\.L\w+):", line):
@@ -117,7 +120,7 @@ def instructions_per_step(code: str, mark: str) -> float:
             if (branch := re.search(r"BRA\b.*\((\.L\w+)\)", line)) and branch[1] in labels:
                 body = instructions[labels[branch[1]] :]
                 loops.append((len(re.findall(mark, "".join(body))), len(body)))
-    n_steps, length = max(loops, key=lambda loop: (loop[0], -loop[1]), default=(0, 0))
-    if not n_steps:
+    costs = [length / n_steps for n_steps, length in loops if n_steps]
+    if not costs:
         raise SystemExit(f"no loop holds {mark}: the kernel has changed, and STEP_MARKS must follow")
-    return length / n_steps
+    return min(costs)

@@ -11,20 +11,21 @@ from tests.cuda.training import check_fit, check_trees, mixed_rows
 from tests.forests import assert_same_bits, edge_rows, random_forest
 from tests.train.growths import CASES, growth_of
 
-N_ROWS = 101  # Two blocks, and the second ends in a partial warp.
-BLOCK_ROWS = 64
+N_ROWS = 101  # Several blocks, and the last ends in a partial warp.
+BLOCKS = ((64, 64), (16, 64))  # As rows and threads: a thread has a row to itself, or shares it.
 
 
 def main(card: Card) -> None:
-    # Enough trees for several tiles, so that racecheck sees a tile replaced.
+    # Enough trees for several rounds, so that racecheck sees one replace another.
     labels = Labels(classes=(np.array([3, 5]),), predict_dtype=np.dtype(np.int64))
     scalar = random_forest(0, [64, 5, 1] * 25, "balanced", link=Link(Function.SIGMOID, labels=labels))
     with_sets = random_forest(1, n_categories=40, width=3, dtype=np.float64, divisor=9)
     for kernel in KERNELS:
         print(kernel, flush=True)
-        _run(card, scalar, kernel, np.float32)
-        if kernel != "shallow":
-            _run(card, with_sets, kernel, np.float64)
+        for block_rows, block_threads in BLOCKS:
+            settings = {"kernel": kernel, "block_rows": block_rows, "block_threads": block_threads}
+            _run(card, scalar, settings, np.float32)
+            _run(card, with_sets, settings, np.float64)
     _train()
     print("every kernel gave the reference's answers")
 
@@ -37,8 +38,8 @@ def _train() -> None:
     check_fit(RandomForestClassifier(2, max_depth=3), rows, target > 1)
 
 
-def _run(card: Card, forest: Forest, kernel: str, dtype: type) -> None:
-    model = Model(forest, device="cuda", settings={"kernel": kernel, "block_rows": BLOCK_ROWS})
+def _run(card: Card, forest: Forest, settings: dict[str, object], dtype: type) -> None:
+    model = Model(forest, device="cuda", settings=settings)
     rows = edge_rows(forest, N_ROWS, dtype)
 
     def expect(output: Output) -> np.ndarray:

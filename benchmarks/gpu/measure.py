@@ -13,7 +13,7 @@ import quickwood as qw
 from benchmarks.gpu import cases, peers
 from benchmarks.gpu.card import Card
 from benchmarks.gpu.cases import PAPER_ROWS, PAPER_SHAPES, Case
-from benchmarks.gpu.race import Entry, Race
+from benchmarks.gpu.race import Entry, Figures, Race
 
 OURS, TUNED, CPU = "quickwood", "quickwood, tuned", "quickwood, CPU"
 NVFOREST, XGBOOST, PYTORCH = "nvForest", "XGBoost", "PyTorch"
@@ -21,8 +21,9 @@ PINNED, PAGEABLE, COPY = "quickwood, pinned", "quickwood, pageable", "pinned cop
 
 # Narrow rows then take twice the L2 cache of an H100, and wide ones still fill it with threads.
 MOST_ROWS, MOST_BYTES = 2**20, 2**29
-RACE_SECONDS = 1.5
-TUNING_SECONDS = 10.0  # The tuner compiles each rival within this.
+FEW_ROWS = 10_000  # Rows on the GPU are raced at this size too, under names that `on_few_rows` makes.
+RACE_SECONDS = 0.5
+TUNING_SECONDS = 6.0  # The tuner compiles each rival within this.
 
 RESULT_FILE, SUSPECT_FILE = "result.json", "suspect.txt"
 
@@ -43,9 +44,20 @@ def measure(
     # In random order, so that the threads of a warp take different paths, as on distinct rows.
     picks = np.random.default_rng(0).integers(len(case.rows), size=n_rows)
     builders = (_with_transfers if on_host else _on_device)(case, case.rows[picks], card)
-    builders = {name: build for name, build in builders.items() if name not in without}
-    figures = Race(case, picks, card, suspect_file).run(builders, seconds, (NVFOREST, XGBOOST, PYTORCH))
+    races = [(picks, builders)]
+    if not on_host:
+        few = _on_device(case, case.rows[picks[:FEW_ROWS]], card)
+        races.append((picks[:FEW_ROWS], {on_few_rows(name): build for name, build in few.items()}))
+    peers = [name for peer in (NVFOREST, XGBOOST, PYTORCH) for name in (peer, on_few_rows(peer))]
+    figures: Figures = {}
+    for own_picks, own_builders in races:
+        allowed = {name: build for name, build in own_builders.items() if name not in without}
+        figures |= Race(case, own_picks, card, suspect_file).run(allowed, seconds, peers)
     return {"gpu": card.describe(), "n_rows": n_rows, "row_bytes": case.rows[0].nbytes, "figures": figures}
+
+
+def on_few_rows(contender: str) -> str:
+    return f"{contender}, few rows"
 
 
 def _on_device(case: Case, rows: np.ndarray, card: Card) -> Builders:

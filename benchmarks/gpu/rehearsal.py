@@ -44,6 +44,7 @@ class HostCard:
 def _rehearse(module: str, *arguments: str) -> None:
     measure.MOST_ROWS = measure.PAPER_ROWS = training.ALL_ROWS = N_ROWS
     measure.TUNING_SECONDS, training.N_TREES = TUNING_SECONDS, N_TREES
+    measure.FEW_ROWS, training.SWEEP_ROWS, training.SWEEP_TREES = N_ROWS // 10, N_ROWS // 10, (1, N_TREES)
     with tempfile.TemporaryDirectory() as folder:
         compiler = Watched if module == "every_kernel" else Fibers
         device = HostDevice(compiler(Path(folder)), H100)

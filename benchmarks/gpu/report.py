@@ -1,10 +1,23 @@
 """A run's results as Markdown, with each target beside its figure."""
 
+from collections.abc import Callable
 from typing import Any
 
 from benchmarks.gpu import training
 from benchmarks.gpu.cases import PAPER_SHAPES, RESIDENT_TARGETS
-from benchmarks.gpu.measure import COPY, CPU, NVFOREST, OURS, PAGEABLE, PINNED, PYTORCH, TUNED, XGBOOST
+from benchmarks.gpu.measure import (
+    COPY,
+    CPU,
+    FEW_ROWS,
+    NVFOREST,
+    OURS,
+    PAGEABLE,
+    PINNED,
+    PYTORCH,
+    TUNED,
+    XGBOOST,
+    on_few_rows,
+)
 from benchmarks.gpu.race import Figures
 from benchmarks.markdown import figure, table
 
@@ -19,9 +32,13 @@ def render(results: Results) -> str:
     sections = {
         "Machine": _machine(results["machine"], races),
         "Checks": _checks(results),
-        "Rows on the GPU: ns a row": _on_device(races),
+        "A large batch on the GPU: ns a row": _on_device(races, str),
+        f"{FEW_ROWS:,} rows on the GPU: ns a row": _on_device(races, on_few_rows),
         "Rows on the host, transfers included: millions of rows a second": _with_transfers(races),
         f"Fitting {training.N_TREES} trees to MNIST": _training(results.get("training", {})),
+        f"Fitting to {training.SWEEP_ROWS:,} rows: ms on the GPU / on all CPU cores": _sweep(
+            results.get("training", {})
+        ),
         "Notes": "\n".join(_notes(races) + _training_notes(results.get("training", {}))),
     }
     return "\n".join(f"## {title}\n\n{text}\n" for title, text in sections.items() if text)
@@ -36,8 +53,14 @@ def faults(results: Results) -> list[str]:
         for name, entry in record["figures"].items():
             if name.startswith(OURS) and ("failure" in entry or entry["wrong_rows"]):
                 found.append(f"{workload} ({name})")
-    ours = results.get("training", {}).get(training.OURS, {"figures": {}})
-    if "failure" in ours or any(entry.get("is_wrong") for entry in ours["figures"].values()):
+    ours = [
+        record
+        for name, record in results.get("training", {}).items()
+        if name in (training.OURS, training.SWEEP)
+    ]
+    if any(
+        "failure" in record or any(it.get("is_wrong") for it in record["figures"].values()) for record in ours
+    ):
         found.append(training.NAME)
     return found
 
@@ -69,14 +92,18 @@ def _checks(results: Results) -> str:
     return table(["Check", "Result", "Seconds", "Last words"], rows)
 
 
-def _on_device(races: Results) -> str:
+def _on_device(races: Results, named: Callable[[str], str]) -> str:
     def cells(workload: str, figures: Figures) -> list[str]:
-        speed_up = _speed_up(figures, [OURS, TUNED], NVFOREST)
+        speed_up = _speed_up(figures, [named(OURS), named(TUNED)], named(NVFOREST))
         target = RESIDENT_TARGETS[workload]
-        times = [_cell(figures, name) for name in ON_DEVICE]
+        times = [_cell(figures, named(name)) for name in ON_DEVICE]
         return [workload, *times, f"{speed_up:.2f}x" if speed_up else "", _verdict(speed_up, target, "{:g}x")]
 
-    rows = (cells(name, record["figures"]) for name, record in races.items() if name in RESIDENT_TARGETS)
+    rows = (
+        cells(name, record["figures"])
+        for name, record in races.items()
+        if name in RESIDENT_TARGETS and named(OURS) in record["figures"]
+    )
     return table(["Workload", *ON_DEVICE, "Our best over nvForest", "Target"], rows)
 
 
@@ -112,10 +139,23 @@ def _training(records: Results) -> str:
             _verdict(judged, training.TARGET, "{:g}x") if name == training.OURS else "",
         ]
 
-    found = [(*item, record["n_rows"]) for record in records.values() for item in record["figures"].items()]
+    fits = [record for name, record in records.items() if name != training.SWEEP]
+    found = [(*item, record["n_rows"]) for record in fits for item in record["figures"].items()]
     baseline = next((entry["seconds"] for name, entry, _ in found if name == training.SCIKIT_LEARN), None)
     header = ["Contender", "Rows", "Seconds", "Held-out accuracy", "Over scikit-learn", "Target"]
     return table(header, (cells(*each) for each in found))
+
+
+def _sweep(records: Results) -> str:
+    by_features: dict[int, list[str]] = {}
+    for point in records.get(training.SWEEP, {}).get("figures", {}).values():
+        times = " / ".join(figure(1e3 * point[device]) for device in ("cuda", "cpu"))
+        by_features.setdefault(point["n_features"], []).append(times + " †" * point["is_wrong"])
+    header = [
+        "Features a split",
+        *(f"{n_trees} tree{'s' * (n_trees > 1)}" for n_trees in training.SWEEP_TREES),
+    ]
+    return table(header, ([str(n_features), *times] for n_features, times in by_features.items()))
 
 
 def _training_notes(records: Results) -> list[str]:

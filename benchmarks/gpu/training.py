@@ -1,4 +1,4 @@
-"""A forest of 100 trees fitted to MNIST. Each library has a process of its own."""
+"""A forest of 100 trees fitted to MNIST, and the CudaRF paper's sweep. Each has a process of its own."""
 
 import io
 import json
@@ -8,13 +8,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn import ensemble
 
 from benchmarks.gpu import cases, peers
 from benchmarks.gpu.card import Card
+from quickwood.forest import qwf
+from quickwood.model import forest_of
+from quickwood.train import RandomForestClassifier
 
 NAME, ALL_ROWS, HELD_OUT_ROWS = "mnist-training", 60_000, 2_000
 OURS, GROWTH, CPU = "quickwood", "quickwood, growth alone", "quickwood, CPU"
@@ -22,6 +28,9 @@ SCIKIT_LEARN, XGBOOST = "scikit-learn", "XGBoost"
 TARGET = 20.0  # Over scikit-learn on all cores.
 N_TREES, WARMING_ROWS, MOST_FITS, ENOUGH_SECONDS = 100, 500, 3, 4.0
 XGBOOST_DEPTH = 16
+# The paper's own table has 996 rows of 1,265 columns.
+SWEEP, SWEEP_ROWS, SWEEP_TREES = "sweep", 1_000, (1, 4, 16, 64, 256)
+SWEEP_FEATURES = range(1, 22, 5)
 
 # A contender's name and its best "seconds" so far, with its "accuracy" and whether it "is_wrong".
 Findings = Iterator[tuple[str, dict[str, Any]]]
@@ -70,11 +79,11 @@ def _fits(digits: Digits, estimator: Any) -> Iterator[dict[str, Any]]:
         yield {"seconds": seconds, "accuracy": estimator.score(digits.held_out_rows, digits.held_out_labels)}
 
 
-def _ours(digits: Digits, _: str) -> Findings:
-    from quickwood.forest import qwf
-    from quickwood.model import forest_of
-    from quickwood.train.random_forest import RandomForestClassifier
+def _stored(estimator: RandomForestClassifier) -> bytes:
+    return qwf.dumps(forest_of(estimator._model))
 
+
+def _ours(digits: Digits, _: str) -> Findings:
     class KeepsGrower(RandomForestClassifier):
         def _grower(self, growth: Any) -> Any:
             self.grower = super()._grower(growth)
@@ -85,18 +94,16 @@ def _ours(digits: Digits, _: str) -> Findings:
     )
     for figures in _fits(digits, on_cpu):
         yield CPU, figures
-    expected, is_wrong = qwf.dumps(forest_of(on_cpu._model)), False
+    expected, is_wrong = _stored(on_cpu), False
     for figures in _fits(digits, on_gpu):
-        is_wrong |= qwf.dumps(forest_of(on_gpu._model)) != expected
+        is_wrong |= _stored(on_gpu) != expected
         yield OURS, figures | {"is_wrong": is_wrong}
     for seconds, _ in _timed(lambda: on_gpu.grower.grow(range(N_TREES), lambda *_: None)):
         yield GROWTH, {"seconds": seconds, "is_wrong": is_wrong}
 
 
 def _scikit_learn(digits: Digits, _: str) -> Findings:
-    from sklearn.ensemble import RandomForestClassifier
-
-    for figures in _fits(digits, RandomForestClassifier(N_TREES, n_jobs=-1, random_state=0)):
+    for figures in _fits(digits, ensemble.RandomForestClassifier(N_TREES, n_jobs=-1, random_state=0)):
         yield SCIKIT_LEARN, figures
 
 
@@ -120,7 +127,20 @@ def _xgboost(digits: Digits, device: str) -> Findings:
         yield XGBOOST, figures
 
 
-LIBRARIES = {OURS: _ours, SCIKIT_LEARN: _scikit_learn, XGBOOST: _xgboost}
+def _sweep(digits: Digits, _: str) -> Findings:
+    """Vary the features a split and the trees, with the paper's entropy and majority vote."""
+    rows, labels = digits.rows[:SWEEP_ROWS], digits.labels[:SWEEP_ROWS]
+    options = {"criterion": "entropy", "voting": "hard", "n_jobs": -1, "random_state": 0}
+    for n_features, n_trees in product(SWEEP_FEATURES, SWEEP_TREES):
+        point, stored = {"n_features": n_features}, set()
+        for device in ("cuda", "cpu"):
+            forest = RandomForestClassifier(n_trees, max_features=n_features, device=device, **options)
+            *_, (point[device], _) = _timed(partial(forest.fit, rows, labels))
+            stored.add(_stored(forest))
+        yield f"{n_features} features, {n_trees} trees", point | {"is_wrong": len(stored) > 1}
+
+
+LIBRARIES = {OURS: _ours, SWEEP: _sweep, SCIKIT_LEARN: _scikit_learn, XGBOOST: _xgboost}
 
 
 def main(card: Card, library: str, folder: str, result_file: str) -> None:
