@@ -1,8 +1,9 @@
 """One package for each source library, each giving a `Forest`.
 
 No importer needs the library that trained a model: files are parsed here, and objects are read through their
-own attributes. Only `releases` runs it, to compare with. A package has `read_object` if it is in
-`OBJECT_LIBRARIES`, and `read_file` if it is in `files.FORMATS`. It is imported when it is first needed.
+own attributes. Only a package's `running` calls it, to compare with (see `libraries`). A package has
+`read_object` if it is in `OBJECT_LIBRARIES`, and `read_file` if it is in `files.FORMATS`. It is imported when
+it is first needed.
 """
 
 import os

@@ -1,13 +1,20 @@
-"""A model as its own library runs it, to compare with. The user's object is never changed."""
+"""A model as its own library runs it, to compare with. The user's object is never changed.
 
-import copy
+Each importer in `RUNNABLE` has a module `running`, with these functions:
+
+    source_of(model, forest, rounds, threads)   an object of the library as a `Source`, or None
+    load(module, path, forest)                  a file as such an object, if the library has files of its own
+    loads_exactly(path)                         only where `load` may lose bits
+"""
+
 import importlib
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +22,7 @@ import numpy as np
 from quickwood.errors import InputError, ModelError, QuickwoodError
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
+from quickwood.importers import files
 from quickwood.importers.options import Rounds
 
 TITLES = {
@@ -24,6 +32,11 @@ TITLES = {
     "catboost": "CatBoost",
     "onnxruntime": "onnxruntime",
     "ydf": "YDF",
+}
+# For each importer, the module that runs its models. conifer is absent, since to load its models is to
+# compile code for their back end.
+RUNNABLE = {name: name for name in ("xgboost", "lightgbm", "sklearn", "catboost", "ydf")} | {
+    "onnx": "onnxruntime"
 }
 
 
@@ -66,146 +79,41 @@ class Source:
 def source_of_object(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source | None:
     """Return None if the object's library cannot be run, or not with these rounds."""
     packages = [ancestor.__module__.partition(".")[0] for ancestor in type(model).__mro__]
-    library = next((package for package in packages if package in ADAPTERS), None)
+    library = next((package for package in packages if package in RUNNABLE), None)
     if library is None or packages[0] == "quickwood":
         return None
     if rounds is None and library == "xgboost" and not hasattr(model, "get_booster"):
         rounds = "all"  # What a Booster object predicts with.
-    return ADAPTERS[library](model, forest, rounds, threads)
+    source: Source | None = _running(library).source_of(model, forest, rounds, threads)
+    return source
 
 
-def _xgboost(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
-    is_estimator = hasattr(model, "get_booster")
-    booster = (model.get_booster() if is_estimator else model).copy()
-    # A GPU adds the trees in another order.
-    booster.set_param(
-        {"nthread": threads} | ({"device": "cpu"} if '"device"' in booster.save_config() else {})
-    )
-    best = booster.attr("best_iteration")
-    n_rounds = booster.num_boosted_rounds() if rounds == "all" or best is None else int(best) + 1
-    n_rounds = rounds if isinstance(rounds, int) else n_rounds
-    settings = {"iteration_range": (0, n_rounds), "validate_features": False}
-    matrix, missing = sys.modules["xgboost"].DMatrix, forest.encoding.missing_value
-
-    def raw_scores(rows: Array) -> Any:
-        return booster.predict(matrix(rows, missing=missing, nthread=threads), output_margin=True, **settings)
-
-    if not is_estimator or hasattr(type(model), "client"):  # Dask's estimators need their cluster.
-        return Source(
-            "xgboost", raw_scores, lambda rows: booster.inplace_predict(rows, missing=missing, **settings)
-        )
-    model = copy.copy(model)
-    model._Booster, model.missing = booster, missing
-    return Source(
-        "xgboost",
-        raw_scores,
-        lambda rows: model.predict(rows, **settings),
-        _probabilities(model, forest, settings),
-    )
-
-
-def _lightgbm(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
-    model = model.to_local() if hasattr(model, "to_local") else model  # From Dask.
-    booster = getattr(model, "booster_", model)
-    n_rounds = rounds if isinstance(rounds, int) else -1 if rounds == "all" else None
-    settings = {"num_iteration": n_rounds, "num_threads": threads}
-
-    def raw_scores(rows: Array) -> Any:
-        # In rf mode LightGBM's raw score is the sum of the trees, not yet their mean.
-        return booster.predict(with_nan(rows, forest), raw_score=True, **settings) / forest.reduction.divisor
-
-    return Source(
-        "lightgbm",
-        raw_scores,
-        lambda rows: model.predict(with_nan(rows, forest), **settings),
-        _probabilities(model, forest, settings),
-    )
-
-
-def _sklearn(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
-    from quickwood.importers.sklearn.running import Running
-
-    running = Running(model, forest, rounds, threads)
-
-    def on_rows(method: Callable[[Array], Array] | None) -> Any:
-        return method and (lambda rows: method(with_nan(rows, forest)))
-
-    raw_scores, predict, scores = map(on_rows, (running.raw_scores, running.predict, running.scores))
-    return Source("sklearn", raw_scores, predict, scores, categories=running.categories)
-
-
-def _catboost(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
-    settings = {"ntree_end": forest.n_trees if rounds else 0, "thread_count": threads}
-    is_ranker = any(ancestor.__name__ == "CatBoostRanker" for ancestor in type(model).__mro__)
-    raw = settings if is_ranker else {"prediction_type": "RawFormulaVal", **settings}
-    return Source(
-        "catboost",
-        lambda rows: model.predict(with_nan(rows, forest), **raw),
-        lambda rows: model.predict(with_nan(rows, forest), **settings),
-        _probabilities(model, forest, settings),
-    )
-
-
-def _onnx(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
-    runtime = import_library("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    try:
-        graph = model if isinstance(model, bytes) else model.SerializeToString()
-        session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-    except Exception as error:  # It has a class for each kind.
-        raise ModelError(f"onnxruntime cannot load the model: {first_line(error)}") from None
-    inputs, first = session.get_inputs(), [session.get_outputs()[0].name]
-    numeric = [it for it in inputs if it.type != "tensor(string)"]
-    ends = np.cumsum([it.shape[-1] for it in numeric[:-1]], dtype=int)
-
-    def predict(rows: Array) -> Any:
-        # The graph asks for its inputs of text, though nothing reads them.
-        feed = {it.name: np.full((len(rows), it.shape[-1]), "", object) for it in inputs if it not in numeric}
-        for given, cells in zip(numeric, np.split(with_nan(rows, forest), ends, axis=1), strict=True):
-            kind = given.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32")
-            feed[given.name] = cells.astype(kind, copy=False)
-        return session.run(first, feed)[0]
-
-    return Source("onnxruntime", None, predict)
-
-
-def _ydf(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source | None:
-    if isinstance(rounds, int):  # YDF cannot leave trees out.
+def source_of_file(path: Path, forest: Forest, rounds: Rounds, threads: int) -> Source | None:
+    """Have the library itself read a file. It, and not `forest`, then decides which rounds are the best."""
+    if (library := files.library_of(path)) not in RUNNABLE:
         return None
-    names, specs = model.input_feature_names(), {it.name: it for it in model.data_spec().columns}
-    flags = tuple(at for at, it in enumerate(model.input_features()) if it.semantic.name == "BOOLEAN")
-
-    def cells_of(column: int, values: Array) -> Any:
-        known = forest.encoding.categories.get(column)
-        if known is None:
-            numbers = values.astype(np.float32)
-            if specs[names[column]].categorical.is_already_integerized:  # -1 is a gap, and less is refused.
-                codes = np.nan_to_num(numbers, nan=-1).astype(np.int64)
-                return np.where(codes < -1, 0, codes)
-            if column in flags and np.isnan(numbers).any():
-                raise ValueError(f"its Boolean column {names[column]!r} cannot hold a gap")
-            return numbers >= 0.5 if column in flags else numbers
-        if known.numbers_are_codes:
-            return np.array([*known.values, ""])[np.nan_to_num(values.astype(float), nan=-1).astype(int)]
-        return np.array(["" if value is None or value != value else str(value).lower() for value in values])
-
-    def predict(rows: Array) -> Any:
-        columns = map(cells_of, count(), with_nan(rows, forest).T)
-        return model.predict(dict(zip(names, columns, strict=True)), num_threads=threads)
-
-    return Source("ydf", None, predict, gapless_columns=flags)
+    module, running = import_library(RUNNABLE[library]), _running(library)
+    try:
+        model = running.load(module, path, forest)
+    except Exception as error:  # Each library has its own classes.
+        raise ModelError(
+            f"{TITLES[module.__name__]} {module.__version__} cannot load {path}: {first_line(error)}"
+        ) from None
+    source: Source | None = running.source_of(model, forest, rounds, threads)
+    is_exact = not hasattr(running, "loads_exactly") or running.loads_exactly(path)
+    return replace(source, raw_scores=None) if source and not is_exact else source
 
 
-# conifer is absent, since loading its models compiles code for their back end.
-ADAPTERS: dict[str, Callable[[Any, Forest, Rounds, int], Source | None]] = {
-    "xgboost": _xgboost,
-    "lightgbm": _lightgbm,
-    "sklearn": _sklearn,
-    "catboost": _catboost,
-    "onnx": _onnx,
-    "ydf": _ydf,
-}
+def _running(library: str) -> Any:
+    return importlib.import_module(f"quickwood.importers.{library}.running")
+
+
+def _adapt(library: str, model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source | None:
+    source: Source | None = _running(library).source_of(model, forest, rounds, threads)
+    return source
+
+
+ADAPTERS = {library: partial(_adapt, library) for library in RUNNABLE}
 
 
 class NotInstalledError(QuickwoodError):
@@ -222,7 +130,7 @@ def import_library(library: str) -> Any:
         ) from None
 
 
-def _probabilities(model: Any, forest: Forest, settings: dict[str, Any]) -> Callable[[Array], Array] | None:
+def probabilities_of(model: Any, forest: Forest, settings: dict[str, Any]) -> Callable[[Array], Array] | None:
     if not (forest.link.has_probabilities and hasattr(model, "predict_proba")):
         return None
     return lambda rows: model.predict_proba(with_nan(rows, forest), **settings)

@@ -12,6 +12,7 @@ from pathlib import Path
 from quickwood.errors import ModelError, QuickwoodError
 from quickwood.forest.arrays import require
 from quickwood.importers import files
+from quickwood.importers.libraries import first_line
 from quickwood.importers.releases import require_readable
 
 # What forests, pipelines and searches are made of, beyond the types that skops trusts of its own accord.
@@ -90,8 +91,7 @@ def _load_skops(path: files.FilePath, trusts_all: bool) -> object:
         if trusts_all or not unknown:
             return skops.io.loads(data, trusted=types)
     except Exception as error:  # Each class restores itself, and raises what it likes.
-        reason = str(error).strip().partition("\n")[0]
-        raise ModelError(f"skops cannot load {name}: {type(error).__name__}: {reason}") from error
+        raise ModelError(f"skops cannot load {name}: {type(error).__name__}: {first_line(error)}") from error
     raise ModelError(
         f"{name} uses {', '.join(unknown[:5])}, which could run any code. "
         "If you trust its author, compile it with trust_pickle=True"

@@ -60,3 +60,8 @@ def refuse_own_methods(source: object, subclasses: tuple[type, ...]) -> None:
                 f"{type(source).__name__} is not supported: it defines its own {method}, which quickwood "
                 "cannot follow; compile the library's own class, and run that code around the model"
             )
+
+
+def class_names(model: object) -> list[str]:
+    """Return the names of an object's class and its bases, to tell its kind without an import."""
+    return [ancestor.__name__ for ancestor in type(model).__mro__]

@@ -12,6 +12,7 @@ from quickwood.importers.catboost.outputs import Metadata, link_of
 from quickwood.importers.catboost.stored import Stored
 from quickwood.importers.catboost.trees import trees_of
 from quickwood.importers.options import Rounds, count_rounds
+from quickwood.importers.wrappers import class_names
 
 KINDS = ("CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker", "CatBoost")
 MAX_LEAF_CELLS = 2**31
@@ -23,7 +24,7 @@ def read_file(data: bytes, rounds: Rounds) -> Forest:
 
 def read_object(source: Any, rounds: Rounds) -> Forest:
     name = type(source).__name__
-    kinds = [ancestor.__name__ for ancestor in type(source).__mro__ if ancestor.__name__ in KINDS]
+    kinds = [kind for kind in class_names(source) if kind in KINDS]
     require(kinds, f"CatBoost's {name} is not a model")
     require(source.is_fitted(), f"this {name} is not fitted")
     return _forest_of(binary.read(source._serialize_model()), rounds, kinds[0])

@@ -14,6 +14,7 @@ from quickwood.importers.lightgbm.text import ModelText
 from quickwood.importers.lightgbm.trees import read_trees
 from quickwood.importers.nodes import Features
 from quickwood.importers.options import Rounds, count_rounds
+from quickwood.importers.wrappers import class_names
 
 ZERO_BAND = float(np.float32(1e-35))
 FORMAT_VERSIONS = ("v2", "v3", "v4")
@@ -25,7 +26,7 @@ def read_file(data: bytes, rounds: Rounds) -> Forest:
 
 
 def read_object(source: Any, rounds: Rounds) -> Forest:
-    ancestors = {ancestor.__name__ for ancestor in type(source).__mro__}
+    ancestors = class_names(source)
     name = type(source).__name__
     if "Booster" in ancestors:
         return _read_booster(source, rounds)

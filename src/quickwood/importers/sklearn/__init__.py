@@ -15,6 +15,7 @@ from quickwood.importers.sklearn.classic import read_bagging, read_boosting, rea
 from quickwood.importers.sklearn.fields import check_attributes
 from quickwood.importers.sklearn.histogram import read_histogram_boosting
 from quickwood.importers.sklearn.isolation import read_isolation
+from quickwood.importers.wrappers import class_names
 
 # Before this, a classifier's leaves hold counts, and histogram boosting has no category encoder.
 OLDEST_VERSION = (1, 4)
@@ -43,7 +44,7 @@ READERS: dict[str, tuple[Callable[[Any, Rounds], Forest], str]] = {
 
 def read_object(estimator: Any, rounds: Rounds) -> Forest:
     name = type(estimator).__name__
-    known = [ancestor.__name__ for ancestor in type(estimator).__mro__ if ancestor.__name__ in READERS]
+    known = [kind for kind in class_names(estimator) if kind in READERS]
     if not known:
         kinds = dict.fromkeys(re.sub("Classifier|Regressor", "", kind) for kind in READERS)
         raise ModelError(f"scikit-learn's {name} is not supported; {', '.join(kinds)} are")

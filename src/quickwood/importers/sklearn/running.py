@@ -12,13 +12,22 @@ import numpy as np
 from quickwood.forest import Forest, Function
 from quickwood.forest.arrays import Array
 from quickwood.forest.categories import category_of
+from quickwood.importers.libraries import Source, with_nan
 from quickwood.importers.options import Rounds
 
 
-class Running:
+def source_of(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
+    methods = _Methods(model, forest, rounds, threads)
+    return Source(
+        "sklearn", methods.raw_scores, methods.predict, methods.scores, categories=methods.categories
+    )
+
+
+class _Methods:
     """An estimator's methods, on rows whose categories are spelled as a model stores them."""
 
     def __init__(self, estimator: Any, forest: Forest, rounds: Rounds, threads: int) -> None:
+        self._forest = forest
         self._originals: dict[int, dict[Any, Any]] = {}  # For columns of anything but plain numbers.
         spelled: dict[int, dict[Any, Any]] = {}
         for column, known in _encoded_columns(estimator):
@@ -55,6 +64,7 @@ class Running:
         self.scores = scores and partial(self._call, scores)
 
     def _call(self, method: Callable[[Array], Any], rows: Array) -> Any:
+        rows = with_nan(rows, self._forest)
         if self._originals:
             rows = rows.astype(object)
             for column, originals in self._originals.items():

@@ -9,7 +9,9 @@ from typing import Any
 from quickwood.errors import ModelError
 from quickwood.forest import Forest
 from quickwood.forest.arrays import require
+from quickwood.importers.libraries import first_line
 from quickwood.importers.options import Rounds
+from quickwood.importers.wrappers import class_names
 from quickwood.importers.xgboost.learner import Learner
 from quickwood.importers.xgboost.saver import rounds_of_saver, with_missing, with_settings
 
@@ -20,7 +22,7 @@ def read_file(data: bytes, rounds: Rounds) -> Forest:
 
 
 def read_object(source: Any, rounds: Rounds) -> Forest:
-    ancestors = {ancestor.__name__ for ancestor in type(source).__mro__}
+    ancestors = class_names(source)
     name = type(source).__name__
     if "Booster" in ancestors:
         return Learner(_save(source)).to_forest(rounds or "all")
@@ -40,5 +42,5 @@ def _save(booster: Any) -> bytes:
             "objects of XGBoost before 1.6 are not read; call save_model, and compile the file"
         ) from None
     except ValueError as error:  # XGBoostError is one.
-        reason = str(error).partition("\n")[0]
+        reason = first_line(error)
         raise ModelError(f"XGBoost cannot save this Booster, so it may not be fitted: {reason}") from error

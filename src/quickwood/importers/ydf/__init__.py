@@ -13,6 +13,7 @@ import numpy as np
 from quickwood.forest import Encoding, Forest
 from quickwood.forest.arrays import require
 from quickwood.importers.options import Rounds
+from quickwood.importers.wrappers import class_names
 from quickwood.importers.ydf.columns import Columns
 from quickwood.importers.ydf.ensembles import ENSEMBLES, Task
 from quickwood.importers.ydf.folder import DATA_SPEC, Folder
@@ -57,7 +58,7 @@ def read_file(path: Path, rounds: Rounds) -> Forest:
 
 
 def read_object(source: Any, rounds: Rounds) -> Forest:
-    is_model = any(ancestor.__name__ == "GenericModel" for ancestor in type(source).__mro__)
+    is_model = "GenericModel" in class_names(source)
     require(is_model, f"YDF's {type(source).__name__} is not a model: pass what a learner's train returns")
     with TemporaryDirectory() as path:
         source.save(path)

@@ -1,0 +1,31 @@
+"""LightGBM's own answers, to compare with."""
+
+from pathlib import Path
+from typing import Any
+
+from quickwood.forest import Forest
+from quickwood.forest.arrays import Array
+from quickwood.importers.libraries import Source, probabilities_of, with_nan
+from quickwood.importers.options import Rounds
+
+
+def load(lightgbm: Any, path: Path, forest: Forest) -> Any:
+    return lightgbm.Booster(model_str=path.read_text(encoding="utf-8-sig"))
+
+
+def source_of(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
+    model = model.to_local() if hasattr(model, "to_local") else model  # From Dask.
+    booster = getattr(model, "booster_", model)
+    n_rounds = rounds if isinstance(rounds, int) else -1 if rounds == "all" else None
+    settings = {"num_iteration": n_rounds, "num_threads": threads}
+
+    def raw_scores(rows: Array) -> Any:
+        # In rf mode LightGBM's raw score is the sum of the trees, not yet their mean.
+        return booster.predict(with_nan(rows, forest), raw_score=True, **settings) / forest.reduction.divisor
+
+    return Source(
+        "lightgbm",
+        raw_scores,
+        lambda rows: model.predict(with_nan(rows, forest), **settings),
+        probabilities_of(model, forest, settings),
+    )
