@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import quickwood as qw
 from quickwood.errors import ModelError
 from quickwood.importers import import_forest
+from quickwood.importers.libraries import source_of_file
 from tests.importers.agreement import (
     BINARY,
     CLASSES,
@@ -183,13 +184,25 @@ def test_categories_that_cannot_be_spelled_are_refused_by_column():
         import_forest(booster)
 
 
-def test_a_file_with_windows_line_ends_and_a_byte_order_mark(tmp_path):
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", "\r\r\n", "  \n", " \r\n", " \r"], ids=repr)
+def test_a_file_with_other_line_ends_and_a_byte_order_mark(tmp_path, line_end):
     booster = train({"objective": "binary"}, BINARY, rows=frame_of(X_WITH_NAN).rename(columns={"age": "âge"}))
-    (tmp_path / "model.txt").write_text(booster.model_to_string(), encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "model.txt").write_bytes(
+        booster.model_to_string().replace("\n", line_end).encode("utf-8-sig")
+    )
     model = Imported(tmp_path / "model.txt")
     assert_same_bits(model.predict_raw(X), booster.predict(X, raw_score=True))
     assert model.forest.encoding.names == ("âge", "body_mass", "dose", "colour", "grade")
     assert sorted(model.forest.encoding.categories) == [3, 4]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", "  \n"], ids=repr)
+@pytest.mark.parametrize("is_linear", [False, True])
+def test_lightgbm_itself_is_given_such_a_file_to_compare_with(tmp_path, line_end, is_linear):
+    booster, path = train({"objective": "binary", "linear_tree": is_linear}, BINARY), tmp_path / "model.txt"
+    path.write_bytes(booster.model_to_string().replace("\n", line_end).encode())
+    source = source_of_file(path, import_forest(path), rounds=None, threads=1)
+    assert_same_bits(source.raw_scores(X), booster.predict(X, raw_score=True))
 
 
 def test_default_names_are_no_names():

@@ -39,7 +39,7 @@ class Format:
 # The first match wins. XGBoost's old binary format starts with an arbitrary float, so it goes first.
 FORMATS = (
     Format(XGBOOST_BINARY, library="xgboost"),
-    Format(TEXT + rb"tree\r?\n", library="lightgbm"),
+    Format(TEXT + rb"tree[ \t]*[\r\n]", library="lightgbm"),
     Format(UBJSON, library="xgboost"),
     Format(TEXT + rb'\{.*"learner"', library="xgboost"),
     Format(

@@ -7,10 +7,9 @@ import numpy as np
 
 from quickwood.forest import Encoding, Forest, Function, Labels, Link, Reduction
 from quickwood.forest.arrays import Array, require
-from quickwood.importers.document import decode
 from quickwood.importers.lightgbm.categories import read_lists
 from quickwood.importers.lightgbm.objectives import link_of
-from quickwood.importers.lightgbm.text import ModelText
+from quickwood.importers.lightgbm.text import ModelText, text_of
 from quickwood.importers.lightgbm.trees import read_trees
 from quickwood.importers.nodes import Features
 from quickwood.importers.options import Rounds, count_rounds
@@ -21,7 +20,7 @@ FORMAT_VERSIONS = ("v2", "v3", "v4")
 
 
 def read_file(data: bytes, rounds: Rounds) -> Forest:
-    model = ModelText.parse(decode(data, "the model"))
+    model = ModelText.parse(text_of(data))
     return _to_forest(model, model.category_lists(), rounds)
 
 

@@ -1,16 +1,20 @@
 """LightGBM's own answers, to compare with."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.importers.libraries import Source, probabilities_of, with_nan
+from quickwood.importers.lightgbm.text import text_of
 from quickwood.importers.options import Rounds
 
 
 def load(lightgbm: Any, path: Path, forest: Forest) -> Any:
-    return lightgbm.Booster(model_str=path.read_text(encoding="utf-8-sig"))
+    # `tree_sizes` counts bytes, spaces too. LightGBM can do without it, but may abort if it is wrong.
+    text = re.sub("\ntree_sizes=.*", "", text_of(path.read_bytes()), count=1)
+    return lightgbm.Booster(model_str=text)
 
 
 def source_of(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:

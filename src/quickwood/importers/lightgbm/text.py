@@ -10,7 +10,7 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array, require
-from quickwood.importers.document import field_names, require_known
+from quickwood.importers.document import decode, field_names, require_known
 
 CATEGORIES_KEY = "pandas_categorical:"
 TRAILER = re.compile(rf"\n(end of trees|feature[ _]importances:|parameters:|{CATEGORIES_KEY})")
@@ -26,6 +26,14 @@ TREE_FIELDS = field_names(
     leaf_coeff leaf_const leaf_count leaf_features leaf_value leaf_weight left_child num_cat num_features
     num_leaves right_child shrinkage split_feature split_gain threshold"""
 )
+
+
+def text_of(data: bytes) -> str:
+    """Return a file's text, without the line ends and trailing spaces that an editor may have given it."""
+    text = decode(data, "the model").lstrip()
+    # Not `splitlines`: a column's name may hold a character at which it would split.
+    lines = text.split("\n" if "\n" in text.rstrip() else "\r")
+    return "\n".join(line.rstrip(" \r\n") for line in lines)
 
 
 class Block:
@@ -72,7 +80,7 @@ class ModelText:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        text = text.replace("\r\n", "\n").lstrip()
+        text = text.replace("\r\n", "\n")
         end = TRAILER.search(text)
         body, trailer = (text[: end.start()], text[end.start() :]) if end else (text, "")
         first, *rest = body.split("\nTree=")
