@@ -11,9 +11,10 @@ from benchmarks.results import Results
 from benchmarks.speed import Contest
 from benchmarks.timing import best_seconds
 from quickwood.cpu.bitslice.comparisons import search_levels
-from quickwood.cpu.bitslice.engine import Bitslice
+from quickwood.cpu.bitslice.engine import Bitslice, BitsliceEmitter
 from quickwood.cpu.bitslice.wires import TILE_ROWS
 from quickwood.cpu.driver import build_driver
+from quickwood.cpu.engine import Context
 from quickwood.cpu.loaded import Loaded, place_of, run_driver
 from quickwood.cpu.program import Call
 from quickwood.forest import Output
@@ -40,7 +41,7 @@ def measure(contest: Contest) -> Results:
         "read": _reader(np.unique(forest.used_columns // 16) * 16, plan.target),
     }
     engine = plan.choose(len(calls[0])).engine
-    if issubclass(engine, Bitslice):
+    if isinstance(engine, Bitslice):
         contenders |= {
             name: _up_to(count, engine, splits, plan.target) for count, name in enumerate(STAGES, 1)
         }
@@ -49,7 +50,7 @@ def measure(contest: Contest) -> Results:
         for name, seconds in best_seconds(contenders, calls, seconds=4).items()
     }
     n_instructions = LOADS_A_STEP * float(splits.reach[~splits.trees.is_leaf].sum())
-    if issubclass(engine, Bitslice):
+    if isinstance(engine, Bitslice):
         tile_share = len(calls[0]) / (-(-len(calls[0]) // TILE_ROWS) * TILE_ROWS)
         n_instructions = _vector_instructions(splits, plan.target, tile_share)
         added = np.diff([0, *(best[name] for name in STAGES)]).clip(min=0).tolist()
@@ -76,27 +77,29 @@ def _vector_instructions(splits: Splits, target: Target, tile_share: float) -> f
     return float(ranking + (n_gates + to_bytes) * wire_vectors / TILE_ROWS / tile_share + adding)
 
 
-def _up_to(
-    n_stages: int, engine: type[Bitslice], splits: Splits, target: Target
-) -> Callable[[np.ndarray], Any]:
-    class Cut(engine):
+def _up_to(n_stages: int, engine: Bitslice, splits: Splits, target: Target) -> Callable[[np.ndarray], Any]:
+    class CutEmitter(BitsliceEmitter):
         def emit(self, call: Call) -> None:
             if n_stages == len(STAGES):
                 return super().emit(call)
             self._wires.set_constants(call)
-            for first_row in call.kernel.range(0, call.n_rows, self.tile_rows):
-                n_rows = call.kernel.minimum(call.n_rows - first_row, self.tile_rows)
+            for first_row in call.kernel.range(0, call.n_rows, engine.tile_rows):
+                n_rows = call.kernel.minimum(call.n_rows - first_row, engine.tile_rows)
                 self._columns.copy(call, call.row(first_row), n_rows)
                 if n_stages > 1:
-                    self._comparisons.emit(call, self._columns, self.encoder, n_rows)
+                    self._comparisons.emit(call, self._columns, self._encoder, n_rows)
                 for tree in call.kernel.range(call.number("n_trees")) if n_stages > 2 else ():
                     self._leaves._circuits.emit(call, tree)
             return None
 
+    class Cut(Bitslice):
+        def lay_out(self, context: Context) -> CutEmitter:
+            return CutEmitter(context, engine.tile_rows, engine.two_level)
+
     forest = splits.forest
     driver, kernel = (
         Loaded(build_driver(forest, Output.RAW, target)),
-        Loaded(Cut.build(splits, target, FLOAT32, Output.RAW)),
+        Loaded(Cut().build(splits, target, FLOAT32, Output.RAW)),
     )
     scratch = aligned_bytes(driver.program.scratch_bytes(TILE_ROWS) + kernel.program.scratch_bytes(TILE_ROWS))
     return lambda rows: run_driver(

@@ -70,10 +70,10 @@ def test_every_engine_gives_the_bits_of_the_chained_reference(shape, engine):
         assert_same_bits(model.predict(X), average.argmax(axis=1) * 10)
 
 
-@pytest.mark.parametrize("engine", planner.ENGINES)
+@pytest.mark.parametrize("engine", planner.ENGINES, ids=planner.kernel_name)
 def test_every_kernel_runs_inside_a_cascade(monkeypatch, engine):
     monkeypatch.setattr(planner, "ENGINES", (engine,))
-    options = {"leaves": (4, 9, 12), "rounds_to_float32": engine is planner.Hop}
+    options = {"leaves": (4, 9, 12), "rounds_to_float32": engine.variant == "interleaved-blocked"}
     layers = [[random_classifier(seed, width, **options)] for seed, width in enumerate((7, 10))]
     X = rows_for(layers, 600, np.float64)
     assert_same_bits(compile_layers(layers, engine=engine.name).predict_proba(X), chain(layers, X)[0])

@@ -124,8 +124,8 @@ def test_the_plan_changes_engine_with_batch_size_and_the_answers_do_not():
     model = qw.compile(forest)
     choices = model.plan.choices
     many = choices[-1]
-    for_one_row = ["walk:twigs"] if default_target() == AVX2 else []
-    kernels = [*for_one_row, "walk:sweep", "bitslice:narrow", "bitslice"]
+    for_one_row = ["walk:quickscorer-hybrid"] if default_target() == AVX2 else []
+    kernels = [*for_one_row, "walk:quickscorer", "bitslice:256-rows", "bitslice"]
     assert [kernel_name(it.engine) for it in choices] == kernels
     assert f"{many.rows.start} or more rows: bitslice" in str(model.plan)
     rows = edge_rows(forest, many.rows.start + 1, np.float32)
@@ -216,8 +216,8 @@ def test_predicting_from_a_file_and_an_array_imports_only_numpy_and_llvmlite(est
 
 def test_a_kernel_for_float32_thresholds_gives_way_on_float64_rows():
     forest = random_forest(3, dtype=np.float64)
-    model = qw.compile(forest, engine="walk:hop")
-    assert [kernel_name(it.engine) for it in model.plan.choices] == ["walk:hop"]
+    model = qw.compile(forest, engine="walk:interleaved-blocked")
+    assert [kernel_name(it.engine) for it in model.plan.choices] == ["walk:interleaved-blocked"]
     for dtype in (np.float32, np.float64):
         rows = edge_rows(forest, 40, dtype)
         assert_same_bits(model.predict_raw(rows), reference.predict(forest, Output.RAW, Rows.of_array(rows)))

@@ -44,10 +44,10 @@ def test_a_cascade_is_saved_and_may_be_made_of_saved_forests(path):
 
 
 def test_a_tuned_plan_yields_to_options_and_to_other_hardware(path, monkeypatch):
-    retuned(qw.compile(FOREST, threads=4), {"engine": "walk:chase", "threads": 2}).save(path)
+    retuned(qw.compile(FOREST, threads=4), {"engine": "walk:interleaved", "threads": 2}).save(path)
     qw.compile(path).save(path)
-    assert plan(path) == plan(FOREST, engine="walk:chase", threads=2)
-    assert plan(path, threads=3) == plan(FOREST, engine="walk:chase", threads=3)
+    assert plan(path) == plan(FOREST, engine="walk:interleaved", threads=2)
+    assert plan(path, threads=3) == plan(FOREST, engine="walk:interleaved", threads=3)
     assert plan(path, engine="bitslice") == plan(FOREST, engine="bitslice", threads=4)
     monkeypatch.setattr("quickwood.model.host_cpu", lambda: "another")
     assert plan(path) == plan(FOREST, threads=4)

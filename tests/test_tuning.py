@@ -101,17 +101,17 @@ def test_given_bolt_settings_are_explored_around(monkeypatch):
 
 
 def test_one_walk_kernel_can_win(monkeypatch):
-    pretend(monkeypatch, lambda plan: 1 - 0.5 * ("'walk:chase'" in plan))
+    pretend(monkeypatch, lambda plan: 1 - 0.5 * ("'walk:interleaved'" in plan))
     _, tuned = searched(qw.compile(SMALL, engine="walk"))
-    assert [choice.engine.__name__ for choice in tuned.plan.choices] == ["Chase"]
+    assert [choice.engine.variant for choice in tuned.plan.choices] == ["interleaved"]
 
 
 def test_a_kernel_that_cannot_take_the_forest_gets_no_time(monkeypatch):
     pretend(monkeypatch, lambda plan: 1)
     search, _ = searched(qw.compile(random_forest(0, leaves=[300] * 2), engine="walk", threads=1))
     trials = {trial.options.get("engine"): (trial.seconds, trial.skipped) for trial in search.trials}
-    assert trials["walk:sweep"] == (None, "it cannot take this forest")
-    assert trials["walk:chase"] == (1, None)
+    assert trials["walk:quickscorer"] == (None, "it cannot take this forest")
+    assert trials["walk:interleaved"] == (1, None)
 
 
 def test_bolt_is_not_built_when_that_would_pass_the_budget(monkeypatch):
@@ -137,4 +137,4 @@ def test_only_a_terminal_shows_progress(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
     qw.tune(qw.compile(SMALL, engine="walk"), ROWS)
     out, err = capsys.readouterr()
-    assert (out, bool(err), "walk:chase" in err) == ("", is_terminal, is_terminal)
+    assert (out, bool(err), "walk:interleaved" in err) == ("", is_terminal, is_terminal)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from benchmarks.bolt.engines import SHAPES, THRESHOLDS, threshold_name
 from benchmarks.bolt.forests import DATASETS
 from benchmarks.bolt.parallelism import DATA, IN_PARTS, ONE_THREAD
-from benchmarks.bolt.race import AUTO, BATCH, BOLT, CHASE, ONE_ROW, name_of
+from benchmarks.bolt.race import AUTO, BATCH, BOLT, INTERLEAVED, ONE_ROW, name_of
 from benchmarks.chart import INK
 from benchmarks.plots import COLOURS, canvas, lines, with_legend
 from benchmarks.results import Results
@@ -25,7 +25,7 @@ def _shapes(series: str, title: str, x_label: str, results: Results) -> Figure:
             lines(
                 axes,
                 x,
-                {name: [race[name] for race in races] for name in (BOLT, CHASE, AUTO)},
+                {name: [race[name] for race in races] for name in (BOLT, INTERLEAVED, AUTO)},
                 log,
                 dashed=AUTO,
             )

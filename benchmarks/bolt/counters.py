@@ -15,7 +15,7 @@ from benchmarks.bolt import counters_worker
 from benchmarks.bolt.engines import FLOAT32, splits_of
 from benchmarks.bolt.race import Subjects
 from quickwood.cpu.driver import build_driver
-from quickwood.cpu.planner import ENGINES
+from quickwood.cpu.planner import ENGINES, kernel_name
 from quickwood.forest import Output
 from quickwood.jit.target import AVX2
 
@@ -49,12 +49,12 @@ def measure(subjects: Subjects) -> dict[str, Any]:
             if not engine.why_unsupported(splits, AVX2):
                 kernel = engine.build(splits, AVX2, FLOAT32, Output.RAW)
                 job = driver, kernel, subject.rows, np.zeros_like(subject.expected)
-                subject.check(engine.__name__, counters_worker.prepare(*job)(len(subject.rows)))
-                jobs[subject.name, engine.__name__.removesuffix("Engine")] = job
+                subject.check(kernel_name(engine), counters_worker.prepare(*job)(len(subject.rows)))
+                jobs[subject.name, kernel_name(engine)] = job
 
     figures: dict[str, Any] = {}
-    for (name, kernel_name), (few, many) in zip(jobs, _simulate(list(jobs.values())), strict=True):
-        figures.setdefault(name, {})[kernel_name] = {
+    for (name, kernel), (few, many) in zip(jobs, _simulate(list(jobs.values())), strict=True):
+        figures.setdefault(name, {})[kernel] = {
             title: sum(many[event] - few[event] for event in events) / (ROW_COUNTS[1] - ROW_COUNTS[0])
             for title, events in EVENTS.items()
         }

@@ -12,7 +12,7 @@ from benchmarks.bolt.forests import DATASETS, DEPTHS, TREE_COUNTS
 from benchmarks.bolt.race import BATCH, BOLT, ONE_ROW, Subject, Subjects, Times
 from benchmarks.peers import peers_of
 from benchmarks.workloads import WORKLOADS, train
-from quickwood.cpu.bolt.engine import bolt_engine
+from quickwood.cpu.bolt.engine import BoltEngine
 from quickwood.cpu.program import Program
 from quickwood.forest import Output
 from quickwood.forest.splits import Splits, comparison_dtype
@@ -75,7 +75,7 @@ def splits_of(subject: Subject) -> Splits:
 
 def leaf_finder(splits: Splits, options: qw.Bolt) -> Program:
     """Return Bolt's program for `apply`: its blob has the dictionary and the table, but no leaf values."""
-    return bolt_engine(options).build(splits, default_target(), FLOAT32, Output.LEAVES)
+    return BoltEngine(options).build(splits, default_target(), FLOAT32, Output.LEAVES)
 
 
 def _three_engines(subject: Subject) -> dict[str, qw.Model]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from quickwood.cpu.bolt.crew import PART_SHIFT
+from quickwood.cpu.bolt.workers import PART_SHIFT
 from quickwood.jit import compiler
 from quickwood.jit.blob import aligned_bytes
 

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from benchmarks.agreement import differ_in_bits
 from benchmarks.bolt import forests
 from benchmarks.timing import best_seconds
 from benchmarks.workloads import ONE_ROW_CALLS
-from quickwood.cpu import planner
-from quickwood.cpu.walk.chase import Chase
 
-BOLT, CHASE, AUTO = "Bolt", "Chase", "auto"
+BOLT, INTERLEAVED, AUTO = "Bolt", "Interleaved", "auto"
 ONE_ROW, BATCH = "one row", "batch"
 SECONDS_EACH = 0.2
 
@@ -41,13 +38,10 @@ class Subject:
             raise SystemExit(f"{self.name}: {contender} differs from scikit-learn on {n_wrong:,} rows")
 
     def compile(self, engine: str | qw.Bolt, threads: int = 1) -> qw.Model:
-        if engine != CHASE:
-            return qw.compile(self.source, engine=engine, threads=threads)
-        with mock.patch.object(planner, "ENGINES", (Chase,)):  # "walk" alone picks among several kernels.
-            return qw.compile(self.source, engine=Chase.name, threads=threads)
+        return qw.compile(self.source, engine=engine, threads=threads)
 
     def rivals(self) -> dict[str, qw.Model]:
-        return {CHASE: self.compile(CHASE), AUTO: self.compile(AUTO)}
+        return {INTERLEAVED: self.compile("walk:interleaved"), AUTO: self.compile(AUTO)}
 
     def race(
         self,

@@ -8,7 +8,7 @@ from benchmarks.bolt.counters import EVENTS
 from benchmarks.bolt.engines import THRESHOLDS, threshold_name
 from benchmarks.bolt.memory import TABLE_PARTS
 from benchmarks.bolt.parallelism import DATA, IN_PARTS, ONE_THREAD
-from benchmarks.bolt.race import AUTO, BATCH, BOLT, CHASE, ONE_ROW, Times
+from benchmarks.bolt.race import AUTO, BATCH, BOLT, INTERLEAVED, ONE_ROW, Times
 from benchmarks.bolt.tuner import BEST, DEFAULT, TUNED
 from benchmarks.experiments import write_page
 from benchmarks.markdown import figure, table
@@ -21,7 +21,10 @@ def publish(results: Results, page: Path) -> str:
     """Draw the charts beside `page`, replace what lies between its markers, and return the tables."""
     tables = {name: write(results[name]) for name, write in TABLES.items() if name in results}
     if races := list(_engine_races(results)):
-        tables |= {"wins": _wins(races, (CHASE, AUTO)), "wins-over-chase": _wins(races, (CHASE,))}
+        tables |= {
+            "wins": _wins(races, (INTERLEAVED, AUTO)),
+            "wins-over-interleaved": _wins(races, (INTERLEAVED,)),
+        }
     return write_page(page, results, tables, CHARTS)
 
 
@@ -54,7 +57,7 @@ def _headline(cases: Results) -> str:
     lines = (
         ("One row from Python", ONE_ROW, case["peer"], "4x, the target"),
         ("One row from Python", ONE_ROW, AUTO, ""),
-        ("Inside native code", BATCH, CHASE, "2x, the paper's"),
+        ("Inside native code", BATCH, INTERLEAVED, "2x, the paper's"),
         ("Inside native code", BATCH, AUTO, ""),
     )
     rows = []
@@ -131,7 +134,7 @@ def _counters(cases: Results) -> str:
     )
 
 
-_engines = _times([(calls, engine) for calls in (ONE_ROW, BATCH) for engine in (BOLT, CHASE, AUTO)])
+_engines = _times([(calls, engine) for calls in (ONE_ROW, BATCH) for engine in (BOLT, INTERLEAVED, AUTO)])
 
 TABLES: dict[str, Callable[[Results], str]] = {
     "headline": _headline,

@@ -47,18 +47,18 @@ CASES = {
 
 
 REFUSALS = {
-    ("Sweep", "large trees"): "a tree has 1,500 leaves; the limit is 256",
-    ("Twigs", "large trees"): "a tree has 1,500 leaves; the limit is 256",
-    ("Hop", "shallow"): "nor float64 thresholds",
-    ("Hop", "double"): "nor float64 thresholds",
-    ("Hop", "categories"): "neither category sets",
-    ("Hop", "linear leaves"): "neither category sets",
-    ("Probe", "double"): "zero as missing",
-    ("Probe", "categories"): "neither category sets",
-    ("Probe", "linear leaves"): "neither category sets",
-    ("Probe", "vector leaves"): "too large to pad",
-    ("Probe", "many thresholds"): "too large to pad",
-    ("Probe", "large trees"): "too large to pad",
+    ("walk:quickscorer", "large trees"): "a tree has 1,500 leaves; the limit is 256",
+    ("walk:quickscorer-hybrid", "large trees"): "a tree has 1,500 leaves; the limit is 256",
+    ("walk:interleaved-blocked", "shallow"): "nor float64 thresholds",
+    ("walk:interleaved-blocked", "double"): "nor float64 thresholds",
+    ("walk:interleaved-blocked", "categories"): "neither category sets",
+    ("walk:interleaved-blocked", "linear leaves"): "neither category sets",
+    ("walk:vectorized", "double"): "zero as missing",
+    ("walk:vectorized", "categories"): "neither category sets",
+    ("walk:vectorized", "linear leaves"): "neither category sets",
+    ("walk:vectorized", "vector leaves"): "too large to pad",
+    ("walk:vectorized", "many thresholds"): "too large to pad",
+    ("walk:vectorized", "large trees"): "too large to pad",
 }
 
 

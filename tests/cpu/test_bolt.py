@@ -12,8 +12,9 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import quickwood as qw
-from quickwood.cpu.bolt import crew, dictionary, table
+from quickwood.cpu.bolt import dictionary, table
 from quickwood.cpu.bolt.engine import compress
+from quickwood.cpu.bolt.workers import DONE, LINE_WORDS, STATES, SUSPECT
 from quickwood.forest import Output, Rows, reference
 from quickwood.forest.splits import Splits
 from tests.cpu.kernels import F32
@@ -103,16 +104,16 @@ def test_any_parts_give_one_threads_bits(four_cores, parts, spin):
 def test_a_worker_takes_its_own_part_of_a_single_row(four_cores):
     forest = random_forest(1, leaves=[30] * 30, allows_missing=False)
     model = qw.compile(forest, engine=qw.Bolt(dictionary_parts=2, spin=True), threads=2).warm_up()
-    board, row = model._backend.crew.boards[0], np.full(7, np.nan, np.float32)
+    mailbox, row = model._backend.pool.mailboxes[0], np.full(7, np.nan, np.float32)
 
     def states_after_a_refused_row():
-        """Only a worker reports a suspect value through the board."""
+        """Only a worker reports a suspect value through the mailbox."""
         with pytest.raises(qw.QuickwoodError, match="is missing"):
             model.predict(row)
-        return board[crew.STATES], board[crew.STATES + crew.LINE_WORDS]
+        return mailbox[STATES], mailbox[STATES + LINE_WORDS]
 
     try:
-        assert any(states_after_a_refused_row() == (crew.DONE, crew.SUSPECT) for _ in range(50_000))
+        assert any(states_after_a_refused_row() == (DONE, SUSPECT) for _ in range(50_000))
     finally:
         model = None
         gc.collect()
@@ -140,7 +141,7 @@ def test_a_forked_child_restarts_its_workers_while_it_predicts(four_cores):
     model = qw.compile(FOREST, engine=qw.Bolt(4, 4, spin=True), threads=2).warm_up()
 
     def child(model):
-        assert not model._backend.crew.boards.any()  # No board looks staffed.
+        assert not model._backend.pool.mailboxes.any()  # No mailbox claims to have workers.
         with ThreadPoolExecutor(1) as pool:
             results = pool.map(lambda _: model.predict(ROWS[:12]), range(300))
             model.warm_up()

@@ -8,13 +8,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from quickwood.cpu.bitslice.engine import Bitslice, Digits
-from quickwood.cpu.planner import ENGINES
+from quickwood.cpu.bitslice.engine import Bitslice
+from quickwood.cpu.planner import ENGINES, kernel_name
 from quickwood.cpu.program import COMPACT, SPARSE
-from quickwood.cpu.walk.chase import Chase
-from quickwood.cpu.walk.hop import Hop
-from quickwood.cpu.walk.probe import Probe
-from quickwood.cpu.walk.sweep import Seating, Sweep
+from quickwood.cpu.quickscorer.engine import QuickScorer
+from quickwood.cpu.quickscorer.lanes import Lanes
+from quickwood.cpu.walk.interleaved import InterleavedWalk
+from quickwood.cpu.walk.vectorized import VectorizedWalk
 from quickwood.errors import InputError
 from quickwood.forest import Output, Rows, reference
 from quickwood.jit.blob import round_up
@@ -22,26 +22,28 @@ from quickwood.jit.target import AVX512_VBMI, host_targets
 from tests.cpu.kernels import CASES, F32, F64, REFUSALS, Runner, in_column_order, why_unsupported
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest, symmetric_forest, with_trees
 
+VECTORIZED, BLOCKED = VectorizedWalk(), InterleavedWalk(blocked=True)
+
 
 def is_tested(engine, target):
-    if issubclass(engine, Sweep):
+    if isinstance(engine, QuickScorer):
         return target.byte_table_entries > 0
-    # Only the sweeps shuffle bytes, so the others' code for VBMI is their code for plain AVX-512.
+    # Only QuickScorer shuffles bytes, so the others' code for VBMI is their code for plain AVX-512.
     return target is not AVX512_VBMI or target is host_targets()[0]
 
 
 def pair(engine, target):
     marks = () if target is host_targets()[0] else pytest.mark.extended
-    return pytest.param(engine, target, id=f"{engine.__name__}-{target.name}", marks=marks)
+    return pytest.param(engine, target, id=f"{kernel_name(engine)}-{target.name}", marks=marks)
 
 
 PAIRS = [pair(engine, target) for engine in ENGINES for target in host_targets() if is_tested(engine, target)]
 every_engine = pytest.mark.parametrize(("engine", "target"), PAIRS)
 unlimited_engines = pytest.mark.parametrize(
-    ("engine", "target"), [p for p in PAIRS if not issubclass(p.values[0], Sweep | Probe)]
+    ("engine", "target"), [p for p in PAIRS if not isinstance(p.values[0], QuickScorer | VectorizedWalk)]
 )
-sweeping_engines = pytest.mark.parametrize(
-    ("engine", "target"), [p for p in PAIRS if issubclass(p.values[0], Sweep)]
+quickscorers = pytest.mark.parametrize(
+    ("engine", "target"), [p for p in PAIRS if isinstance(p.values[0], QuickScorer)]
 )
 
 
@@ -86,7 +88,7 @@ def guarded_apart(program):
 @pytest.mark.parametrize("case", CASES)
 def test_scores_match_in_any_batch_and_layout_without_leaving_their_memory(engine, target, case):
     forest, rows, scores = prepared(case)
-    if reason := REFUSALS.get((engine.__name__, case)):
+    if reason := REFUSALS.get((kernel_name(engine), case)):
         assert reason in why_unsupported(engine, target, forest, rows.dtype)
         return
     assert why_unsupported(engine, target, forest, rows.dtype) is None
@@ -109,7 +111,10 @@ def test_scores_match_in_any_batch_and_layout_without_leaving_their_memory(engin
     assert not run.refused
 
 
-@pytest.mark.parametrize(("engine", "target"), [p for p in PAIRS if p.values[0] in (Bitslice, Digits, Sweep)])
+@pytest.mark.parametrize(
+    ("engine", "target"),
+    [p for p in PAIRS if p.values[0] in (Bitslice(), Bitslice(two_level=True), QuickScorer())],
+)
 @pytest.mark.parametrize(
     ("depths", "options"),
     [
@@ -144,12 +149,12 @@ def test_random_forests_reach_the_reference_leaves(engine, target, seed):
         100 + seed,
         leaves=rng.integers(1, rng.choice([20, 120, 257]), rng.integers(1, 90)),
         n_columns=int(rng.integers(1, 60)),
-        n_categories=int(rng.choice([0, 3, 300])) * (engine not in (Probe, Hop)),
+        n_categories=int(rng.choice([0, 3, 300])) * (engine not in (VECTORIZED, BLOCKED)),
         zero_band=ZERO_BAND,
-        rounds_to_float32=seed == 0 or engine is Hop,
-        style="balanced" if engine is Probe else "random",
+        rounds_to_float32=seed == 0 or engine == BLOCKED,
+        style="balanced" if engine == VECTORIZED else "random",
     )
-    if engine is Probe:
+    if engine == VECTORIZED:
         forest = replace(
             forest, encoding=replace(forest.encoding, feature_rule=0 * forest.encoding.feature_rule)
         )
@@ -169,7 +174,7 @@ def test_windows_skip_unused_columns_and_stay_within_the_row(target, dtype):
     rows, unused = np.random.default_rng(0).normal(size=(9, 45)).astype(dtype), np.ones(45, bool)
     unused[forest.used_columns] = False
     rows[:, unused] = np.inf
-    run = Runner(Chase, target, forest, dtype)
+    run = Runner(InterleavedWalk(), target, forest, dtype)
     program = run.kernel.program
     assert unused.any()
     assert program.blob.view(np.int64)[program.header.index("n_windows")] > 0
@@ -178,19 +183,19 @@ def test_windows_skip_unused_columns_and_stay_within_the_row(target, dtype):
         assert not run.refused
 
 
-@sweeping_engines
-@pytest.mark.parametrize("is_sorted", [True, False], ids=["seated by size", "seated in order"])
-def test_each_output_gets_its_trees_in_order_wherever_they_sit(engine, target, is_sorted):
+@quickscorers
+@pytest.mark.parametrize("is_sorted", [True, False], ids=["lanes by size", "lanes in order"])
+def test_each_output_gets_its_trees_in_order_whatever_their_lanes(engine, target, is_sorted):
     leaves = [200, *[2] * 28] * 10 if is_sorted else [9] * 290
     forest = random_forest(12, leaves=leaves, n_outputs=3)
-    assert Seating(forest.trees, engine.swept_nodes(forest.trees), target).is_sorted == is_sorted
+    assert Lanes(forest.trees, engine.scanned_nodes(forest.trees), target).is_sorted == is_sorted
     rows = edge_rows(forest, 63, F32)
     for outputs in (np.arange(290) % 3, np.arange(290) // 100):
         forest = with_trees(forest, tree_output=outputs)
         assert_same_bits(Runner(engine, target, forest, F32)(rows), expected(forest, rows))
 
 
-@sweeping_engines
+@quickscorers
 def test_missing_goes_as_a_number_would_among_more_thresholds_than_a_channel_holds(engine, target):
     forest = random_forest(7, leaves=[256, 130] * 6, n_columns=1, n_thresholds=5000)
     forest = with_trees(forest, missing_left=forest.trees.threshold >= 0.3)
@@ -210,7 +215,7 @@ def test_forests_without_splits(engine, target, leaves):
 @every_engine
 @pytest.mark.parametrize("case", ["complete", "categories"])
 def test_the_tests_on_each_path_are_counted_within_the_output(engine, target, case):
-    forest, rows, _ = prepared("boosted" if (engine.__name__, case) in REFUSALS else case)
+    forest, rows, _ = prepared("boosted" if (kernel_name(engine), case) in REFUSALS else case)
     counts = expected(forest, rows, Output.TEST_COUNTS)
     run = Runner(engine, target, forest, rows.dtype, Output.TEST_COUNTS)
     for n_rows, after in ((1, False), (513, True), (1100, False)):
@@ -254,7 +259,7 @@ def test_a_tree_whose_leaves_and_thresholds_outgrow_16_bits(engine, target):
 @every_engine
 def test_refused_values_are_noticed_in_any_row(engine, target):
     forest = random_forest(
-        3, leaves=[4], allows_missing=engine is Probe, allows_infinity=False, rounds_to_float32=True
+        3, leaves=[4], allows_missing=engine == VECTORIZED, allows_infinity=False, rounds_to_float32=True
     )
     run, n_refused = Runner(engine, target, forest, F64), 0
     for row, value in ((0, np.nan), (17, -np.inf), (529, 1e39)):

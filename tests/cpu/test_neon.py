@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from quickwood.cpu.driver import build_driver
-from quickwood.cpu.planner import ENGINES
+from quickwood.cpu.planner import ENGINES, kernel_name
 from quickwood.forest import Function, Link, Output, Rows, reference
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.compiler import assembly, object_code
@@ -56,7 +56,7 @@ def test_ranking_looks_thresholds_up_in_registers(floats, integers):
 
 @pytest.mark.parametrize(
     ("engine", "case"),
-    [(engine, case) for engine in ENGINES for case in CASES if (engine.__name__, case) not in REFUSALS],
+    [(engine, case) for engine in ENGINES for case in CASES if (kernel_name(engine), case) not in REFUSALS],
 )
 def test_neon_gives_the_reference_bits(engine, case, tmp_path):
     linker, emulator = require_tool("aarch64-linux-gnu-gcc"), require_tool("qemu-aarch64")

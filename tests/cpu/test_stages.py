@@ -17,7 +17,7 @@ from tests.forests import (
     word_rows,
 )
 
-every_engine = pytest.mark.parametrize("engine", ["bitslice", "walk:sweep", "walk:chase", "bolt"])
+every_engine = pytest.mark.parametrize("engine", ["bitslice", "walk:quickscorer", "walk:interleaved", "bolt"])
 REDUCED = {
     "minimum": lambda: with_reduction(
         random_forest(1, width=2, n_outputs=3), combination=Combination.MINIMUM

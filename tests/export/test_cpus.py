@@ -17,7 +17,7 @@ from tests.forests import assert_same_bits, edge_rows, random_forest
 from tests.tools import emulated, require_tool
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it links with this machine's compiler")
-ONE_KERNEL = "walk:chase"
+ONE_KERNEL = "walk:interleaved"
 PRINT_ISA = r"""
 #include <pthread.h>
 #include <stdio.h>

@@ -62,10 +62,12 @@ def test_a_c_file(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["no trees", "minimum", "median", "scaled", "look-ups"])
 def test_an_object(name, tmp_path):
-    check(FORESTS[name](), "object", tmp_path, isa=HOST, engine="walk:chase")
+    check(FORESTS[name](), "object", tmp_path, isa=HOST, engine="walk:interleaved")
 
 
-@pytest.mark.parametrize("engine", ["bitslice", "walk:probe", qw.Bolt(table_parts=2, spin=True)], ids=str)
+@pytest.mark.parametrize(
+    "engine", ["bitslice", "walk:vectorized", qw.Bolt(table_parts=2, spin=True)], ids=str
+)
 def test_an_object_with_a_named_engine(engine, tmp_path):
     check(
         random_forest(2, leaves=[9, 16] * 4, style="balanced"),

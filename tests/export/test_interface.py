@@ -24,7 +24,7 @@ from tests.forests import assert_same_bits, edge_rows, forest_with_lookups, rand
 from tests.tools import require_tool
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
-ONE_KERNEL = "walk:chase"  # The quickest to build.
+ONE_KERNEL = "walk:interleaved"  # The quickest to build.
 HOSTILE = (
     '"; int x = 1; "',
     "*/ #error out /*",

@@ -44,7 +44,7 @@ SOURCES = {
 def compiled(name):
     source = SOURCES[name]()
     categories = "codes" if name == "lightgbm" else None
-    return source, qw.compile(source, threads=1, engine="walk:chase", categories=categories)
+    return source, qw.compile(source, threads=1, engine="walk:interleaved", categories=categories)
 
 
 def assert_agrees(predictor, model, cells, given):
@@ -94,7 +94,7 @@ def test_catboost_s_categories_from_their_text(most_one_hot, to, tmp_path):
 
     options = {"cat_features": CATEGORIES, "one_hot_max_size": most_one_hot}
     source = CatBoostClassifier(**SMALL, **CATBOOST, **options).fit(TABLE, CLASSES)
-    model = qw.compile(source, threads=1, engine="walk:chase")
+    model = qw.compile(source, threads=1, engine="walk:interleaved")
     assert bool(forest_of(model).encoding.lookups) == (most_one_hot == 2)
     predictor, cells = Predictor(forest_of(model), to, tmp_path, isa=HOST), UNSEEN.copy()
 

@@ -56,7 +56,7 @@ def test_an_unknown_layout_gives_the_same_answers_without_reading_it(owner, name
     monkeypatch.delattr(python, "make_builtin")
     monkeypatch.delattr(python, "data_addresses")
     forest = random_forest(0)
-    model, rows = qw.compile(forest, engine="walk:chase"), edge_rows(forest, 3000, np.float64)
+    model, rows = qw.compile(forest, engine="walk:interleaved"), edge_rows(forest, 3000, np.float64)
     expected = reference.predict(forest, Output.RAW, Rows.of_array(rows)).ravel()
     frame = pa.table({f"f{at}": column for at, column in enumerate(rows.T)})
     for _ in range(2):

@@ -43,7 +43,7 @@ def forest_with_every_rule():
 @pytest.mark.parametrize(("architecture", "isa"), [("x86_64", "generic"), ("aarch64", None)])
 def test_an_object_needs_only_what_every_program_has(architecture, isa, system, tmp_path):
     platform = Platform.named(f"{architecture}-{system}", isa)
-    files = as_object(forest_with_every_rule(), "forest", platform, "walk:chase").files
+    files = as_object(forest_with_every_rule(), "forest", platform, "walk:interleaved").files
     assert undefined_in(files["forest.o"], tmp_path) <= PROVIDED[system]
 
 

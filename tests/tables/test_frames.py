@@ -204,7 +204,7 @@ def test_blocks_may_be_read_from_many_threads(form):
 
 
 @each_kind
-@pytest.mark.parametrize("engine", ["bitslice", "bitslice:narrow", "walk:probe", "walk:chase"])
+@pytest.mark.parametrize("engine", ["bitslice", "bitslice:256-rows", "walk:vectorized", "walk:interleaved"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_separate_float_columns_need_no_copy(kind, engine, dtype):
     source, X = on_numbers("forest", named=True)[0], numbers(MANY + 3, seed=2).astype(dtype)

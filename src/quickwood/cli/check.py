@@ -58,7 +58,7 @@ def check(
     )
     if source is None:
         say("warning", f"{model_path} has no source library to run, so engines are compared with each other")
-        walker = Model(ensemble_of(model), engine="walk:chase", threads=threads or 1)
+        walker = Model(ensemble_of(model), engine="walk:interleaved", threads=threads or 1)
         source = Source("quickwood", walker.predict_raw, walker.predict)
     if device == "cpu" and engine == "auto":
         models, skipped = _on_each_engine(model, threads)

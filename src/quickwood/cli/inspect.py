@@ -100,7 +100,7 @@ def _describe_memory(model: Model, cores: int | None, cache_bytes: int | None) -
     engine, caches = plan.choose(1).engine, detect_caches()
     caches = with_last_level(caches, cache_bytes) if cache_bytes else caches
     return {
-        "bolt": compression_of(forest, engine, plan.target) if issubclass(engine, BoltEngine) else None,
+        "bolt": compression_of(forest, engine, plan.target) if isinstance(engine, BoltEngine) else None,
         "capacity": plan_capacity(forest, plan, caches, cores or plan.threads),
     }
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cpu.bolt.crew import Crew, crew_for
 from quickwood.cpu.bolt.options import Bolt
+from quickwood.cpu.bolt.workers import WorkerPool, pool_for
 from quickwood.cpu.driver import build_driver
 from quickwood.cpu.engine import Engine
 from quickwood.cpu.loaded import Loaded, Place, place_of, run_driver
@@ -41,9 +41,9 @@ LEAST_CONVERTED_ROWS = 2000  # Columns a power of two apart would all fall in a 
 class Backend(ABC):
     """Feeds blocks of rows, on threads, to a driver and to the kernel that a subclass builds."""
 
-    def __init__(self, forest: Ensemble, planner: Callable[[], Plan], crew: Crew | None = None) -> None:
-        """`crew` has the workers of a Bolt engine that is in parts."""
-        self.crew = crew
+    def __init__(self, forest: Ensemble, planner: Callable[[], Plan], pool: WorkerPool | None = None) -> None:
+        """`pool` has the workers of a Bolt engine that is in parts."""
+        self.pool = pool
         self._forest, self._planner = forest, planner
         self._plan: Plan | None = None
         self._shortcuts = {output: Shortcut(forest, output) for output in Output}
@@ -64,7 +64,7 @@ class Backend(ABC):
 
     @property
     @abstractmethod
-    def climbing_cycles(self) -> float:
+    def counting_cycles(self) -> float:
         """About what counting the tests on a row's paths costs, once its leaves are found."""
 
     @abstractmethod
@@ -87,8 +87,8 @@ class Backend(ABC):
             for dtype in INPUT_DTYPES:
                 for choice in self.plan.choices:
                     self._prepare(output, dtype, self._priced(choice, output))
-        if self.crew:
-            with self.crew.at_work(is_large=False):  # Starts spinning workers, as a forked child needs.
+        if self.pool:
+            with self.pool.running(is_large=False):  # Starts spinning workers, as a forked child needs.
                 pass
 
     def run(
@@ -108,8 +108,8 @@ class Backend(ABC):
         driver, kernel = self._prepare(output, rows.columns[0].dtype if is_scattered else rows.dtype, choice)
         n_threads = max(min(self.plan.threads, rows.n_rows // self.plan.least_rows_per_thread(choice)), 1)
         workers: AbstractContextManager[None] = nullcontext()
-        if self.crew:
-            workers, n_threads = self.crew.at_work(is_large=n_threads > 1), min(n_threads, self.crew.n_teams)
+        if self.pool:
+            workers, n_threads = self.pool.running(is_large=n_threads > 1), min(n_threads, self.pool.n_teams)
         flags, width = COMPACT * rows.compact + SPARSE * rows.sparse, rows.width_for(forest)
         if is_scattered:
             addresses = python.data_addresses(rows.columns)
@@ -150,7 +150,7 @@ class Backend(ABC):
         """Counting tests can cost far more than adding leaves, and cost decides on threads and the GIL."""
         if output is not Output.TEST_COUNTS:
             return choice
-        extra = self.climbing_cycles + self._forest.encoding.n_columns / 2  # Clearing the counts.
+        extra = self.counting_cycles + self._forest.encoding.n_columns / 2  # Clearing the counts.
         return replace(choice, cost=replace(choice.cost, per_row=choice.cost.per_row + extra))
 
     def _prepare(self, output: Output, dtype: np.dtype[Any], choice: Choice) -> tuple[Loaded, Loaded]:
@@ -180,16 +180,16 @@ class CpuBackend(Backend):
         self._forest: Forest = forest
         self._target = default_target()
         self._splits: dict[np.dtype[Any], Splits] = {}
-        self._kernels: dict[tuple[type[Engine], np.dtype[Any], Output], Loaded] = {}
+        self._kernels: dict[tuple[Engine, np.dtype[Any], Output], Loaded] = {}
         splits = self._splits_for(INPUT_DTYPES[0])
         n_threads = n_threads or threads.granted_cores()
-        crew = crew_for(engine, min(n_threads, threads.granted_cores()))
-        super().__init__(forest, partial(make_plan, splits, self._target, engine, n_threads), crew)
+        pool = pool_for(engine, min(n_threads, threads.granted_cores()))
+        super().__init__(forest, partial(make_plan, splits, self._target, engine, n_threads), pool)
         if engine != "auto":  # An engine that was asked for may refuse the forest, and should say so now.
             self._plan = self._planner()
 
     @cached_property
-    def climbing_cycles(self) -> float:
+    def counting_cycles(self) -> float:
         return ColumnCounts.row_cycles(self._forest)
 
     def kernel(self, choice: Choice, dtype: np.dtype[Any], basis: Output) -> Loaded:
@@ -198,8 +198,8 @@ class CpuBackend(Backend):
             splits = self._splits_for(dtype)
             engine = self.plan.engine_for(choice, splits)
             self._kernels[key] = Loaded(engine.build(splits, self._target, dtype, basis))
-            if self.crew:
-                self.crew.join(self._kernels[key])
+            if self.pool:
+                self.pool.attach(self._kernels[key])
         return self._kernels[key]
 
     def check_block(self, block: Array, rows: Rows, first_row: int) -> None:

@@ -10,12 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cpu.bolt.dictionary import expected_hits
-from quickwood.cpu.bolt.engine import TERM_BYTES, BoltEngine, compress
-from quickwood.cpu.planner import LARGE_BATCH, Choice, Plan
-from quickwood.cpu.walk.probe import Probe
-from quickwood.cpu.walk.twigs import Twigs
-from quickwood.cpu.walk.walker import Walker
+from quickwood.cpu.planner import LARGE_BATCH, Plan
 from quickwood.forest import Forest, Output
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import LINE_BYTES
@@ -23,7 +18,6 @@ from quickwood.jit.blob import LINE_BYTES
 CACHE_FOLDER = Path("/sys/devices/system/cpu/cpu0/cache")
 # The wait for a line, from each level and from memory, with several loads in flight.
 LINE_CYCLES, MEMORY_CYCLES = {1: 0.0, 2: 2.0, 3: 6.0, 4: 10.0}, 24.0
-LINES_PER_LOOKUP = 3  # In Bolt: the filter, the tags and the result.
 FLOAT32 = np.dtype(np.float32)
 
 
@@ -105,28 +99,16 @@ def plan_capacity(forest: Forest, plan: Plan, caches: tuple[Cache, ...], cores: 
         choice = plan.choose(n_rows)
         program = programs[choice.engine]
         blob, scratch = program.blob.nbytes, program.scratch_bytes(n_rows)
+        all_lines = (blob + scratch) / LINE_BYTES / min(choice.cost.tile_rows, n_rows)
         load = Load(
             blob,
             scratch,
-            _lines_per_row(splits, choice, blob + scratch, n_rows),
+            choice.engine.lines_per_row(splits, all_lines),
             choice.cost.cycles(n_rows) / n_rows,
             max(n_rows // plan.least_rows_per_thread(choice), 1),
         )
         calls.append({"n_rows": n_rows, "engine": choice.engine.name, **_estimates(load, caches, cores)})
     return {"cores": cores, "caches": [asdict(cache) for cache in caches], "calls": calls}
-
-
-def _lines_per_row(splits: Splits, choice: Choice, n_bytes: int, n_rows: int) -> float:
-    """Kernels that descend trees touch a line a node. Bit-slicing and sweeping pass over it all each tile."""
-    if issubclass(choice.engine, BoltEngine):  # It scans the dictionary, but only probes the table.
-        compressed = compress(splits, choice.engine.threshold(splits))
-        n_terms = sum(map(len, compressed.clusters.common))
-        n_hits = float(expected_hits(compressed.paths, compressed.clusters).sum())
-        return TERM_BYTES * n_terms / LINE_BYTES + LINES_PER_LOOKUP * n_hits
-    swept = n_bytes / LINE_BYTES / min(choice.cost.tile_rows, n_rows)
-    if issubclass(choice.engine, Twigs):  # It passes over the upper splits, and then reads a twig a tree.
-        return swept * float(Twigs.swept_nodes(splits.trees).mean()) + splits.trees.n_trees
-    return min(swept, float(splits.reach.sum())) if issubclass(choice.engine, Walker | Probe) else swept
 
 
 def _estimates(load: Load, caches: tuple[Cache, ...], cores: int) -> dict[str, Any]:

@@ -37,15 +37,15 @@ class CpuCascade(Backend):
             f"{member.name}: {member.forest.origin}\n" + indent("\n".join(backend.plan.details), "  ")
             for member, backend in self._backends.items()
         )
-        crew = next(iter(self._backends.values())).crew
+        pool = next(iter(self._backends.values())).pool
         for backend in self._backends.values():  # The forests run in turn, so they share their workers.
-            backend.crew = crew
+            backend.pool = pool
         planner = partial(CascadePlan, plans[0].target, plans[0].threads, _joint_choices(plans), notes)
-        super().__init__(cascade, planner, crew)
+        super().__init__(cascade, planner, pool)
 
     @property
-    def climbing_cycles(self) -> float:
-        return sum(backend.climbing_cycles for backend in self._backends.values())
+    def counting_cycles(self) -> float:
+        return sum(backend.counting_cycles for backend in self._backends.values())
 
     def kernel(self, choice: Choice, dtype: np.dtype[Any], basis: Output) -> Loaded:
         key = choice.rows, dtype, basis

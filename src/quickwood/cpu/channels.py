@@ -1,8 +1,13 @@
 """A row encoded so that any split is one comparison, or one bit test, with no branch on missing.
 
-The *channels* are: each feature with missing as NaN, which goes right; each again with missing as minus
-infinity, which goes left; minus infinity itself, which goes left at any threshold; and the code of each
-feature that category sets test.
+A *channel* is one value of the encoded row, and each node reads one. In order, they are:
+
+    each feature, with missing as NaN              for splits that send missing right
+    each feature, with missing as minus infinity   for splits that send missing left
+    minus infinity                                 for leaves: it goes left at any threshold
+    the code of each feature that category sets test
+
+So the row (3, missing) becomes 3, NaN, ..., 3, -inf, ..., -inf. The dots are padding.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""What an engine is: a way to find leaves, which knows its limits and its cost."""
+"""What every CPU engine has: limits, an estimate of its cost, and a kernel that finds leaves.
+
+An `Engine` is an algorithm with its parameters chosen, and holds no forest. To build a program it makes an
+`Emitter`, which lays one forest out in a blob and then writes the kernel that reads it.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,6 +17,8 @@ from quickwood.forest import Output
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import LINE_BYTES, Blob
 from quickwood.jit.target import Target
+
+READ_LINE_CYCLES = 6.0  # For a line of input to arrive from the last cache.
 
 
 @dataclass(frozen=True)
@@ -29,50 +35,72 @@ class Cost:
 
 
 def read_cycles(splits: Splits) -> float:
-    """Return about how long a row's used columns take to arrive from the last cache: 6 cycles a line."""
-    return 6.0 * len(np.unique(splits.forest.used_columns * splits.dtype.itemsize // LINE_BYTES))
+    """Return about how long a row's used columns take to arrive."""
+    lines = np.unique(splits.forest.used_columns * splits.dtype.itemsize // LINE_BYTES)
+    return READ_LINE_CYCLES * len(lines)
 
 
-class Engine(ABC):
-    """Constructing one lays a forest out in a blob; `emit` then writes the kernel that reads it."""
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What one kernel is built from, and the blob that takes its data."""
 
-    name: ClassVar[str]  # As `engine=` names it. Several kernels may share one.
-    method: ClassVar[str]
-    is_automatic: ClassVar[bool] = True  # Whether the planner may pick it unasked.
+    splits: Splits
+    target: Target
+    encoder: Encoder
+    reducer: Reducer
+    blob: Blob
+
+
+class Emitter(ABC):
     row_scratch_bytes = 0  # Taken, for each row up to `block_rows`, from the last area that was reserved.
     block_rows = 0
-
-    def __init__(
-        self, splits: Splits, target: Target, encoder: Encoder, reducer: Reducer, blob: Blob
-    ) -> None:
-        self.encoder, self.reducer = encoder, reducer
-
-    @classmethod
-    def why_unsupported(cls, splits: Splits, target: Target) -> str | None:
-        return None
-
-    @classmethod
-    @abstractmethod
-    def estimate(cls, splits: Splits, target: Target) -> Cost: ...
 
     @abstractmethod
     def emit(self, call: Call) -> None: ...
 
-    @classmethod
-    def build(cls, splits: Splits, target: Target, input_dtype: np.dtype[Any], output: Output) -> Program:
+
+class Engine(ABC):
+    """A subclass is a frozen dataclass, whose fields are the algorithm's parameters."""
+
+    name: ClassVar[str]  # As `engine=` names it. Several kernels may share one.
+    is_automatic: ClassVar[bool] = True  # Whether the planner may pick it unasked.
+
+    @property
+    def variant(self) -> str:
+        """What tells it from the other kernels of its name. One of them may have none."""
+        return ""
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """What it does, as a printed plan says after "which"."""
+
+    @abstractmethod
+    def why_unsupported(self, splits: Splits, target: Target) -> str | None: ...
+
+    @abstractmethod
+    def estimate(self, splits: Splits, target: Target) -> Cost: ...
+
+    @abstractmethod
+    def lay_out(self, context: Context) -> Emitter: ...
+
+    def lines_per_row(self, splits: Splits, all_lines: float) -> float:
+        """Return about how many cache lines a row touches, given its share of a pass over all the data."""
+        return all_lines
+
+    def build(self, splits: Splits, target: Target, input_dtype: np.dtype[Any], output: Output) -> Program:
         """Return the program that gives the basis of an output."""
         blob = Blob()
         encoder = Encoder(splits, input_dtype, blob)
         reducer = reducer_for(output, splits, encoder, blob)
-        engine = cls(splits, target, encoder, reducer, blob)
+        emitter = self.lay_out(Context(splits, target, encoder, reducer, blob))
+        dtypes = input_dtype, reducer.result_dtype
         return Program(
-            source=emit_kernel(
-                cls.__name__.lower(), target, blob, (input_dtype, reducer.result_dtype), engine.emit
-            ),
+            source=emit_kernel(type(self).__name__.lower(), target, blob, dtypes, emitter.emit),
             blob=blob.pack(),
             fixed_scratch_bytes=blob.scratch_bytes,
-            row_scratch_bytes=engine.row_scratch_bytes,
-            block_rows=engine.block_rows,
+            row_scratch_bytes=emitter.row_scratch_bytes,
+            block_rows=emitter.block_rows,
             header=tuple(blob.names),
             array_words=blob.array_words,
         )

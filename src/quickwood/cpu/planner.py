@@ -4,20 +4,38 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quickwood.cpu.bitslice.engine import Bitslice, Digits, Narrow
-from quickwood.cpu.bolt.engine import BoltEngine, bolt_engine
+from quickwood.cpu.bitslice.engine import Bitslice
+from quickwood.cpu.bolt.engine import BoltEngine
 from quickwood.cpu.bolt.options import Bolt
 from quickwood.cpu.engine import Cost, Engine
-from quickwood.cpu.walk.chase import Chase
-from quickwood.cpu.walk.hop import Hop
-from quickwood.cpu.walk.probe import Probe
-from quickwood.cpu.walk.sweep import Sweep
-from quickwood.cpu.walk.twigs import Twigs
+from quickwood.cpu.quickscorer.engine import QuickScorer
+from quickwood.cpu.walk.interleaved import InterleavedWalk
+from quickwood.cpu.walk.vectorized import VectorizedWalk
 from quickwood.errors import ModelError, OptionError
 from quickwood.forest.splits import Splits
 from quickwood.jit.target import Target
 
-ENGINES: tuple[type[Engine], ...] = (Bitslice, Narrow, Digits, Sweep, Twigs, Probe, Chase, Hop, BoltEngine)
+ENGINES: tuple[Engine, ...] = (
+    Bitslice(),
+    Bitslice(tile_rows=256),
+    Bitslice(two_level=True),
+    QuickScorer(),
+    QuickScorer(hybrid=True),
+    VectorizedWalk(),
+    InterleavedWalk(),
+    InterleavedWalk(blocked=True),
+    BoltEngine(),
+)
+# Release 0.1.0's names of kernels. Its tuned files and pickles hold them, and `engine=` takes them.
+RELEASED_NAMES = {
+    "bitslice:narrow": "bitslice:256-rows",
+    "bitslice:digits": "bitslice:two-level",
+    "walk:sweep": "walk:quickscorer",
+    "walk:twigs": "walk:quickscorer-hybrid",
+    "walk:probe": "walk:vectorized",
+    "walk:chase": "walk:interleaved",
+    "walk:hop": "walk:interleaved-blocked",
+}
 
 CYCLES_PER_MICROSECOND = 3000
 LARGE_BATCH = 2**14
@@ -30,7 +48,7 @@ THREAD_MICROSECONDS = 200  # The least work that repays waking a thread.
 class Choice:
     """The engine for calls whose row count is in a range."""
 
-    engine: type[Engine]
+    engine: Engine
     cost: Cost
     rows: range
 
@@ -50,7 +68,7 @@ class Plan:
     def choose(self, n_rows: int) -> Choice:
         return next(choice for choice in self.choices if n_rows in choice.rows)
 
-    def engine_for(self, choice: Choice, splits: Splits) -> type[Engine]:
+    def engine_for(self, choice: Choice, splits: Splits) -> Engine:
         """Return the choice's engine, or another if float64 tells more thresholds apart than it can take."""
         if not choice.engine.why_unsupported(splits, self.target):
             return choice.engine
@@ -82,25 +100,23 @@ class Plan:
         return "\n".join([self.heading, *self.details])
 
 
-def kernel_name(engine: type[Engine]) -> str:
-    """Return the name by which the tuner pins one of an engine's several kernels, such as "walk:chase"."""
-    kernel = engine.__name__.lower()
-    return engine.name if kernel.startswith(engine.name) else f"{engine.name}:{kernel}"
+def kernel_name(engine: Engine) -> str:
+    """Return the name that pins one of an engine's several kernels, such as "walk:interleaved"."""
+    return f"{engine.name}:{engine.variant}" if engine.variant else engine.name
 
 
 def check_engine(name: object) -> None:
     names = ["auto", *dict.fromkeys(engine.name for engine in ENGINES)]
-    if not isinstance(name, Bolt) and name not in [*names, *map(kernel_name, ENGINES)]:
+    if not isinstance(name, Bolt) and name not in [*names, *map(kernel_name, ENGINES), *RELEASED_NAMES]:
         raise OptionError(f"engine= must be one of {', '.join(map(repr, names))}, not {name!r}")
 
 
 def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: int) -> Plan:
     """Ask each engine whether it takes the forest and what it costs, and pick one for each size of call."""
-    costs: dict[type[Engine], Cost] = {}
+    costs: dict[Engine, Cost] = {}
     notes = [] if engine_name == "auto" else [f"engine={engine_name!r} was asked for"]
     for engine in _candidates(engine_name, splits, target):
-        kernel = engine.__name__.lower()
-        label = engine.name if kernel.startswith(engine.name) else f"{engine.name} ({kernel})"
+        label = kernel_name(engine)
         if reason := engine.why_unsupported(splits, target):
             notes.append(f"{label} cannot take this forest: {reason}")
             continue
@@ -115,9 +131,10 @@ def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: 
     return Plan(target, threads, _cheapest_by_rows(costs), tuple(notes), engine_name)
 
 
-def _candidates(choice: str | Bolt, splits: Splits, target: Target) -> list[type[Engine]]:
+def _candidates(choice: str | Bolt, splits: Splits, target: Target) -> list[Engine]:
     if isinstance(choice, Bolt):
-        return [bolt_engine(choice)]
+        return [BoltEngine(choice)]
+    choice = RELEASED_NAMES.get(choice, choice)
     for engine in ENGINES:
         if choice == kernel_name(engine) != engine.name and not engine.why_unsupported(splits, target):
             return [engine]
@@ -127,7 +144,7 @@ def _candidates(choice: str | Bolt, splits: Splits, target: Target) -> list[type
     ]
 
 
-def _cheapest_by_rows(costs: dict[type[Engine], Cost]) -> tuple[Choice, ...]:
+def _cheapest_by_rows(costs: dict[Engine, Cost]) -> tuple[Choice, ...]:
     """Start with the best for one row, and change whenever an engine that is better for many catches up."""
     sizes = np.arange(1, LARGE_BATCH + 1)
     cycles = {engine: cost.cycles(sizes) for engine, cost in costs.items()}

@@ -25,7 +25,7 @@ from quickwood.jit.values import Index, Pointer, Value
 
 MOST_REGISTER_OUTPUTS = 32  # Wider leaves are added in memory, this many at a time.
 UNROLLED = 4  # Additions in one turn of the loop over scalar leaves.
-CLIMB_CYCLES = 5  # A step waits for the load of the one before.
+ANCESTOR_CYCLES = 5  # For each split on a counted path: its load waits for the one before.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,39 +65,39 @@ class LeafNumbers(Reducer):
 
 
 class ColumnCounts(Reducer):
-    """Climbs from each leaf to its root, adding one to the row's count of each split's column.
+    """Follows each leaf's parents to the root, adding one to the row's count of each split's column.
 
-    Splits are numbered from 1, so that 0 can end the climb. A leaf's payload is the split above it.
+    Splits are numbered from 1, so that 0 can stand above a root. A leaf's payload is its parent.
     """
 
     def __init__(self, splits: Splits, blob: Blob) -> None:
         trees, encoding = splits.trees, splits.forest.encoding
-        nodes, above = np.flatnonzero(~trees.is_leaf), np.zeros(trees.n_nodes, np.int32)
-        above[nodes + 1] = above[trees.right[nodes]] = np.arange(1, len(nodes) + 1)
-        self.result_dtype, self.payloads = np.dtype(np.int32), above[trees.is_leaf]
-        climb = np.zeros((len(nodes) + 1, 2), np.int32)
-        climb[1:, 0], climb[1:, 1] = encoding.feature_column[trees.feature[nodes]], above[nodes]
-        blob.add(n_trees=trees.n_trees, n_counts=encoding.n_columns, climb=climb)
+        nodes, parent = np.flatnonzero(~trees.is_leaf), np.zeros(trees.n_nodes, np.int32)
+        parent[nodes + 1] = parent[trees.right[nodes]] = np.arange(1, len(nodes) + 1)
+        self.result_dtype, self.payloads = np.dtype(np.int32), parent[trees.is_leaf]
+        records = np.zeros((len(nodes) + 1, 2), np.int32)
+        records[1:, 0], records[1:, 1] = encoding.feature_column[trees.feature[nodes]], parent[nodes]
+        blob.add(n_trees=trees.n_trees, n_counts=encoding.n_columns, column_and_parent=records)
 
     @staticmethod
     def row_cycles(forest: Forest) -> float:
-        """Return about what a row's climbs cost, if a tree's leaves are equally likely."""
+        """Return about what counting a row's paths costs, if a tree's leaves are equally likely."""
         trees = forest.trees
         steps = trees.depth[trees.is_leaf] / trees.leaf_counts[trees.tree_of_node[trees.is_leaf]]
-        return CLIMB_CYCLES * float(steps.sum())
+        return ANCESTOR_CYCLES * float(steps.sum())
 
     def reduce(self, call: Call, found: Found) -> None:
         kernel = call.kernel
         for row in kernel.range(found.n_rows):
             counts = call.results + (found.first_row + row) * call.number("n_counts")
             for tree in kernel.range(found.first_tree, found.stop_tree):
-                self._climb(call, found.payload(tree, row), counts)
+                self._count_path(call, found.payload(tree, row), counts)
 
-    def _climb(self, call: Call, payload: Value, counts: Pointer) -> None:
-        climb, split = call.array("climb"), call.kernel.variable(payload.to(np.int64))
+    def _count_path(self, call: Call, payload: Value, counts: Pointer) -> None:
+        records, split = call.array("column_and_parent"), call.kernel.variable(payload.to(np.int64))
         with call.kernel.loop(lambda: split.value != 0):
-            counts[climb[2 * split.value]] += 1
-            split.value = climb[2 * split.value + 1].to(np.int64)
+            counts[records[2 * split.value]] += 1
+            split.value = records[2 * split.value + 1].to(np.int64)
 
 
 class LeafSums(Reducer):

@@ -1,14 +1,25 @@
-"""Step 3: from a tree's test wires to the bit planes of a *code* that names each row's leaf.
+"""Step 3: from a tree's test wires to the planes of the code that names each row's leaf.
 
-Any tree can be run as gates. Number the leaves left to right, and give the split between leaves i - 1
-and i the wire "the row's leaf is i or later". That is `high | (low & test)`, where `low` and `high` belong to
-the nearest ancestors that the path left by their right and left edge (all ones and all zeros if there is
-none). XOR each wire i into plane ctz(i), and the planes are the leaf's Gray code.
+A shallow, well-filled tree is run as a *complete* one, as in the package's example. Plane d is the test at
+depth d, which the planes above it pick from that level's wires, as a multiplexer does. That needs no stores,
+and the code is the path itself.
 
-A shallow, well-filled tree is cheaper as a *complete* one: plane d is the test at depth d, picked among
-that level's wires by the planes above it. That needs no stores, and the code is the path itself.
+Any other tree is run as *gates*, one for each split. Number the leaves from left to right, and give the split
+between leaves i - 1 and i the wire w[i], "the row's leaf is i or later". If the leaves under the split are
+those from a to b - 1, then `w[i] = w[b] | (w[a] & test)`: the row is already past them, or it is among them
+and goes right. These two are the gate's `high` and `low`. Each is an ancestor's wire, all ones for the first
+leaf, or all zeros past the last. XOR each w[i] into the plane that i's trailing zeros number, and the planes
+are the Gray code of the leaf's number. The package's example, as gates:
 
-In a forest of symmetric trees, each level's one test is its plane, unless tests come as digits.
+    row's leaf                      0  1  2  3
+    w[2] = zeros | (ones & A)       0  0  1  1
+    w[1] = w[2]  | (ones & B)       0  1  1  1
+    w[3] = zeros | (w[2] & C)       0  0  0  1
+    plane 0 = w[1] ^ w[3]           0  1  1  0
+    plane 1 = w[2]                  0  0  1  1
+    code                            0  1  3  2
+
+In a forest of symmetric trees, each level's one test is its plane, unless ranks have two levels.
 """
 
 from abc import ABC, abstractmethod
@@ -28,6 +39,11 @@ BLOCK = 8  # Gates are padded to blocks of this many, whose three lowest planes 
 MOST_COMPLETE_DEPTH = 8
 NEAR_LEAVES = 256  # A large tree's gates run in stretches of this many, whose wires stay in the L1 cache.
 
+# For a tile, tuned by timing.
+SYMMETRIC_LEVEL_CYCLES = 2.0
+GATED_TREE_CYCLES, GATE_CYCLES, TWO_LEVEL_GATE_CYCLES = 30, 4.5, 7.0
+COMPLETE_LEAF_CYCLES = 1.5  # For each real leaf, beside one cycle for each leaf of the padded tree.
+
 
 @dataclass(frozen=True, eq=False)
 class Forms:
@@ -39,26 +55,27 @@ class Forms:
     cycles: float
 
 
-def choose_forms(trees: Trees, by_digits: bool) -> Forms:
+def choose_forms(trees: Trees, two_level: bool) -> Forms:
     """Only a gate can take a test of three wires."""
-    if trees.is_symmetric and not by_digits:
+    if trees.is_symmetric and not two_level:
         no_gates = np.zeros(trees.n_trees, np.int64)
-        return Forms(trees.max_depth, no_gates == 0, no_gates, 2.0 * trees.n_trees * trees.max_depth)
+        cycles = SYMMETRIC_LEVEL_CYCLES * trees.n_trees * trees.max_depth
+        return Forms(trees.max_depth, no_gates == 0, no_gates, cycles)
     n_gates = BLOCK * -(-(trees.leaf_counts - 1) // BLOCK)
-    gate_cycles = 30 + (7.0 if by_digits else 4.5) * n_gates
+    gate_cycles = GATED_TREE_CYCLES + (TWO_LEVEL_GATE_CYCLES if two_level else GATE_CYCLES) * n_gates
     best = Forms(0, np.zeros(trees.n_trees, bool), n_gates, float(gate_cycles.sum()))
-    for depth in () if by_digits else range(1, MOST_COMPLETE_DEPTH + 1):
-        complete_cycles = 2**depth + 1.5 * trees.leaf_counts
+    for depth in () if two_level else range(1, MOST_COMPLETE_DEPTH + 1):
+        complete_cycles = 2**depth + COMPLETE_LEAF_CYCLES * trees.leaf_counts
         is_complete = (trees.tree_depths <= depth) & (complete_cycles < gate_cycles)
         if (total := float(np.where(is_complete, complete_cycles, gate_cycles).sum())) < best.cycles:
             best = Forms(depth, is_complete, n_gates * ~is_complete, total)
     return best
 
 
-def circuits_of(trees: Trees, wires: Wires, by_digits: bool) -> "Circuits":
-    if trees.is_symmetric and not by_digits:
+def circuits_of(trees: Trees, wires: Wires, two_level: bool) -> "Circuits":
+    if trees.is_symmetric and not two_level:
         return LevelCircuits(trees, wires)
-    return NodeCircuits(trees, wires, choose_forms(trees, by_digits))
+    return NodeCircuits(trees, wires, choose_forms(trees, two_level))
 
 
 class Circuits(ABC):
@@ -140,12 +157,8 @@ class NodeCircuits(Circuits):
         low, high = np.full(trees.n_nodes, ONES, np.int32), np.full(trees.n_nodes, ZEROS, np.int32)
         for splits in trees.levels:
             left, right = splits + 1, trees.right[splits]
-            low[left], high[left], low[right], high[right] = (
-                low[splits],
-                out[splits],
-                out[splits],
-                high[splits],
-            )
+            low[left], high[left] = low[splits], out[splits]
+            low[right], high[right] = out[splits], high[splits]
         nodes = np.concatenate([np.zeros(0, np.int32), *trees.levels])
         nodes = nodes[~in_complete[nodes]]
         nodes = nodes[np.lexsort((self._leaf_number[nodes] // NEAR_LEAVES, trees.tree_of_node[nodes]))]
@@ -176,7 +189,7 @@ class NodeCircuits(Circuits):
             planes: list[Value] = []
             for depth in range(self.n_planes):
                 if depth < self._depth:
-                    planes.append(_pick(call.array("wires") + word, tests + 2**depth, planes, lanes))
+                    planes.append(_multiplex(call.array("wires") + word, tests + 2**depth, planes, lanes))
                 call.array("planes")[depth * self._wires.words + word] = (
                     planes[-1] if depth < self._depth else planes[0] & 0
                 )
@@ -206,10 +219,13 @@ class NodeCircuits(Circuits):
             planes[plane * self._wires.words] = bits.value
 
 
-def _pick(wires: Pointer, tests: Pointer, planes: list[Value], lanes: int) -> Value:
+def _multiplex(wires: Pointer, tests: Pointer, planes: list[Value], lanes: int) -> Value:
     """Return, for each row, its bit of the test that the planes number."""
     if not planes:
         return wires.load(tests[0], lanes)
     *lower, top = planes
-    left, right = _pick(wires, tests, lower, lanes), _pick(wires, tests + 2 ** len(lower), lower, lanes)
+    left, right = (
+        _multiplex(wires, tests, lower, lanes),
+        _multiplex(wires, tests + 2 ** len(lower), lower, lanes),
+    )
     return select_bits(top, right, left)

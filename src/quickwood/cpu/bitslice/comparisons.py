@@ -5,12 +5,14 @@ one bit plane of the rank. The search tree is then a tree like any other (see `c
 level all test that level's plane: one gate gives each threshold's wire. A feature with few thresholds is
 compared directly.
 
-Where those wires would outgrow the cache, a rank is written as two *digits*, and only each digit's values
-have wires. A test is then three of them, `above | (level & low)`: the high digit is above the threshold's,
-or it is at least level with it and the low digit is above.
+Where those wires would outgrow the cache, ranks have *two levels*, as in a two-level bitmap index: a coarse
+part, the high bits, and a fine part, the low bits. Only each part's values have wires, so 255 thresholds need
+15 + 15. A test is then three wires. With 16 fine values, the rank is at least 37 = 2 * 16 + 5 if
+
+    (coarse >= 3) | ((coarse >= 2) & (fine >= 5))
 
 Missing values are replaced by a *fill* that sends them the right way at most splits, and one more gate
-mends each of the others. A category set is the AND of "differs from this member" wires, built as a binary
+corrects each of the others. A category set is the AND of "differs from this member" wires, built as a binary
 tree over the codes so that sets share their equal parts.
 """
 
@@ -40,24 +42,24 @@ def search_levels(splits: Splits) -> Array:
     return np.where(counts > MOST_DIRECT, np.frexp(counts)[1], 0).astype(np.int64)
 
 
-def low_digit_bits(splits: Splits) -> Array:
+def fine_bits(splits: Splits) -> Array:
     n_bits: Array = (search_levels(splits) + 1) // 2
     return n_bits
 
 
 class Comparisons:
-    """`node_wires` has each split's wire or, by digits, its three. Call `store` once all wires are taken."""
+    """`node_wires` has each split's wire, or three with two levels. Call `store` once all are taken."""
 
-    def __init__(self, splits: Splits, wires: Wires, by_digits: bool) -> None:
+    def __init__(self, splits: Splits, wires: Wires, two_level: bool) -> None:
         self._splits, self._wires = splits, wires
         self._levels = search_levels(splits)
-        self._low_bits = low_digit_bits(splits) * by_digits
+        self._fine_bits = fine_bits(splits) * two_level
         # These are used again by each feature in turn.
         self._missing, self._present = wires.take(2).tolist()
         self._planes = wires.take(int(self._levels.max(initial=0)) + 1)
         self._member_wire = wires.take(len(splits.set_tests.members.value))
         self._gates = [(np.zeros(0, np.int64), np.zeros((0, 4), np.int64))]  # Each with its feature.
-        self.node_wires = np.full((splits.trees.n_nodes, 3 if by_digits else 1), ZEROS, np.int32)
+        self.node_wires = np.full((splits.trees.n_nodes, 3 if two_level else 1), ZEROS, np.int32)
         self._cut_wires = self._add_cuts()[:, : self.node_wires.shape[1]]
         self._fill = self._add_numeric_splits()
         self._add_set_splits()
@@ -83,16 +85,16 @@ class Comparisons:
         blob.reserve("search_nodes", self._wires.tile_rows, f"i{splits.dtype.itemsize}")
 
     def _add_cuts(self) -> Array:
-        """Return each threshold's three wires. The first suffices where its low digit is zero."""
-        cuts, low_values = self._splits.cuts, 1 << self._low_bits
-        high_digit, low_digit = np.divmod(cuts.rank + 1, low_values[cuts.group])
-        highs = self._add_digit(cuts.counts // low_values, self._levels - self._low_bits)
-        lows = self._add_digit(low_values - 1, self._levels)
-        level, above = highs(cuts.group, high_digit), highs(cuts.group, high_digit + (low_digit > 0))
-        return np.column_stack([above, level, lows(cuts.group, low_digit)])
+        """Return each threshold's three wires. The first suffices where its fine part is zero."""
+        cuts, n_fine = self._splits.cuts, 1 << self._fine_bits
+        coarse, fine = np.divmod(cuts.rank + 1, n_fine[cuts.group])
+        coarse_wire = self._add_part(cuts.counts // n_fine, self._levels - self._fine_bits)
+        fine_wire = self._add_part(n_fine - 1, self._levels)
+        above, reached = coarse_wire(cuts.group, coarse + (fine > 0)), coarse_wire(cuts.group, coarse)
+        return np.column_stack([above, reached, fine_wire(cuts.group, fine)])
 
-    def _add_digit(self, most: Array, stop_plane: Array) -> Callable[[Array, Array], Array]:
-        """Add wires for "the digit is at least 1, 2, ... `most`". Return a look-up by feature and value."""
+    def _add_part(self, most: Array, stop_plane: Array) -> Callable[[Array, Array], Array]:
+        """Add wires for "the part is at least 1, 2, ... `most`". Return a look-up by feature and value."""
         start = offsets_of(most)
         wires = np.append(self._wires.take(int(start[-1])), [ZEROS, ONES])
 
@@ -133,14 +135,14 @@ class Comparisons:
         choice[splits.set_tests.features] = 0  # Any other fill could be a member.
         self.node_wires[nodes] = self._cut_wires[splits.cuts.number]
 
-        mended = np.flatnonzero(wrong[choice[feature], np.arange(len(nodes))])
-        for column in self.node_wires.T[:2]:  # Once the high digit is mended, the low one has no say.
-            wire = column[nodes[mended]]
-            first, number = distinct(feature[mended], wire, missing_right[mended])
-            right, out = missing_right[mended[first]], self._wires.take(len(first))
+        corrected = np.flatnonzero(wrong[choice[feature], np.arange(len(nodes))])
+        for column in self.node_wires.T[:2]:  # The coarse wires alone decide a missing value.
+            wire = column[nodes[corrected]]
+            first, number = distinct(feature[corrected], wire, missing_right[corrected])
+            right, out = missing_right[corrected[first]], self._wires.take(len(first))
             high, low = np.where(right, self._missing, ZEROS), np.where(right, ONES, self._present)
-            self._gates.append((feature[mended[first]], gates(out, high, low, wire[first])))
-            column[nodes[mended]] = out[number]
+            self._gates.append((feature[corrected[first]], gates(out, high, low, wire[first])))
+            column[nodes[corrected]] = out[number]
         fills: Array = np.array(FILLS, splits.dtype)[choice]
         return fills
 

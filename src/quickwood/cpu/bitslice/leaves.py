@@ -1,6 +1,6 @@
 """Step 4: turn a tree's bit planes into bytes, and look up its leaves.
 
-The rows come out shuffled, in the same way for every tree: `seat` says where each row lands. Scalar leaves
+The rows come out shuffled, in the same way for every tree: `row_slot` says where each lands. Scalar leaves
 are added there and then: by vectors, or by plain loads for a group of trees. Other leaves give their
 payloads, which go to the reducer a few trees at a time.
 """
@@ -12,7 +12,7 @@ from operator import or_
 import numpy as np
 
 from quickwood.cpu.bitslice.circuits import Circuits
-from quickwood.cpu.bitslice.wires import TILE_ROWS
+from quickwood.cpu.bitslice.wires import TILE_ROWS, vectors_per_wire
 from quickwood.cpu.program import Call
 from quickwood.cpu.reducers import Found, Reducer
 from quickwood.forest import Forest
@@ -25,9 +25,13 @@ from quickwood.jit.values import Index, Pointer, Value
 
 GROUP_TREES = 16  # Their payloads take 33 KB, within the L1 cache.
 IN_MEMORY = 0
-LOAD_CYCLES = 400  # For a tree and a tile, when each row's leaf is added by plain loads.
 LOAD_ROWS = 16  # Their sums fill the registers of AVX2.
 LOAD_GROUP_BYTES = 2**14  # Of the tables and codes that are read together, so that they stay in the L1 cache.
+
+# Looking up one tree's leaves for a tile, tuned by timing.
+LOAD_CYCLES = 400  # By a plain load for each row.
+GATHER_CYCLES = 450  # By gathered vectors.
+PERMUTE_CYCLES, TABLE_BYTES_PER_CYCLE = 30, 2.5  # By permuting 64-byte registers, which hold the table.
 
 
 def table_capacities(code_bits: Array, target: Target, itemsize: int) -> Array:
@@ -38,8 +42,9 @@ def table_capacities(code_bits: Array, target: Target, itemsize: int) -> Array:
 
 def look_up_cycles(code_bits: Array, target: Target, itemsize: int) -> float:
     """Return what a tile's look-ups cost by permutes and, for large tables, gathered vectors."""
-    capacity, narrowness = table_capacities(code_bits, target, itemsize), 64 / target.vector_bytes
-    return float(np.where(capacity == IN_MEMORY, 450, (30 + capacity * itemsize / 2.5) * narrowness).sum())
+    capacity = table_capacities(code_bits, target, itemsize)
+    permuting = (PERMUTE_CYCLES + capacity * itemsize / TABLE_BYTES_PER_CYCLE) * vectors_per_wire(target)
+    return float(np.where(capacity == IN_MEMORY, GATHER_CYCLES, permuting).sum())
 
 
 def prefers_loads(code_bits: Array, target: Target, itemsize: int) -> bool:
@@ -74,14 +79,14 @@ class Leaves:
             table[places] = tables.pack_for_registers(target, table[places]).view(entries.dtype)
 
         order = tables.result_order(target, entries.itemsize).ravel()
-        n_woven = 1 if self._is_in_order else 8  # Vectors of codes whose rows alternate.
+        n_interleaved = 1 if self._is_in_order else 8  # Vectors of codes whose rows alternate.
         part, vector, byte = np.ix_(
-            np.arange(0, self._tile_rows, n_woven * target.vector_bytes),
-            np.arange(n_woven),
+            np.arange(0, self._tile_rows, n_interleaved * target.vector_bytes),
+            np.arange(n_interleaved),
             np.sort(order) if self._by_loads else order,
         )
         blob.add(table_start=start, table_capacity=capacity.astype(np.int32), tables=table)
-        blob.add(seat=np.argsort((part + n_woven * byte + vector).ravel()).astype(np.uint16))
+        blob.add(row_slot=np.argsort((part + n_interleaved * byte + vector).ravel()).astype(np.uint16))
         blob.reserve("code_bytes", self._tile_rows * -(-circuits.n_planes // 8), np.uint8)
         length = GROUP_TREES * self._stride if reducer.scalars is None else self._n_outputs * self._tile_rows
         blob.reserve("found", length, entries.dtype)
@@ -104,7 +109,7 @@ class Leaves:
 
     def emit(self, call: Call, first_row: Value, n_rows: Value) -> None:
         """Run every tree on the tile whose comparisons are ready."""
-        self._n_seats: Index = n_rows if self._is_in_order else self._tile_rows
+        self._n_slots: Index = n_rows if self._is_in_order else self._tile_rows
         if self._reducer.scalars is None:
             self._reduce_in_groups(call, first_row, n_rows)
         else:
@@ -113,13 +118,13 @@ class Leaves:
     def _add_scalars(self, call: Call, first_row: Value, n_rows: Value) -> None:
         kernel, n_outputs, sums = call.kernel, self._n_outputs, call.array("found")
         results = call.results + first_row * n_outputs
-        for seat in kernel.range(
+        for slot in kernel.range(
             0, kernel.where(n_rows < self._tile_rows, n_outputs * self._tile_rows, 0), 16
         ):
-            sums[seat] = kernel.constant(0, sums.dtype, 16)  # Stale bits could be subnormals, which are slow.
+            sums[slot] = kernel.constant(0, sums.dtype, 16)  # Stale bits could be subnormals, which are slow.
         for row in kernel.range(n_rows):
             for output in kernel.range(n_outputs):
-                sums[output * self._tile_rows + call.array("seat")[row].to(np.int64)] = results[
+                sums[output * self._tile_rows + call.array("row_slot")[row].to(np.int64)] = results[
                     row * n_outputs + output
                 ]
         if self._by_loads:
@@ -131,7 +136,7 @@ class Leaves:
         for row in kernel.range(n_rows):
             for output in kernel.range(n_outputs):
                 results[row * n_outputs + output] = sums[
-                    output * self._tile_rows + call.array("seat")[row].to(np.int64)
+                    output * self._tile_rows + call.array("row_slot")[row].to(np.int64)
                 ]
 
     def _add_by_loads(self, call: Call, group: Value, all_sums: Pointer) -> None:
@@ -139,41 +144,42 @@ class Leaves:
         trees, n_trees = call.array("group_trees") + first, call.array("group_start")[group + 1] - first
         for member in kernel.range(n_trees):
             call.array("group_tables")[member] = call.array("table_start")[trees[member]]
-            for seat, digits in self._codes(call, trees[member]):
-                code = reduce(or_, (digit.to(self._code_dtype) << 8 * at for at, digit in enumerate(digits)))
-                call.array("group_codes")[member * self._tile_rows + seat] = code
+            for slot, code_bytes in self._codes(call, trees[member]):
+                shifted = (byte.to(self._code_dtype) << 8 * at for at, byte in enumerate(code_bytes))
+                code = reduce(or_, shifted)
+                call.array("group_codes")[member * self._tile_rows + slot] = code
         sums = all_sums + call.array("tree_output")[trees[0]] * self._tile_rows
-        for seat in kernel.range(0, self._n_seats, LOAD_ROWS):
-            totals = [kernel.variable((sums + seat)[row]) for row in range(LOAD_ROWS)]
+        for slot in kernel.range(0, self._n_slots, LOAD_ROWS):
+            totals = [kernel.variable((sums + slot)[row]) for row in range(LOAD_ROWS)]
             for member in kernel.range(n_trees):
                 table = call.array("tables") + call.array("group_tables")[member]
-                codes = call.array("group_codes") + (member * self._tile_rows + seat)
+                codes = call.array("group_codes") + (member * self._tile_rows + slot)
                 for row, total in enumerate(totals):
                     total.value += table[codes[row].to(np.int64)]
             for row, total in enumerate(totals):
-                (sums + seat)[row] = total.value
+                (sums + slot)[row] = total.value
 
     def _codes(self, call: Call, tree: Value) -> Iterator[tuple[Value, list[Value]]]:
-        """Run a tree's circuit. Yield each vector of seats, as the first and the bytes of their codes."""
+        """Run a tree's circuit. Yield each vector of slots, as the first and the bytes of their codes."""
         n_planes, width = self._circuits.n_planes, call.kernel.target.vector_bytes
         self._circuits.emit(call, tree)
         places = [self._circuits.plane(call, tree, number) for number in range(n_planes)]
         if self._is_in_order:
-            for seat in call.kernel.range(0, self._n_seats, width):
-                bits = [place.cast(f"u{width // 8}")[seat // width] for place in places]
-                yield seat, [masks_to_bytes(bits[lowest : lowest + 8]) for lowest in range(0, n_planes, 8)]
+            for slot in call.kernel.range(0, self._n_slots, width):
+                bits = [place.cast(f"u{width // 8}")[slot // width] for place in places]
+                yield slot, [masks_to_bytes(bits[lowest : lowest + 8]) for lowest in range(0, n_planes, 8)]
             return
         for word in call.kernel.range(0, self._tile_rows // 64, width // 8):
             planes = [place.load(word, width // 8) for place in places]
-            digits = [planes_to_bytes(planes[lowest : lowest + 8]) for lowest in range(0, n_planes, 8)]
-            for vector, code in enumerate(zip(*digits, strict=True)):
+            code_bytes = [planes_to_bytes(planes[lowest : lowest + 8]) for lowest in range(0, n_planes, 8)]
+            for vector, code in enumerate(zip(*code_bytes, strict=True)):
                 yield 64 * word + vector * width, list(code)
 
     def _reduce_in_groups(self, call: Call, first_row: Value, n_rows: Value) -> None:
         kernel, payloads = call.kernel, call.array("found")
 
         def payload(tree: Value, row: Value) -> Value:
-            return (payloads + call.array("seat")[row])[(tree - first_tree) * self._stride]
+            return (payloads + call.array("row_slot")[row])[(tree - first_tree) * self._stride]
 
         for first_tree in kernel.range(0, call.number("n_trees"), GROUP_TREES):
             stop_tree = kernel.minimum(first_tree + GROUP_TREES, call.number("n_trees"))
@@ -182,27 +188,27 @@ class Leaves:
             self._reducer.reduce(call, Found(first_tree, stop_tree, first_row, n_rows, payload))
 
     def _run_tree(
-        self, call: Call, tree: Value, seats: Pointer, take: Callable[[Pointer, Value], None]
+        self, call: Call, tree: Value, slots: Pointer, take: Callable[[Pointer, Value], None]
     ) -> None:
         kernel, n_planes, width = call.kernel, self._circuits.n_planes, call.kernel.target.vector_bytes
-        digits = [
+        code_bytes = [
             call.array("code_bytes") + lowest // 8 * self._tile_rows for lowest in range(0, n_planes, 8)
         ]
-        for seat, code in self._codes(call, tree):
-            for digit, values in zip(digits, code, strict=True):
-                digit[seat] = values
+        for slot, code in self._codes(call, tree):
+            for byte, values in zip(code_bytes, code, strict=True):
+                byte[slot] = values
 
         table = call.array("tables") + call.array("table_start")[tree]
         for capacity in self._capacities:
             with kernel.when((call.array("table_capacity")[tree] == capacity) | (len(self._capacities) == 1)):
-                for seat in kernel.range(0, self._n_seats, width):
-                    code = [digit.load(seat, width) for digit in digits]
+                for slot in kernel.range(0, self._n_slots, width):
+                    code = [byte.load(slot, width) for byte in code_bytes]
                     if capacity == IN_MEMORY:
                         found = tables.look_up_in_memory(table, code)
                     else:
                         found = tables.look_up_in_registers(table, capacity, code[0])
                     for vector, entries in enumerate(found):
-                        take(seats + seat + vector * entries.lanes, entries)
+                        take(slots + slot + vector * entries.lanes, entries)
 
 
 def _add(sums: Pointer, leaves: Value) -> None:

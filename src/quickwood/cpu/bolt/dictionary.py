@@ -22,7 +22,7 @@ from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer, Value
 
 COMPARED_LANES = 16
-HIT_CYCLES, TERM_CYCLES = 45.0, 0.7
+HIT_CYCLES, TERM_CYCLES = 45.0, 0.7  # Looking a key up, and testing a term of one entry. Tuned by timing.
 
 
 def expected_hits(paths: Paths, clusters: Clusters) -> Array:
@@ -86,18 +86,16 @@ class Dictionary:
         group_terms, is_live = np.zeros(group_start[-1], np.int64), np.zeros(self.n_entries, bool)
         np.maximum.at(group_terms, group, n_terms)
         is_live[self.entry_of_cluster] = True
-        is_live[self.entry_of_cluster[cluster[first][sides[0] & sides[1] != 0]]] = (
-            False  # It needs both outcomes.
-        )
+        is_impossible = sides[0] & sides[1] != 0  # The term needs a comparison to go both ways.
+        is_live[self.entry_of_cluster[cluster[first][is_impossible]]] = False
 
         term_start, owner = offsets_of(group_terms), cluster[first]
         at = term_start[group[owner]] + np.arange(len(first)) - offsets_of(n_terms)[owner], lane[owner]
         words, masks, values = np.zeros((3, term_start[-1], self._lanes), np.uint32)
         words[at], masks[at], values[at] = bit_number[first] >> 5, sides[0] | sides[1], sides[1]
         # Where many entries match, it is cheaper to extract every lane's key than those of the matches.
-        self._extracts_all = expected_hits(paths, clusters).sum() * 10 > len(
-            clusters
-        ) and self._n_words <= 4 * permute_entries(target, 4)
+        is_often_hit = expected_hits(paths, clusters).sum() * 10 > len(clusters)
+        self._extracts_all = is_often_hit and self._n_words <= 4 * permute_entries(target, 4)
         key_bits = np.full((self.n_entries, self._key_bits), zero_bit)
         for entry, comparisons in zip(self.entry_of_cluster.tolist(), clusters.uncommon, strict=True):
             key_bits[entry, : len(comparisons)] = bit[comparisons]

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cpu.bolt.engine import BoltEngine, compress
+from quickwood.cpu.bolt.engine import BoltEngine
 from quickwood.cpu.encode import Encoder
+from quickwood.cpu.engine import Context
 from quickwood.cpu.reducers import LeafSums
 from quickwood.forest import Forest
 from quickwood.forest.splits import Splits, comparison_dtype
@@ -28,19 +29,19 @@ KIND_OF_ARRAY = {
 }  # The rest lead from a slot to its leaves.
 
 
-def compression_of(forest: Forest, kind: type[BoltEngine], target: Target) -> dict[str, Any]:
+def compression_of(forest: Forest, engine: BoltEngine, target: Target) -> dict[str, Any]:
     """Return the counts and sizes of the layout for float32 rows, as plain data."""
     dtype, blob = np.dtype(np.float32), Blob()
     splits = Splits(forest, comparison_dtype(forest, dtype))
     encoder = Encoder(splits, dtype, blob)
-    engine = kind(splits, target, encoder, LeafSums(splits, encoder, blob), blob)
-    compressed = compress(splits, kind.threshold(splits))
+    layout = engine.lay_out(Context(splits, target, encoder, LeafSums(splits, encoder, blob), blob))
+    compressed = engine.compressed(splits)
     paths, clusters = compressed.paths, compressed.clusters
     sizes = {
         name: {"compact": 0, "plain": 0}
         for name in ("masks", "feature_values", "results", "entry_ids", "bloom_filter")
     }
-    for name, array in (engine.dictionary.arrays | engine.table.arrays | engine.pairs).items():
+    for name, array in (layout.dictionary.arrays | layout.table.arrays | layout.pairs).items():
         size = sizes[KIND_OF_ARRAY.get(name, "results")]
         size["compact"] += array.nbytes
         size["plain"] += array.size * max(array.itemsize, PLAIN_NUMBER_BYTES)
@@ -48,12 +49,12 @@ def compression_of(forest: Forest, kind: type[BoltEngine], target: Target) -> di
     sizes["feature_values"]["plain"] = sizes["masks"]["plain"] + (
         PLAIN_NUMBER_BYTES * len(clusters) * clusters.threshold
     )
-    sizes["total"] = {layout: sum(it[layout] for it in sizes.values()) for layout in ("compact", "plain")}
+    sizes["total"] = {form: sum(it[form] for it in sizes.values()) for form in ("compact", "plain")}
     return {
         "cluster_threshold": clusters.threshold,
         "n_paths": len(paths.leaves),
         "n_shared_paths": len(paths.leaves) - len(paths.literals),
         "n_entries": len(clusters),
-        "n_keys": engine.table.n_keys,
+        "n_keys": layout.table.n_keys,
         "bytes": sizes,
     }

@@ -1,1 +1,1 @@
-"""The kernels of `engine="walk"`, which need no full tile of rows."""
+"""The two algorithms that follow each row's path from root to leaf: `interleaved` and `vectorized`."""

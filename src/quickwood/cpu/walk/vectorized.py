@@ -1,29 +1,40 @@
-"""The walker for wide rows and few trees, which reads only the values on each row's paths.
+"""Vectorized traversal: a vector of rows descends each tree together, one row in each lane.
 
-The other kernels first read every column that the forest uses. On wide rows that is most of their time,
-though one row's paths need a fraction of it. Here a vector of rows descends each tree together, gathering
-each tested value straight from the input. All trees of a group take one level before any takes the next,
-so that their cache misses overlap.
+Trees are padded to be complete, so every row takes the same steps, and no node needs a pointer: from `place`
+in one level, a row goes to `2 * place + goes_right` in the next. Padding sends every row left.
 
-Trees are padded to be complete: level d starts at entry 2^d, and node i's children are 2i and 2i + 1 of the
-next level. A padded node sends everything left. The top levels are looked up in registers.
+          A: x0 <= 5          place        0       1       2       (3, 1)  (4, 9)  (7, 4)
+       +------+------+        level 0      A                          0       0       0
+   B: x1 <= 2      leaf 2     level 1      B    padding               0       0       1
+    +---+---+                 leaves    leaf 0  leaf 1  leaf 2        0       1       2
+  leaf 0  leaf 1
+
+On the right is `place` at each level, for a vector of three rows (x0, x1). This is VPred (Asadi, Lin and
+de Vries, 2014), with vector instructions.
+
+Each tested value is gathered straight from the input. The other kernels first read every column that the
+forest uses, which on wide rows is most of their time, so this one suits wide rows and few trees. All trees of
+a group take one level before any takes the next, so that their cache misses overlap.
+
+The blob's `thresholds`, `tests` and `payloads` have 2^depth entries a tree. In the first two, level d starts
+at entry 2^d, and the top levels are looked up in registers. It takes numeric forests to depth 12.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from quickwood.cpu.encode import Encoder
-from quickwood.cpu.engine import Cost, Engine, read_cycles
+from quickwood.cpu.engine import Context, Cost, Emitter, Engine, read_cycles
 from quickwood.cpu.program import Call
-from quickwood.cpu.reducers import Found, Reducer
+from quickwood.cpu.reducers import Found
 from quickwood.forest import FeatureRule
 from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import places_in_levels
 from quickwood.forest.splits import Splits
-from quickwood.jit.blob import LINE_BYTES, Blob
+from quickwood.jit.blob import LINE_BYTES
 from quickwood.jit.kernel import Variable
 from quickwood.jit.shuffles import TABLE_PADDING, look_up, permute_entries
 from quickwood.jit.target import Target
@@ -37,17 +48,23 @@ GATHERED_BYTES = 2**21  # The same, on the cores that have quick gathers and a l
 LEAST_STEPS = 64  # With fewer for a row, quick gathers already keep the memory as busy as it can be.
 LEAST_VISITS = 0.3  # A line that a row reads less often is not worth fetching ahead.
 
+# The cost model, tuned by timing. For each lane of a vector, even an empty one:
+AVX512_GATHER_CYCLES, GATHER_CYCLES, LEVEL_CYCLES = 1.2, 2.2, 0.7
+VECTOR_CYCLES, ROW_CYCLES, TREE_CYCLES = 100, 8, 2  # For a vector, a row, and a tree of a row.
+READ_SHARE = 0.6  # Of the lines that hold used columns, a row's paths touch only some.
+
 
 def _lanes(splits: Splits, target: Target) -> int:
     return max(target.vector_bytes // splits.dtype.itemsize, 4)
 
 
-class Probe(Engine):
+@dataclass(frozen=True)
+class VectorizedWalk(Engine):
     name = "walk"
+    variant = "vectorized"
     method = "takes a vector of rows down each tree, reading only the values on their paths"
 
-    @classmethod
-    def why_unsupported(cls, splits: Splits, target: Target) -> str | None:
+    def why_unsupported(self, splits: Splits, target: Target) -> str | None:
         trees, encoding = splits.trees, splits.forest.encoding
         rules = encoding.feature_rule[splits.forest.used_features]
         if len(splits.set_tests.nodes) or np.any(rules != FeatureRule.PLAIN):
@@ -58,23 +75,30 @@ class Probe(Engine):
             return f"{trees.n_trees:,} trees of depth {trees.max_depth} are too large to pad"
         return None
 
-    @classmethod
-    def estimate(cls, splits: Splits, target: Target) -> Cost:
+    def estimate(self, splits: Splits, target: Target) -> Cost:
         trees, lanes = splits.trees, _lanes(splits, target)
         register_levels = (4 * permute_entries(target, splits.dtype.itemsize)).bit_length()
         gathers = trees.max_depth + 2 * max(trees.max_depth - register_levels, 0) + 1
-        cycles = trees.n_trees * (gathers * (1.2 if target.is_avx512 else 2.2) + 0.7 * trees.max_depth)
+        gather_cycles = AVX512_GATHER_CYCLES if target.is_avx512 else GATHER_CYCLES
+        lane_cycles = trees.n_trees * (gathers * gather_cycles + LEVEL_CYCLES * trees.max_depth)
         return Cost(
-            per_row=0.6 * read_cycles(splits) + 2 * trees.n_trees + 8,
-            per_tile=cycles * lanes + 100,
+            per_row=READ_SHARE * read_cycles(splits) + TREE_CYCLES * trees.n_trees + ROW_CYCLES,
+            per_tile=lane_cycles * lanes + VECTOR_CYCLES,
             tile_rows=lanes,
         )
 
-    def __init__(
-        self, splits: Splits, target: Target, encoder: Encoder, reducer: Reducer, blob: Blob
-    ) -> None:
-        super().__init__(splits, target, encoder, reducer, blob)
-        forest, trees = splits.forest, splits.trees
+    def lines_per_row(self, splits: Splits, all_lines: float) -> float:
+        return min(all_lines, float(splits.reach.sum()))  # A line for each node on its paths.
+
+    def lay_out(self, context: Context) -> Emitter:
+        return _Emitter(context)
+
+
+class _Emitter(Emitter):
+    def __init__(self, context: Context) -> None:
+        splits, target, blob = context.splits, context.target, context.blob
+        self._encoder, self._reducer = context.encoder, context.reducer
+        forest, trees, itemsize = splits.forest, splits.trees, context.encoder.input_dtype.itemsize
         self._depth, self._lanes = trees.max_depth, _lanes(splits, target)
         self._spans = _level_spans(self._depth, permute_entries(target, splits.dtype.itemsize))
         self._word = np.dtype(f"i{splits.dtype.itemsize}")
@@ -95,27 +119,24 @@ class Probe(Engine):
             table[:] = ~positions[0] if len(positions) else 0
             table[entries] = np.where(trees.missing_left[nodes], ~positions, positions)
         payloads = np.zeros(n_entries, self._word)
-        payloads[(first_entry + (place << (self._depth - trees.depth)))[trees.is_leaf]] = reducer.payloads
-        row_bytes = max(forest.encoding.n_columns, 1) * encoder.input_dtype.itemsize
+        last_level = first_entry + (place << (self._depth - trees.depth))
+        payloads[last_level[trees.is_leaf]] = context.reducer.payloads
+        row_bytes = max(forest.encoding.n_columns, 1) * itemsize
         blob.add(most_cached_rows=(GATHERED_BYTES if target.has_quick_gathers else CACHED_BYTES) // row_bytes)
         blob.add(n_entries=n_entries, thresholds=thresholds, tests=tests, payloads=payloads)
-        coming = _coming_lines(splits, columns, self._lanes, encoder.input_dtype.itemsize)
+        likely = _likely_lines(splits, columns, self._lanes, itemsize)
         visits = np.bincount(splits.feature[nodes], splits.reach[nodes] * self._lanes)
         features, n_steps = np.flatnonzero(visits >= LEAST_VISITS), max(trees.n_trees * self._depth, 1)
         if target.has_quick_gathers and n_steps < LEAST_STEPS:
-            coming = coming[:0]
-        for name, listed in (("lines", coming), ("features", features)):
-            blob.add(**{f"coming_{name}": listed, f"n_coming_{name}": len(listed)})
+            likely = likely[:0]
+        for name, listed in (("lines", likely), ("features", features)):
+            blob.add(**{f"likely_{name}": listed, f"n_likely_{name}": len(listed)})
             blob.add(**{f"{name}_per_step": -(-len(listed) // n_steps)})
         blob.reserve("places", GROUP_TREES * self._lanes, self._word)
 
     def emit(self, call: Call) -> None:
-        kernel, lanes, places, n_trees = (
-            call.kernel,
-            self._lanes,
-            call.array("places"),
-            call.number("n_trees"),
-        )
+        kernel, lanes = call.kernel, self._lanes
+        places, n_trees = call.array("places"), call.number("n_trees")
 
         def payload(tree: Value, row: Value) -> Value:
             return places[(tree - first_tree) * lanes + row].to(np.int32)
@@ -123,7 +144,7 @@ class Probe(Engine):
         def take_level(step: Callable[[Value, Value], Value], prefetches: bool = False) -> None:
             for tree in kernel.range(first_tree, stop_tree):
                 if prefetches:
-                    self._prefetch(call, call.row(first_row + lanes), cursor, n_coming)
+                    self._prefetch(call, call.row(first_row + lanes), cursor, n_likely)
                 at = (tree - first_tree) * lanes
                 places[at] = step(tree << self._depth, places.load(at, lanes))
 
@@ -131,10 +152,10 @@ class Probe(Engine):
             # The last row stands in for those beyond it.
             rows = kernel.minimum(first_row + kernel.constant(list(range(lanes)), np.int64), call.n_rows - 1)
             is_large = call.n_rows > call.number("most_cached_rows")
-            n_coming = kernel.where(
-                call.is_row_major, call.number("n_coming_lines"), call.number("n_coming_features")
+            n_likely = kernel.where(
+                call.is_row_major, call.number("n_likely_lines"), call.number("n_likely_features")
             )
-            n_coming = kernel.where(is_large & (first_row + lanes < call.n_rows), n_coming, 0)
+            n_likely = kernel.where(is_large & (first_row + lanes < call.n_rows), n_likely, 0)
             cursor = kernel.variable(0)
             for first_tree in kernel.range(0, n_trees, GROUP_TREES):
                 stop_tree = kernel.minimum(first_tree + GROUP_TREES, n_trees)
@@ -148,20 +169,20 @@ class Probe(Engine):
                     lambda first, place: look_up(call.array("payloads") + first, 1 << self._depth, place)
                 )
                 n_rows = kernel.minimum(lanes, call.n_rows - first_row)
-                self.reducer.reduce(call, Found(first_tree, stop_tree, first_row, n_rows, payload))
+                self._reducer.reduce(call, Found(first_tree, stop_tree, first_row, n_rows, payload))
 
-    def _prefetch(self, call: Call, next_rows: Pointer, cursor: Variable, n_coming: Value) -> None:
+    def _prefetch(self, call: Call, next_rows: Pointer, cursor: Variable, n_likely: Value) -> None:
         """Ask for one step's share of the next rows, so that they arrive while these descend."""
         kernel, first = call.kernel, cursor.value
         with kernel.when(call.is_row_major):
-            cursor.value = kernel.minimum(first + call.number("lines_per_step"), n_coming)
+            cursor.value = kernel.minimum(first + call.number("lines_per_step"), n_likely)
             for at in kernel.range(first, cursor.value):
-                row, offset = (call.array("coming_lines")[2 * at + field].to(np.int64) for field in range(2))
+                row, offset = (call.array("likely_lines")[2 * at + field].to(np.int64) for field in range(2))
                 next_rows.skip(row * call.row_stride + offset).prefetch(level=2)
         with kernel.when(~call.is_row_major):
-            cursor.value = kernel.minimum(first + call.number("features_per_step"), n_coming)
+            cursor.value = kernel.minimum(first + call.number("features_per_step"), n_likely)
             for at in kernel.range(first, cursor.value):
-                column = next_rows.skip(self.encoder.offsets(call, call.array("coming_features")[at]))
+                column = next_rows.skip(self._encoder.offsets(call, call.array("likely_features")[at]))
                 n_bytes = self._lanes * column.dtype.itemsize
                 for behind in range(0, n_bytes, LINE_BYTES):  # The line of the first row has been read.
                     column.skip(n_bytes - 1 - behind).prefetch(level=2)
@@ -176,12 +197,12 @@ class Probe(Engine):
         threshold = look_up(call.array("thresholds") + first_entry + width, entries, place)
         column = kernel.where(test < 0, ~test, test)
         raw = call.rows.gather(row_offsets + call.column_offset(column), unit=1)
-        value = self.encoder.encode(call, raw, kernel.constant(FeatureRule.PLAIN, np.uint8))
+        value = self._encoder.encode(call, raw, kernel.constant(FeatureRule.PLAIN, np.uint8))
         goes_right = (value > threshold) | ((value != value) & (test >= 0))
         return kernel.where(goes_right, place + place + 1, place + place)
 
 
-def _coming_lines(splits: Splits, columns: Array, n_rows: int, itemsize: int) -> Array:
+def _likely_lines(splits: Splits, columns: Array, n_rows: int, itemsize: int) -> Array:
     """Return the row and the offset of each cache line that a vector of rows will probably read."""
     visits = np.bincount(columns * itemsize // LINE_BYTES, splits.reach[splits.numeric_nodes])
     offsets = LINE_BYTES * np.flatnonzero(visits >= LEAST_VISITS)

@@ -1,4 +1,4 @@
-"""The walker that follows each tree from its root. It takes any forest.
+"""Nodes for the interleaved walk, in pairs of siblings. This layout takes any forest.
 
 A node is a threshold, a channel and a jump: 8 bytes for float32. Siblings are adjacent (see
 `pair_siblings`), so the next node is `node + jump + goes_right`. A leaf jumps nowhere, and holds its
@@ -8,9 +8,9 @@ payload in place of a threshold.
 import numpy as np
 
 from quickwood.cpu.channels import Channels
-from quickwood.cpu.engine import Cost, read_cycles
+from quickwood.cpu.engine import Context
 from quickwood.cpu.program import Call
-from quickwood.cpu.walk.walker import MOST_WALKS, SPARE_WALKS, Walker, expected_passes
+from quickwood.cpu.walk.nodes import MOST_WALKS, SPARE_WALKS, WALK_ARRAYS, Nodes, expected_passes
 from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import (
     MAX_SET_BITS,
@@ -20,11 +20,13 @@ from quickwood.forest.layouts import (
     thresholds_or_payloads,
 )
 from quickwood.forest.splits import Splits
-from quickwood.jit.blob import Blob
-from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer, Value
 
 INTERLEAVED = SPARE_WALKS  # Walks whose steps alternate; more than four would not fit x86's registers.
+
+# The cost model, tuned by timing.
+TREE_CYCLES, PASS_CYCLES, STEP_CYCLES, STEP_CYCLES_WITH_SETS = 4, 3, 3.0, 6.5
+CACHED_NODES, MISS_CYCLES = 200_000, 3.0  # About as many stay in the L2 cache.
 
 
 def _steps_per_pass(splits: Splits) -> int:
@@ -33,37 +35,30 @@ def _steps_per_pass(splits: Splits) -> int:
     return max(max_depth, 1) if max_depth <= 6 else 4
 
 
-class Chase(Walker):
-    method = "follows many trees at once from their roots"
-
-    @classmethod
-    def why_unsupported(cls, splits: Splits, target: Target) -> str | None:
+class Pairs(Nodes):
+    @staticmethod
+    def why_unsupported(splits: Splits) -> str | None:
         if (n_bits := set_bit_starts(splits)[-1]) > MAX_SET_BITS:
             return f"its category sets need {n_bits:,} bits; the limit is {MAX_SET_BITS:,}"
         return None
 
-    @classmethod
-    def estimate(cls, splits: Splits, target: Target) -> Cost:
+    @staticmethod
+    def row_cycles(splits: Splits) -> float:
         trees, steps = splits.trees, _steps_per_pass(splits)
-        passes = expected_passes(splits, steps)
-        step_cycles = 6.5 if len(splits.set_tests.nodes) else 3.0
-        step_cycles += 3.0 * max(0.0, 1 - 200_000 / max(trees.n_nodes, 1))  # Nodes beyond the L2 cache.
-        return Cost(
-            per_row=passes * (steps * step_cycles + 3)
-            + 4 * trees.n_trees
-            + splits.n_features
-            + read_cycles(splits)
-            + 40
-        )
+        step_cycles = STEP_CYCLES_WITH_SETS if len(splits.set_tests.nodes) else STEP_CYCLES
+        step_cycles += MISS_CYCLES * max(0.0, 1 - CACHED_NODES / max(trees.n_nodes, 1))
+        pass_cycles = steps * step_cycles + PASS_CYCLES
+        return expected_passes(splits, steps) * pass_cycles + TREE_CYCLES * trees.n_trees
 
-    def lay_out(self, splits: Splits, blob: Blob) -> None:
+    def __init__(self, context: Context, channels: Channels) -> None:
+        splits = context.splits
         self._steps, self._has_sets = _steps_per_pass(splits), len(splits.set_tests.nodes) > 0
-        nodes, roots = _lay_out_nodes(splits, self.reducer.payloads, self._channels)
-        blob.add(nodes=nodes, roots=roots, goes_right=set_bitmap(splits))
+        nodes, roots = _lay_out_nodes(splits, context.reducer.payloads, channels)
+        context.blob.add(nodes=nodes, roots=roots, goes_right=set_bitmap(splits))
 
     def take_pass(self, call: Call, n_walks: Value) -> Value:
         kernel, n_left = call.kernel, call.kernel.variable(0)
-        walk_node, walk_row, unfinished = map(call.array, ("walk_node", "walk_row", "unfinished"))
+        walk_node, walk_row, unfinished = map(call.array, WALK_ARRAYS)
         walk_node[MOST_WALKS] = walk_row[MOST_WALKS] = 0  # A finished walk, to fill the last group.
         unfinished[n_walks] = kernel.constant(MOST_WALKS, np.uint32, INTERLEAVED)
         for first in kernel.range(0, n_walks, INTERLEAVED):

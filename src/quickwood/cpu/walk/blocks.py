@@ -1,7 +1,7 @@
-"""The walker for forests that outgrow the caches. It waits for no node.
+"""Nodes for the interleaved walk, in blocks of one cache line, for forests that outgrow the caches.
 
-A cache line holds three levels of a tree, padded to be complete. Each pass takes every unfinished walk (see
-`walker`) through one line, and prefetches the next, which has the rest of the pass to arrive.
+A cache line holds three levels of a tree, padded to be complete. Each pass takes every unfinished walk
+through one line, and prefetches the next, which has the rest of the pass to arrive. So no walk waits.
 
 The blob's `words` are the lines and then the leaves' payloads. A line's children are adjacent, and so are the
 payloads of the leaves that end in it. Each of its eight *exits* has, in its lowest bit, whether another line
@@ -11,20 +11,20 @@ follows, and in the others how many words that line or payload lies after the fi
 import numpy as np
 
 from quickwood.cpu.channels import Channels
-from quickwood.cpu.engine import Cost, read_cycles
+from quickwood.cpu.engine import Context
 from quickwood.cpu.program import Call
-from quickwood.cpu.walk.walker import Walker, expected_passes
+from quickwood.cpu.walk.nodes import WALK_ARRAYS, Nodes, expected_passes
 from quickwood.forest.arrays import Array, offsets_of
 from quickwood.forest.layouts import complete_below
 from quickwood.forest.splits import Splits
-from quickwood.jit.blob import LINE_BYTES, Blob
-from quickwood.jit.target import Target
+from quickwood.jit.blob import LINE_BYTES
 from quickwood.jit.values import Value
 
 LEVELS = 3
 LINE_WORDS = LINE_BYTES // 4
 MAX_FEATURES = 2**15 - 64  # Their channels are numbered in 16 bits.
 MAX_NODES = 2**28  # Words are numbered in 32 bits.
+TREE_CYCLES, PASS_CYCLES = 5, 14  # Tuned by timing.
 LINE = np.dtype(
     [
         ("threshold", np.float32, 7),
@@ -35,36 +35,31 @@ LINE = np.dtype(
 )
 
 
-class Hop(Walker):
-    method = "follows many trees at once, three levels to a cache line"
-
-    @classmethod
-    def why_unsupported(cls, splits: Splits, target: Target) -> str | None:
+class Blocks(Nodes):
+    @staticmethod
+    def why_unsupported(splits: Splits) -> str | None:
         if len(splits.set_tests.nodes) or splits.dtype != np.float32:
             return "it takes neither category sets nor float64 thresholds"
         if splits.n_features > MAX_FEATURES or splits.trees.n_nodes > MAX_NODES:
             return f"the limits are {MAX_FEATURES:,} tested features and {MAX_NODES:,} nodes"
         return None
 
-    @classmethod
-    def estimate(cls, splits: Splits, target: Target) -> Cost:
-        trees = splits.trees
-        passes = expected_passes(splits, LEVELS)
-        return Cost(per_row=14 * passes + 5 * trees.n_trees + splits.n_features + read_cycles(splits) + 40)
+    @staticmethod
+    def row_cycles(splits: Splits) -> float:
+        return PASS_CYCLES * expected_passes(splits, LEVELS) + TREE_CYCLES * splits.trees.n_trees
 
-    def lay_out(self, splits: Splits, blob: Blob) -> None:
-        roots = LINE_WORDS * np.arange(splits.trees.n_trees, dtype=np.uint32)
-        blob.add(words=_lay_out_lines(splits, self.reducer.payloads, self._channels), roots=roots)
+    def __init__(self, context: Context, channels: Channels) -> None:
+        words = _lay_out_lines(context.splits, context.reducer.payloads, channels)
+        roots = LINE_WORDS * np.arange(context.splits.trees.n_trees, dtype=np.uint32)
+        context.blob.add(words=words, roots=roots)
 
     def take_pass(self, call: Call, n_walks: Value) -> Value:
         kernel, n_left = call.kernel, call.kernel.variable(0)
-        walk_node, walk_row, unfinished = map(call.array, ("walk_node", "walk_row", "unfinished"))
+        walk_node, walk_row, unfinished = map(call.array, WALK_ARRAYS)
         for at in kernel.range(n_walks):
             walk, place = unfinished[at], kernel.constant(0, np.int64)
-            line, row = (
-                (call.array("words") + walk_node[walk]).cast(LINE),
-                call.array("channels").skip(walk_row[walk]),
-            )
+            line = (call.array("words") + walk_node[walk]).cast(LINE)
+            row = call.array("channels").skip(walk_row[walk])
             thresholds, channels, exits, firsts = (line.field(name) for name in LINE.names or ())
             for level in range(LEVELS):
                 threshold, channel = ((field + (2**level - 1))[place] for field in (thresholds, channels))

@@ -1,7 +1,8 @@
 """A row as at most 256 bytes, its *channels*, which one byte shuffle can pick from.
 
 A channel is the rank of one feature among up to 255 thresholds, missing values included, so a split is
-`channels[channel] > rank`.
+`channels[channel] > rank`. If x1 has the thresholds 2 and 6, the values 1, 4 and 9 have the ranks 0, 1
+and 2, and the split `x1 <= 6` goes right if the channel is above 1.
 """
 
 from weakref import WeakKeyDictionary
@@ -11,7 +12,8 @@ import numpy as np
 from quickwood.cpu.program import Call
 from quickwood.forest.splits import SortedValues, Splits, distinct
 from quickwood.jit.blob import Blob
-from quickwood.jit.values import Pointer
+from quickwood.jit.shuffles import load_byte_table
+from quickwood.jit.values import Pointer, Value
 
 MAX_CHANNELS = 256
 TOP_RANK = 255  # No channel is above it, so a split with this rank sends every row left.
@@ -60,12 +62,16 @@ class Ranks:
             missing_rank = call.array("missing_rank")[channel]
             channels[channel] = call.kernel.where(value != value, missing_rank, below.to(np.uint8))
 
+    def load(self, channels: Pointer) -> list[Value]:
+        """Return a row's channels as a table for `look_up_bytes`."""
+        return load_byte_table(channels, max(self.n_channels, 1))
+
 
 _known: WeakKeyDictionary[Splits, Ranks] = WeakKeyDictionary()
 
 
 def ranks_of(splits: Splits) -> Ranks:
-    """Each sweeping kernel needs them for its limits, its cost and its layout, and they take two sorts."""
+    """Limits, costs and layouts all need them, and they take two sorts."""
     if splits not in _known:
         _known[splits] = Ranks(splits)
     return _known[splits]
