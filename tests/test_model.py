@@ -209,7 +209,7 @@ def test_predicting_from_a_file_and_an_array_imports_only_numpy_and_llvmlite(est
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    unwanted = {"xgboost", "sklearn", "scipy", "pandas", "pyarrow", "narwhals", "typer", "rich"}
+    unwanted = {"xgboost", "sklearn", "scipy", "pandas", "pyarrow", "narwhals", "typer", "rich", "jinja2"}
     assert "llvmlite" in result.stdout.split()
     assert not unwanted & set(result.stdout.split())
 

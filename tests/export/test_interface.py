@@ -31,7 +31,7 @@ HOSTILE = (
     "a\n#error line\r",
     "ends in \\",
     "??/ ???! /*/",
-    "$name forest_ FOREST_ %s {}",
+    "$name forest_ FOREST_ %s {} {{ name }} {% endif %} {#",
     "naïve 🌲\t7\x7f",
 )
 

@@ -29,6 +29,7 @@ ODD_NAMES = [
     "*/ `define \\",
 ]
 ODD_NAMES += ["[exec touch hacked] $x {", 'a"|b', "<<name>>", "signal_2", "synthesis translate_off", "??/"]
+ODD_NAMES += ["{{ name }} {% endif %} {#"]
 
 
 def follow_readme(folder, language):

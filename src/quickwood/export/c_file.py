@@ -11,7 +11,7 @@ from quickwood.export import c_tables
 from quickwood.export.c_tables import Values
 from quickwood.export.folder import Export
 from quickwood.export.formulas import c_function
-from quickwood.export.interface import DOUBLE, OUTPUTS, Interface
+from quickwood.export.interface import DOUBLE, Interface
 from quickwood.export.text import template
 from quickwood.forest import Forest, Function
 from quickwood.forest.arrays import offsets_of
@@ -34,30 +34,20 @@ def as_c(forest: Forest, name: str) -> Export:
     values = c_tables.of_encoding(forest, splits.dtype) | c_tables.of_lookups(forest)
     values |= c_tables.of_splits(splits) | c_tables.of_leaves(splits) | _of_link(forest, name)
 
-    parts = [interface.hashing(returns="double"), template("values.c", name, values)]
-    if forest.encoding.lookups:
-        parts.append(template("lookups.c", name, values))
-    for dtype in interface.row_dtypes:
-        marker = c_tables.marker_of(forest, dtype, splits.dtype)
-        parts.append(template("read.c", name, values | {"row_type": dtype, "marker": marker}))
-    parts += [template(file_name, name, values) for file_name in ("trees.c", "scores.c", "link.c")]
-    for function in interface.functions:
-        own = {"signature": interface.signature(function), "row_type": function.row_dtype}
-        own |= {"stem": function.stem, "width": f"{name.upper()}_{OUTPUTS[function.output][1]}"}
-        parts.append(template("function.c", name, values | own))
-
-    whole = {
+    values |= {
         "heading": interface.heading,
-        "name": name,
         "declarations": interface.declarations(),
+        "hashing": interface.hashing(returns="double"),
         "needs_double": _needs_double(forest, splits),
-        "definitions": "\n\n".join(filter(None, parts)),
+        "markers": {it: c_tables.marker_of(forest, it, splits.dtype) for it in interface.row_dtypes},
+        "functions": interface.functions,
+        "signature": interface.signature,
     }
     report = {
         "functions": [function.symbol for function in interface.functions],
         "table_bytes": c_tables.table_bytes(values),
     }
-    return Export({f"{name}.c": f"{template('whole.c', name, whole)}\n".encode()}, report)
+    return Export({f"{name}.c": f"{template('whole.c', name, values)}\n".encode()}, report)
 
 
 @np.errstate(over="ignore")

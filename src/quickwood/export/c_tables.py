@@ -67,7 +67,7 @@ def of_lookups(forest: Forest) -> Values:
         "lookup_width": np.array([lookup.width for lookup in lookups]),
         "first_entry": offsets_of(np.array([lookup.values.size for lookup in lookups]))[:-1],
         "entries": np.concatenate([lookup.values.ravel() for lookup in lookups]),
-        "marker": marker_of(forest, np.dtype(np.float64), np.dtype(np.float32)),
+        "lookup_marker": marker_of(forest, np.dtype(np.float64), np.dtype(np.float32)),
     }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from quickwood.errors import OptionError
 from quickwood.export.folder import MARK
-from quickwood.export.text import check_name, lines_of, quoted, table, template
+from quickwood.export.text import check_name, lines_of, quoted, template
 from quickwood.forest import Categories, Forest, Output
 from quickwood.forest.category_numbers import export_refusal
 
@@ -43,6 +43,11 @@ class Function:
     output: Output
     row_dtype: np.dtype[Any]
     stem: str  # The model's name and the output's.
+
+    @property
+    def width(self) -> str:
+        """The constant for the numbers in a row of results, without the model's name."""
+        return OUTPUTS[self.output][1]
 
     @property
     def symbol(self) -> str:
@@ -103,11 +108,11 @@ class Interface:
             "has_binary_targets": forest.has_binary_scores and forest.n_outputs > 1,
             "score_type": forest.score_dtype,
             "function": forest.link.function.value,
-            "lists": "".join(f"\n{text}\n" for text in self._lists()),
+            "lists": self._lists(),
             "has_marker": not math.isnan(encoding.missing_value),
             "marker": repr(float(encoding.missing_value)),
             "refusals": _refusals_of(forest),
-            "hashed_columns": ", ".join(map(str, self._hashed)),
+            "hashed_columns": list(self._hashed),
             "hashing": self.hashing("static inline double") if self.takes_scratch else "",
         }
         for output, (stem, _) in OUTPUTS.items():
@@ -118,21 +123,8 @@ class Interface:
 
     def hashing(self, returns: str) -> str:
         """Return the function that turns a hashed category's text into a cell, if the model needs it."""
-        tables, cases = [], []
-        for column, known in self._hashed.items():
-            hashes = f"{self.name}_hashes_{column}"
-            if known.unseen == "hash":
-                cases.append(f"    case {column}: return hash;")
-            elif known.values:
-                tables.append(table(hashes, np.array(known.values)))
-                cases += [
-                    f"    case {column}:",
-                    f"        for (size_t code = 0; code < {len(known.values)}; code++)",
-                    f"            if ((double){hashes}[code] == hash) return (double)code;",
-                    "        return NAN;",
-                ]
-        values = {"returns": returns, "tables": "".join(f"{text}\n\n" for text in tables)}
-        return template("hashing.c", self.name, values | {"cases": "\n".join(cases)}) if self._hashed else ""
+        values = {"returns": returns, "hashed": self._hashed}
+        return template("hashing.c", self.name, values) if self._hashed else ""
 
     @property
     def _hashed(self) -> dict[int, Categories]:

@@ -51,7 +51,6 @@ def as_object(forest: Forest, name: str, platform: Platform, engine: str | Bolt)
     isa, features = ", ".join(target.name for target in platform.targets), platform.targets[-1].features
     values = {
         "heading": interface.heading,
-        "name": name,
         "triple": platform.triple,
         "isa": isa,
         "has_choice": len(versions) > 1,

@@ -1,14 +1,15 @@
 """Names, text and numbers as C spells them, and the templates that sources are made from."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from quickwood.errors import OptionError
 from quickwood.forest.arrays import Array
+from quickwood.system.templates import environment, read_template
 
 LINE_WIDTH = 104
 KEYWORDS = re.compile(
@@ -67,39 +68,27 @@ def table(identifier: str, numbers: Array) -> str:
     return "\n".join([head, *lines_of([literal(number) for number in numbers]), "};"])
 
 
-def template(file_name: str, name: str, values: Mapping[str, object]) -> str:
-    """Return a file of `templates/` for the model called `name`.
+def template(file_name: str, name: str, values: Mapping[str, Any]) -> str:
+    """Render a file of `templates/`, less its last newline, for the model called `name`.
 
-    The prefixes `forest_` and `FOREST_` become the name's. `$key` becomes its value: an array as a constant
-    table that is called after the key, a NumPy number as a literal, and a dtype as a type. `@if key`, `@else`
-    and `@end` choose lines. There is one pass, so nothing in a value is expanded.
+    A NumPy number prints as a literal, and a dtype as a type. `table("key")` declares the array of that key
+    as a constant table, and `table("key", numbers)` any other. A user's text must come through `quoted`.
     """
 
-    def expand(found: re.Match[str]) -> str:
-        if not (key := found[1]):
-            return f"{name if found[0].islower() else name.upper()}_"
-        match value := values[key]:
-            case np.ndarray():
-                return table(f"{name}_{key}", value)
-            case np.generic():
-                return literal(value)
-            case np.dtype():
-                return type_name(value)
-        return str(value)
+    def own_table(key: str, numbers: ArrayLike | None = None) -> str:
+        return table(f"{name}_{key}", np.asarray(values[key] if numbers is None else numbers))
 
-    lines = (files(__package__) / "templates" / file_name).read_text("ascii").splitlines()
-    return re.sub(r"\$([a-z_]+)|\b(?:forest|FOREST)_", expand, "\n".join(_chosen(lines, values)))
+    loaded = environment(_read, _as_c).get_template(file_name)
+    return loaded.render(values, name=name, table=own_table).removesuffix("\n")
 
 
-def _chosen(lines: list[str], values: Mapping[str, object]) -> Iterator[str]:
-    conditions: list[bool] = []
-    for line in lines:
-        match line.split():
-            case ["@if", key]:
-                conditions.append(all(conditions) and bool(values[key]))
-            case ["@else"]:
-                conditions[-1] = not conditions[-1]
-            case ["@end"]:
-                conditions.pop()
-            case _ if all(conditions):
-                yield line
+def _read(file_name: str) -> str:
+    """Templates spell the model's name as the prefixes `forest_` and `FOREST_`, so that they read as C."""
+    text = re.sub(r"\bforest_", "{{ name }}_", read_template("quickwood.export", file_name))
+    return re.sub(r"\bFOREST_", "{{ name | upper }}_", text)
+
+
+def _as_c(value: object) -> object:
+    if isinstance(value, np.dtype):
+        return type_name(value)
+    return literal(value) if isinstance(value, np.generic) else value

@@ -9,14 +9,8 @@ from typing import Self
 from quickwood.errors import ToolError
 from quickwood.fpga import tools
 from quickwood.fpga.hardware import Hardware, Streams
-from quickwood.fpga.text import template
 
 SUFFIXES = {"verilog": "v", "vhdl": "vhd", "hls": "cpp"}
-MODEL_WIRING = {
-    "verilog": ",\n        .s_axis_model_tdata(model_data), .s_axis_model_tlast(last),"
-    "\n        .s_axis_model_tvalid(model_valid), .s_axis_model_tready(model_ready), .model_loaded()",
-    "hls": ", model",
-}
 
 
 class Script:
@@ -69,11 +63,8 @@ class Trace:
 def files_of(hardware: Hardware, language: str, script: Script) -> dict[str, str]:
     """Return the sources and the test bench by path, in the order that a compiler needs."""
     name, suffix = hardware.name, SUFFIXES[language]
-    model = MODEL_WIRING[language] if hardware.is_loaded else ""
     return {f"rtl/{file}": text for file, text in hardware.sources(language).items()} | {
-        f"tb/{name}_tb.{suffix}": template(
-            f"bench/tb.{suffix}", name=name, model=model, **hardware.streams.sizes
-        ),
+        f"tb/{name}_tb.{suffix}": hardware.render(f"bench/tb.{suffix}"),
         "tb/stimulus.txt": "".join(script.stimulus),
         "tb/expected.txt": "".join(script.expected),
     }

@@ -16,7 +16,7 @@ from quickwood.fpga.hardware import Hardware, Program
 from quickwood.fpga.numbers.twin import Twin
 from quickwood.fpga.numbers.words import Kind
 from quickwood.fpga.report import lines_of
-from quickwood.fpga.text import identifiers, quoted, template
+from quickwood.fpga.text import identifiers, quoted
 from quickwood.fpga.vectors import edge_words
 
 N_VECTORS = 64  # Rows of the sample, and as many again on thresholds.
@@ -45,11 +45,10 @@ def files_of(
         streams.pack(words), streams.pack_scores(twin.sums_of(words))
     ).wait()
     texts = bench.files_of(hardware, language, script)
-    texts["build.tcl"] = template(
+    texts["build.tcl"] = hardware.render(
         "bench/vitis.tcl" if language == "hls" else "bench/vivado.tcl",
-        name=hardware.name,
-        sources=" ".join(path.removeprefix("rtl/") for path in texts if path.startswith("rtl/")),
-        reader="read_vhdl -vhdl2008" if language == "vhdl" else "read_verilog",
+        sources=[path.removeprefix("rtl/") for path in texts if path.startswith("rtl/")],
+        language=language,
     )
     texts["README.md"] = _readme(twin, hardware, report, language, list(texts))
     files = dict[str, str | bytes](texts) | ({"model.bin": program.image} if program.image else {})
@@ -57,22 +56,18 @@ def files_of(
 
 
 def _readme(twin: Twin, hardware: Hardware, report: dict[str, Any], language: str, paths: list[str]) -> str:
-    values = hardware.streams.sizes | {"name": hardware.name}
-    commands = bench.commands_for(hardware.name, language, paths, '"$XILINX_AP_INCLUDE"')
     stems = identifiers(twin.source.encoding)
-    return template(
+    return hardware.render(
         "README.md",
-        report="\n".join(f"    {line}" for line in lines_of(report | {"model": quoted(report["model"])})),
-        ports=template(f"{hardware.architecture}/ports.md", **values).strip(),
-        loading=template("loading.md") * hardware.is_loaded,
+        architecture=hardware.architecture,
+        language=language,
+        report=lines_of(report | {"model": quoted(report["model"])}),
         missing=_how_to_send_missing(twin),
         inputs="\n".join(_input_line(column, stems[column["column"]]) for column in report["inputs"]),
-        notes=_notes_on_inputs(twin, report),
+        has_unplaced_categories=bool(report["unplaced_categories"]),
+        has_double_thresholds=twin.inputs.word.is_float and not twin.source.encoding.rounds_to_float32,
         fraction_bits=twin.scores.fraction_bits,
-        commands="\n".join(map(" ".join, commands)),
-        headers=template("headers.md") * (language == "hls"),
-        tool="Vitis HLS" if language == "hls" else "Vivado",
-        **values,
+        commands=bench.commands_for(hardware.name, language, paths, '"$XILINX_AP_INCLUDE"'),
     )
 
 
@@ -85,21 +80,6 @@ def _how_to_send_missing(twin: Twin) -> str:
     if twin.inputs.word.kind is Kind.SIGNED_OR_MISSING and not np.isnan(marker):
         text += f" Send it for {marker:.9g} too, which the model reads as missing."
     return text
-
-
-def _notes_on_inputs(twin: Twin, report: dict[str, Any]) -> str:
-    notes = []
-    if report["unplaced_categories"]:
-        notes.append(
-            f"`unplaced_categories` in {RECORD} has the categories of each category column of the training "
-            "frame, in column order.\nSend a value's position in its column's list."
-        )
-    if twin.inputs.word.is_float and not twin.source.encoding.rounds_to_float32:
-        notes.append(
-            "The model's thresholds are doubles, so rounding a double to the nearest float can carry it "
-            "across one.\n`quickwood.fpga.Driver` rounds to the float on the same side."
-        )
-    return "".join(f"\n{note}\n" for note in notes)
 
 
 def _input_line(column: dict[str, Any], stem: str) -> str:

@@ -10,6 +10,7 @@ from quickwood.errors import ModelError, OptionError
 from quickwood.forest.arrays import Array
 from quickwood.fpga.numbers.twin import Twin
 from quickwood.fpga.numbers.words import Word, lane_bits
+from quickwood.fpga.text import template
 
 MAX_DEPTH = 256  # Where every level has registers of its own.
 
@@ -58,7 +59,7 @@ class Streams:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The values that every template takes."""
+        """The widths, by the names that templates use."""
         return {
             "kind": int(self.word.kind),
             "word_bits": self.word.bits,
@@ -100,6 +101,11 @@ class Hardware(ABC):
     @abstractmethod
     def facts(self) -> dict[str, int]:
         """Return the circuit's dimensions, for a report."""
+
+    def render(self, file_name: str, **values: object) -> str:
+        """Render a template, with the values that every one may use."""
+        shared = self.streams.sizes | {"name": self.name, "is_loaded": self.is_loaded}
+        return template(file_name, **shared | values)
 
     @property
     def measured_top(self) -> str:

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from importlib.resources import files
 
 from quickwood.forest import Encoding
+from quickwood.system.templates import environment, read_template
 
 MAX_NAME = 48
 UNSAFE = re.compile(r"[^A-Za-z0-9 _.,:+=#%()-]")
@@ -36,21 +36,14 @@ def column_title(encoding: Encoding, column: int) -> str:
 
 
 def template(file_name: str, **values: object) -> str:
-    """Return a file of `templates/`, with each `<<key>>` replaced by its value."""
-    text = (files(__package__) / "templates" / file_name).read_text()
-    return re.sub(r"<<([a-z_]+)>>", lambda found: str(values[found[1]]), text)
+    """Render a file of `templates/`. A user's text must come through `identifiers` or `quoted`."""
+    return environment(_read).get_template(file_name).render(values)
 
 
 def library(*modules: str) -> dict[str, str]:
     """Return the Verilog modules that are the same in every design."""
-    return {f"quickwood_{module}.v": template(f"library/quickwood_{module}.v") for module in modules}
+    return {f"quickwood_{module}.v": _read(f"library/quickwood_{module}.v") for module in modules}
 
 
-def loaded_ports(sizes: dict[str, int]) -> str:
-    """Return the Verilog ports of hardware that takes its model over a stream."""
-    return template("ports.v", **sizes).rstrip() + template("model_ports.v")
-
-
-def hls_header(name: str, sizes: dict[str, int], declarations: str, is_loaded: bool) -> dict[str, str]:
-    model = ", hls::stream<model_beat> &s_axis_model" * is_loaded
-    return {f"{name}.h": template("header.h", name=name, declarations=declarations, model=model, **sizes)}
+def _read(file_name: str) -> str:
+    return read_template("quickwood.fpga", file_name)

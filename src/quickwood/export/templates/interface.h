@@ -1,9 +1,9 @@
 #ifndef FOREST_DECLARED
 #define FOREST_DECLARED
 
-@if hashed_columns
+{% if hashed_columns %}
 #include <math.h>
-@end
+{% endif %}
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,75 +11,79 @@
 extern "C" {
 #endif
 
-#define FOREST_N_FEATURES $n_features
-#define FOREST_N_OUTPUTS $n_outputs
-@if n_probabilities
-#define FOREST_N_PROBABILITIES $n_probabilities
-@end
-@if n_targets
-#define FOREST_N_TARGETS $n_targets
-@end
-$lists
-typedef $score_type forest_score;
+#define FOREST_N_FEATURES {{ n_features }}
+#define FOREST_N_OUTPUTS {{ n_outputs }}
+{% if n_probabilities %}
+#define FOREST_N_PROBABILITIES {{ n_probabilities }}
+{% endif %}
+{% if n_targets %}
+#define FOREST_N_TARGETS {{ n_targets }}
+{% endif %}
+{% for list in lists %}
+
+{{ list }}
+{% endfor %}
+
+typedef {{ score_type }} forest_score;
 
 /* Each function reads `n_rows` rows of FOREST_N_FEATURES numbers, one row after another, and writes each
  * row's results to `out` in turn. Nothing is allocated, and any number of threads may call at once.
  * NAN is a missing value.
-@if has_marker
- * So is $marker.
-@end
+{% if has_marker %}
+ * So is {{ marker }}.
+{% endif %}
  * It returns one of these. After any but FOREST_SUCCESS, `out` holds nothing of use.
  */
-#define FOREST_SUCCESS $success
-@if refusals
-#define FOREST_REFUSED $refused /* A value that the trees use is $refusals. */
-@else
-#define FOREST_REFUSED $refused /* This model refuses no value. */
-@end
-@if takes_scratch
-#define FOREST_SCRATCH_TOO_SMALL $scratch_too_small
-#define FOREST_UNSUPPORTED_CPU $unsupported_cpu
+#define FOREST_SUCCESS {{ success }}
+{% if refusals %}
+#define FOREST_REFUSED {{ refused }} /* A value that the trees use is {{ refusals }}. */
+{% else %}
+#define FOREST_REFUSED {{ refused }} /* This model refuses no value. */
+{% endif %}
+{% if takes_scratch %}
+#define FOREST_SCRATCH_TOO_SMALL {{ scratch_too_small }}
+#define FOREST_UNSUPPORTED_CPU {{ unsupported_cpu }}
 
 /* `scratch` is memory for the call alone, of at least this size. Its alignment and contents do not matter. */
-#define FOREST_SCRATCH_BYTES $scratch_bytes
-#define FOREST_ROW_SCRATCH_BYTES $row_scratch_bytes /* Enough for a call of one row. */
+#define FOREST_SCRATCH_BYTES {{ scratch_bytes }}
+#define FOREST_ROW_SCRATCH_BYTES {{ row_scratch_bytes }} /* Enough for a call of one row. */
 
 /* The name of the instruction set that calls use on this CPU, or NULL if it is unsupported. */
 const char *forest_isa(void);
-@end
+{% endif %}
 
 /* FOREST_N_OUTPUTS scores a row, before the output function. */
-$raw_scores
+{{ raw_scores }}
 
-/* FOREST_N_OUTPUTS scores a row, after the output function ($function). */
-$outputs
-@if probabilities
+/* FOREST_N_OUTPUTS scores a row, after the output function ({{ function }}). */
+{{ outputs }}
+{% if probabilities %}
 
-@if has_binary_targets
+{% if has_binary_targets %}
 /* FOREST_N_PROBABILITIES a row: that of each target's second class. */
-@else
+{% else %}
 /* FOREST_N_PROBABILITIES a row: one for each class, in order. */
-@end
-$probabilities
-@end
-@if class_index
+{% endif %}
+{{ probabilities }}
+{% endif %}
+{% if class_index %}
 
 /* FOREST_N_TARGETS a row: the position of the predicted class among the class names. */
-$class_index
-@end
-@if hashed_columns
+{{ class_index }}
+{% endif %}
+{% if hashed_columns %}
 
-/* The model knows the categories of some columns by their hashes: $hashed_columns.
+/* The model knows the categories of some columns by their hashes: {{ hashed_columns | join(", ") }}.
  * This returns the cell for a category, given as `length` bytes of UTF-8. Give an integer as its digits.
  */
-@if hashing
+{% if hashing %}
 static inline double forest_category(size_t column, const char *text, size_t length);
 
-$hashing
-@else
+{{ hashing }}
+{% else %}
 double forest_category(size_t column, const char *text, size_t length);
-@end
-@end
+{% endif %}
+{% endif %}
 
 #ifdef __cplusplus
 }

@@ -1,17 +1,17 @@
-$heading
+{{ heading }}
  *
- * Link with $name.o, which is for $triple.
-@if has_choice
- * It uses the first of these instruction sets that the CPU has: $isa.
-@else
- * It uses the instruction set $isa.
-@end
-@if checks_cpu
+ * Link with {{ name }}.o, which is for {{ triple }}.
+{% if has_choice %}
+ * It uses the first of these instruction sets that the CPU has: {{ isa }}.
+{% else %}
+ * It uses the instruction set {{ isa }}.
+{% endif %}
+{% if checks_cpu %}
  * On a CPU that lacks a feature in FOREST_CPU_FEATURES, every call returns FOREST_UNSUPPORTED_CPU.
-@else
+{% else %}
  * It runs on any CPU of its architecture.
-@end
+{% endif %}
  */
-#define FOREST_CPU_FEATURES "$features"
+#define FOREST_CPU_FEATURES "{{ features }}"
 
-$declarations
+{{ declarations }}

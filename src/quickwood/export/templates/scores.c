@@ -1,24 +1,24 @@
-#define FOREST_LEAF_WIDTH $leaf_width
-$leaf_values
-@if shares_leaves
+#define FOREST_LEAF_WIDTH {{ leaf_width }}
+{{ table("leaf_values") }}
+{% if shares_leaves %}
 /* Equal leaves share a row of those. */
-$leaf_row
-@end
+{{ table("leaf_row") }}
+{% endif %}
 
 static forest_score forest_leaf_value(size_t leaf, size_t i) {
-@if shares_leaves
+{% if shares_leaves %}
     return (forest_score)forest_leaf_values[(size_t)forest_leaf_row[leaf] * FOREST_LEAF_WIDTH + i];
-@else
+{% else %}
     return (forest_score)forest_leaf_values[leaf * FOREST_LEAF_WIDTH + i];
-@end
+{% endif %}
 }
-@if is_linear
+{% if is_linear %}
 
 /* A leaf is a constant plus its terms, unless one of their values is missing. */
-$leaf_constant
-$first_term
-$term_value
-$term_weight
+{{ table("leaf_constant") }}
+{{ table("first_term") }}
+{{ table("term_value") }}
+{{ table("term_weight") }}
 
 static double forest_linear_value(size_t leaf, const forest_value *values) {
     double total = (double)forest_leaf_constant[leaf];
@@ -31,10 +31,10 @@ static double forest_linear_value(size_t leaf, const forest_value *values) {
     }
     return total;
 }
-@end
+{% endif %}
 
-@if is_median
-$tree_weight
+{% if is_median %}
+{{ table("tree_weight") }}
 
 /* Returns the least leaf at which the trees' weights so far reach half their total. */
 static forest_score forest_median(const forest_value *values) {
@@ -55,61 +55,55 @@ static forest_score forest_median(const forest_value *values) {
     return sorted[FOREST_N_TREES - 1].leaf;
 }
 
-@else
-$start
-@if has_tree_outputs
+{% else %}
+{{ table("start") }}
+{% if has_tree_outputs %}
 /* The first score that each tree's leaves belong to. */
-$tree_output
-@end
-@end
-@if has_bias
-$bias
-@end
+{{ table("tree_output") }}
+{% endif %}
+{% endif %}
+{% if has_bias %}
+{{ table("bias") }}
+{% endif %}
 
 static void forest_raw_scores(const forest_value *values, forest_score *scores) {
-@if is_median
+{% if is_median %}
     scores[0] = forest_median(values);
-@else
+{% else %}
     for (size_t i = 0; i < FOREST_N_OUTPUTS; i++) scores[i] = (forest_score)forest_start[i];
     for (size_t tree = 0; tree != FOREST_N_TREES; tree++) {
         const size_t leaf = forest_find_leaf(tree, values);
-@if has_tree_outputs
+{% if has_tree_outputs %}
         forest_score *own = scores + forest_tree_output[tree];
-@else
+{% else %}
         forest_score *own = scores;
-@end
-@if is_linear
+{% endif %}
+{% if is_linear %}
         own[0] += forest_linear_value(leaf, values);
-@else
-@if is_sum
+{% elif is_sum %}
         for (size_t i = 0; i < FOREST_LEAF_WIDTH; i++) own[i] += forest_leaf_value(leaf, i);
-@else
+{% else %}
         for (size_t i = 0; i < FOREST_LEAF_WIDTH; i++) {
             const forest_score value = forest_leaf_value(leaf, i);
-@if is_minimum
-            if (value < own[i]) own[i] = value;
-@else
-            if (value > own[i]) own[i] = value;
-@end
+            if (value {{ "<" if is_minimum else ">" }} own[i]) own[i] = value;
         }
-@end
-@end
+{% endif %}
     }
-@end
-@if adjusts
+{% endif %}
+{% if adjusts %}
     for (size_t i = 0; i < FOREST_N_OUTPUTS; i++) {
         /* Volatile, so that no compiler fuses these steps with any other. */
         volatile forest_score score = scores[i];
-@if has_divisor
-        score = score / $divisor;
-@end
-@if has_scale
-        score = score * $scale;
-@end
-@if has_bias
+{% if has_divisor %}
+        score = score / {{ divisor }};
+{% endif %}
+{% if has_scale %}
+        score = score * {{ scale }};
+{% endif %}
+{% if has_bias %}
         score = score + (forest_score)forest_bias[i];
-@end
+{% endif %}
         scores[i] = score;
     }
-@end
+{% endif %}
 }

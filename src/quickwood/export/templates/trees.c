@@ -1,22 +1,22 @@
 /* Leaves are numbered left to right through the forest. Splits are in preorder, and a tree has one fewer of
  * them than of leaves, so the number of leaves to the left of each split is all the shape that a walk needs. */
-#define FOREST_N_TREES $n_trees
-$first_leaf
-$left_leaves
+#define FOREST_N_TREES {{ n_trees }}
+{{ table("first_leaf") }}
+{{ table("left_leaves") }}
 
 /* Equal splits share a test. It reads value `test_reads / 2`, and sends NAN left if `test_reads` is odd. */
-$split_test
-$test_reads
-$thresholds
-@if n_sets
+{{ table("split_test") }}
+{{ table("test_reads") }}
+{{ table("thresholds") }}
+{% if n_sets %}
 
 /* The first tests are of category sets, and have no threshold. Each value lists the members of all its sets,
  * ascending. A set has a bit for each of those, which is 0 if it belongs. */
-#define FOREST_N_SETS $n_sets
-$first_member
-$members
-$first_bit
-$set_bits
+#define FOREST_N_SETS {{ n_sets }}
+{{ table("first_member") }}
+{{ table("members") }}
+{{ table("first_bit") }}
+{{ table("set_bits") }}
 
 static int forest_is_member(size_t set, size_t input, forest_value value) {
     size_t low = forest_first_member[input], high = forest_first_member[input + 1];
@@ -32,17 +32,17 @@ static int forest_is_member(size_t set, size_t input, forest_value value) {
     }
     return 0;
 }
-@end
+{% endif %}
 
 static int forest_goes_left(size_t test, const forest_value *values) {
     const size_t input = forest_test_reads[test] / 2u;
     if (isnan(values[input])) return forest_test_reads[test] & 1;
-@if n_sets
+{% if n_sets %}
     if (test < FOREST_N_SETS) return forest_is_member(test, input, values[input]);
     return values[input] <= (forest_value)forest_thresholds[test - FOREST_N_SETS];
-@else
+{% else %}
     return values[input] <= (forest_value)forest_thresholds[test];
-@end
+{% endif %}
 }
 
 static size_t forest_find_leaf(size_t tree, const forest_value *values) {

@@ -1,11 +1,11 @@
-$heading
+{{ heading }}
  *
  * Either include this file in one source file, or compile it by itself and declare its functions with
  *
  *     #define FOREST_DECLARATIONS_ONLY
- *     #include "$name.c"
+ *     #include "{{ name }}.c"
  */
-$declarations
+{{ declarations }}
 
 #ifndef FOREST_DECLARATIONS_ONLY
 
@@ -20,12 +20,41 @@ $declarations
 #if FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16 && FLT_EVAL_METHOD != 32
 #error "Excess precision changes this model's answers. On 32-bit x86, use -msse2 -mfpmath=sse."
 #endif
-@if needs_double
+{% if needs_double %}
 #if DBL_MANT_DIG != 53
 #error "This model needs a 64-bit double."
 #endif
-@end
+{% endif %}
 
-$definitions
+{% if hashing %}
+{{ hashing }}
+
+{% endif %}
+{% include "values.c" %}
+
+{% if n_lookups %}
+{% include "lookups.c" %}
+
+{% endif %}
+{% for row_type in markers %}
+{% include "read.c" %}
+
+{% endfor %}
+{% include "trees.c" %}
+
+{% include "scores.c" %}
+
+{% include "link.c" %}
+{% for function in functions %}
+
+{{ signature(function) }} {
+    forest_value values[{{ n_slots }}] = {0};
+    for (; n_rows > 0; n_rows--, rows += FOREST_N_FEATURES, out += FOREST_{{ function.width }}) {
+        if (forest_read_{{ function.row_dtype }}(rows, values) != FOREST_SUCCESS) return FOREST_REFUSED;
+        {{ function.stem }}(values, out);
+    }
+    return FOREST_SUCCESS;
+}
+{% endfor %}
 
 #endif

@@ -7,7 +7,7 @@ from quickwood.fpga.image import MAX_ADDRESS, image_of, packed, signature_of
 from quickwood.fpga.numbers.twin import Twin
 from quickwood.fpga.numbers.words import index_bits
 from quickwood.fpga.options import Options
-from quickwood.fpga.text import hls_header, library, loaded_ports, template
+from quickwood.fpga.text import library
 
 # The defaults leave room for later models, where the memories' least sizes make that nearly free.
 ENGINES, LEAST_NODES, LEAST_FEATURES, LEAST_OUTPUTS, LEAST_SCORE_BITS = 8, 512, 32, 8, 32
@@ -49,15 +49,10 @@ class Engines(Hardware):
 
     def sources(self, language: str) -> dict[str, str]:
         if language == "hls":
-            top = template("engines/axis.cpp", name=self.name, **self._values)
-            return hls_header(self.name, self.streams.sizes, "", is_loaded=True) | {
-                f"{self.name}_axis.cpp": top
-            }
-        top = template(
-            "engines/axis.v", name=self.name, ports=loaded_ports(self.streams.sizes), **self._values
-        )
+            top = self.render("engines/axis.cpp", **self._values)
+            return {f"{self.name}.h": self.render("header.h"), f"{self.name}_axis.cpp": top}
         modules = library("key", "memory", "engine", "loader", "sum", "progress", "output")
-        return modules | {f"{self.name}_axis.v": top}
+        return modules | {f"{self.name}_axis.v": self.render("engines/axis.v", **self._values)}
 
     def program(self, twin: Twin) -> Program:
         capacity, n_columns, n_outputs = self._capacity, twin.forest.encoding.n_columns, twin.forest.n_outputs

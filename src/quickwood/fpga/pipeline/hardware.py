@@ -10,7 +10,7 @@ from quickwood.fpga.numbers.twin import Twin
 from quickwood.fpga.options import Options
 from quickwood.fpga.pipeline.packing import Layout
 from quickwood.fpga.pipeline.shape import needs_of, with_free_room
-from quickwood.fpga.text import library, loaded_ports, template
+from quickwood.fpga.text import library
 
 LINEAR_CYCLES = 3  # Before the terms are added: pick, scale, multiply.
 
@@ -63,24 +63,19 @@ class Pipeline(Hardware):
         )
 
     def sources(self, language: str) -> dict[str, str]:
-        layout, shape, sizes, n_devices = self._layout, self._layout.shape, self.streams.sizes, self._devices
-        values = (
-            asdict(shape)
-            | sizes
-            | {
-                "ports": loaded_ports(sizes),
-                "clumps": self._clumps,
-                "leaf_width": layout.leaf_width,
-                "column_bits": layout.column_bits,
-                "index_bits": layout.pointer_bits,
-                "operand_bits": layout.operand_bits,
-                "leaf_bits": layout.leaf_bits,
-                "entry_bits": layout.entry_bits,
-                "clump_levels": self._clump_levels,
-                "latency": self._device_latency,
-                "signature": self._signature,
-            }
-        )
+        layout, shape, n_devices = self._layout, self._layout.shape, self._devices
+        values = asdict(shape) | {
+            "clumps": self._clumps,
+            "leaf_width": layout.leaf_width,
+            "column_bits": layout.column_bits,
+            "index_bits": layout.pointer_bits,
+            "operand_bits": layout.operand_bits,
+            "leaf_bits": layout.leaf_bits,
+            "entry_bits": layout.entry_bits,
+            "clump_levels": self._clump_levels,
+            "latency": self._device_latency,
+            "signature": self._signature,
+        }
         files = library("key", "memory", "samples", "tree", "sum", "linear", "loader", "progress", "output")
         tops = (
             [f"{self.name}_device{n}_axis" for n in range(n_devices)]
@@ -89,16 +84,11 @@ class Pipeline(Hardware):
         )
         for device, top in enumerate(tops):
             first, end = (shape.rounds * n // n_devices for n in (device, device + 1))
-            files[f"{top}.v"] = template(
+            files[f"{top}.v"] = self.render(
                 "pipeline/device.v", top=top, first_round=first, own_rounds=end - first, **values
             )
         if n_devices > 1:
-            instances = "".join(
-                template("pipeline/instance.v", top=top, n=n, **sizes) for n, top in enumerate(tops)
-            )
-            system = template(
-                "pipeline/system.v", name=self.name, devices=n_devices, instances=instances, **values
-            )
+            system = self.render("pipeline/system.v", tops=tops)
             files |= library("fork", "combine") | {f"{self.name}_axis.v": system}
         return files
 

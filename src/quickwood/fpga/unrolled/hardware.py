@@ -33,7 +33,7 @@ class Unrolled(Hardware):
 
     def sources(self, language: str) -> dict[str, str]:
         scale = f"2**{-self._twin.scores.fraction_bits}"
-        return PRINTERS[language](self._graph, self.name, self.streams, scale).sources()
+        return PRINTERS[language](self._graph, self, scale).sources()
 
     def program(self, twin: Twin) -> Program:
         return Program(self._graph.latency, 1)

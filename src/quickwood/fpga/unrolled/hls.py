@@ -1,6 +1,5 @@
 """The graph as HLS C++, which has no stages: the tool places its own registers."""
 
-from quickwood.fpga.text import hls_header
 from quickwood.fpga.unrolled.graph import Node
 from quickwood.fpga.unrolled.printer import Printer, flowed, indented
 
@@ -24,8 +23,7 @@ class Hls(Printer):
             for node in self.graph.computed
         ]
         body += [f"score[{output}] = {node.name};" for output, node in enumerate(self.graph.outputs)]
-        core = f"void {self.name}_core(const word_t x[WORDS_A_BEAT], score_t score[SCORES_A_BEAT]);\n"
-        header = hls_header(self.name, self.streams.sizes, core, is_loaded=False)
+        header = {f"{self.hardware.name}.h": self.hardware.render("header.h")}
         return header | self.filled("axis.cpp", tables="\n".join(tables), body=indented(body))
 
     def signal(self, node: Node, stage: int) -> str:

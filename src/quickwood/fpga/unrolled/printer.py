@@ -4,8 +4,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from typing import ClassVar, cast
 
-from quickwood.fpga.hardware import Streams
-from quickwood.fpga.text import template
+from quickwood.fpga.hardware import Hardware
 from quickwood.fpga.unrolled.graph import (
     Add,
     AtLeast,
@@ -32,9 +31,9 @@ class Printer(ABC):
     conjunction: ClassVar[str] = " && "
     disjunction: ClassVar[str] = "|| "
 
-    def __init__(self, graph: Graph, name: str, streams: Streams, scale: str) -> None:
-        self.graph, self.name, self.streams = graph, name, streams
-        self._values = streams.sizes | {"name": name, "latency": graph.latency, "scale": scale}
+    def __init__(self, graph: Graph, hardware: Hardware, scale: str) -> None:
+        self.graph, self.hardware, self.streams = graph, hardware, hardware.streams
+        self._values = {"latency": graph.latency, "scale": scale}
 
     @abstractmethod
     def sources(self) -> dict[str, str]: ...
@@ -44,7 +43,8 @@ class Printer(ABC):
         """Return the read of a node's table, given each code's name and width."""
 
     def filled(self, part: str, **values: object) -> dict[str, str]:
-        return {f"{self.name}_{part}": template(f"unrolled/{part}", **self._values, **values)}
+        text = self.hardware.render(f"unrolled/{part}", **self._values, **values)
+        return {f"{self.hardware.name}_{part}": text}
 
     def signal(self, node: Node, stage: int) -> str:
         """Return a value's name as a stage reads it: itself, or the register that has carried it there."""

@@ -1,6 +1,6 @@
 """The graph as Verilog-2005."""
 
-from quickwood.fpga.text import library, template
+from quickwood.fpga.text import library
 from quickwood.fpga.unrolled.graph import Node, Stage
 from quickwood.fpga.unrolled.printer import Printer, indented
 
@@ -29,7 +29,7 @@ class Verilog(Printer):
         return (
             library("output")
             | self.filled("core.v", ports=indented(ports), body=indented(body))
-            | self.filled("axis.v", ports=template("ports.v", **streams.sizes), wiring=indented(wiring, 8))
+            | self.filled("axis.v", wiring=indented(wiring, 8))
         )
 
     def look_up(self, node: Node, codes: dict[str, int]) -> str:

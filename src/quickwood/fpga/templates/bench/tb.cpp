@@ -1,10 +1,10 @@
-// Plays stimulus.txt into <<name>>_axis, logs the scores in results.txt, and checks them against
+// Plays stimulus.txt into {{ name }}_axis, logs the scores in results.txt, and checks them against
 // expected.txt. The README gives the three formats. C simulation has no clock, so nothing stalls or resets.
 #include <fstream>
 #include <iostream>
 #include <string>
 
-#include "../rtl/<<name>>.h"
+#include "../rtl/{{ name }}.h"
 
 namespace {
 
@@ -44,7 +44,7 @@ int main() {
 
         while (!rows.empty() || !model.empty()) {
             const size_t n_waiting = rows.size() + model.size();
-            <<name>>_axis(rows, scores<<model>>);
+            {{ name }}_axis(rows, scores{{ ", model" if is_loaded }});
             if (rows.size() + model.size() == n_waiting) {
                 results << "error the design is stuck\n";
                 std::cout << "FAIL: the design is stuck\n";

@@ -1,30 +1,34 @@
-// Plays stimulus.txt into <<name>>_axis, logs each transfer in results.txt, and checks the scores against
+// Plays stimulus.txt into {{ name }}_axis, logs each transfer in results.txt, and checks the scores against
 // expected.txt. The README gives the three formats.
 `timescale 1ns / 1ps
-module <<name>>_tb;
+module {{ name }}_tb;
     parameter STALLS = 1;  // Whether both ends of the streams pause at random.
     localparam PATIENCE = 200000;  // Clocks with no transfer, after which the design is held to be stuck.
 
     reg aclk = 0, aresetn = 0;
     always #5 aclk = !aclk;
 
-    reg [(<<in_bits>> > 32 ? <<in_bits>> : 32)-1:0] argument;
-    reg [<<in_bits>>-1:0] s_data;
+    reg [({{ in_bits }} > 32 ? {{ in_bits }} : 32)-1:0] argument;
+    reg [{{ in_bits }}-1:0] s_data;
     reg [31:0] model_data;
     reg last, s_valid = 0, model_valid = 0, m_ready = 0;
-    wire [<<out_bits>>-1:0] m_data;
+    wire [{{ out_bits }}-1:0] m_data;
     wire s_ready, model_ready, m_last, m_valid;
 
-    <<name>>_axis dut (
+    {{ name }}_axis dut (
         .aclk(aclk), .aresetn(aresetn),
         .s_axis_tdata(s_data), .s_axis_tlast(last), .s_axis_tvalid(s_valid), .s_axis_tready(s_ready),
-        .m_axis_tdata(m_data), .m_axis_tlast(m_last), .m_axis_tvalid(m_valid), .m_axis_tready(m_ready)<<model>>
+        .m_axis_tdata(m_data), .m_axis_tlast(m_last), .m_axis_tvalid(m_valid), .m_axis_tready(m_ready){{ "," if is_loaded }}
+{% if is_loaded %}
+        .s_axis_model_tdata(model_data), .s_axis_model_tlast(last),
+        .s_axis_model_tvalid(model_valid), .s_axis_model_tready(model_ready), .model_loaded()
+{% endif %}
     );
 
     integer stimulus, expected, results, seed = 1;
     integer cycle = 0, last_transfer = 0, n_received = 0, n_wrong = 0;
     reg [7:0] command, wanted_mark;
-    reg [<<out_bits>>-1:0] wanted;
+    reg [{{ out_bits }}-1:0] wanted;
 
     initial begin
         stimulus = $fopen("stimulus.txt", "r");
@@ -40,7 +44,7 @@ module <<name>>_tb;
                 @(posedge aclk) aresetn <= 1;
             end else begin
                 while (STALLS && {$random(seed)} % 4 == 0) @(posedge aclk);
-                if (command == "d" || command == "l") {s_valid, s_data} <= {1'b1, argument[<<in_bits>>-1:0]};
+                if (command == "d" || command == "l") {s_valid, s_data} <= {1'b1, argument[{{ in_bits }}-1:0]};
                 else {model_valid, model_data} <= {1'b1, argument[31:0]};
                 last <= command == "l" || command == "e";
                 @(posedge aclk);
@@ -62,7 +66,7 @@ module <<name>>_tb;
     endtask
 
     reg was_stalled = 0;
-    reg [<<out_bits>>:0] stalled_beat;
+    reg [{{ out_bits }}:0] stalled_beat;
 
     always @(posedge aclk) begin
         cycle <= cycle + 1;

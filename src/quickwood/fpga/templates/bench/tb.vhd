@@ -1,4 +1,4 @@
--- Plays stimulus.txt into <<name>>_axis, logs each transfer in results.txt, and checks the scores against
+-- Plays stimulus.txt into {{ name }}_axis, logs each transfer in results.txt, and checks the scores against
 -- expected.txt. The README gives the three formats.
 library ieee;
 use ieee.std_logic_1164.all;
@@ -6,23 +6,23 @@ use ieee.numeric_std.all;
 use ieee.math_real.uniform;
 use std.textio.all;
 
-entity <<name>>_tb is
+entity {{ name }}_tb is
     generic (STALLS : natural := 1);  -- Whether both ends of the streams pause at random.
 end entity;
 
-architecture bench of <<name>>_tb is
+architecture bench of {{ name }}_tb is
     constant PATIENCE : positive := 200000;  -- Clocks with no transfer, after which the design is held to be stuck.
 
     signal aclk, aresetn, s_last, s_valid, m_ready : std_logic := '0';
     signal s_ready, m_last, m_valid : std_logic;
-    signal s_data : std_logic_vector(<<in_bits>> - 1 downto 0) := (others => '0');
-    signal m_data : std_logic_vector(<<out_bits>> - 1 downto 0);
+    signal s_data : std_logic_vector({{ in_bits }} - 1 downto 0) := (others => '0');
+    signal m_data : std_logic_vector({{ out_bits }} - 1 downto 0);
     signal cycle, n_received : natural := 0;
     signal played : boolean := false;
 begin
     aclk <= not aclk after 5 ns;
 
-    dut : entity work.<<name>>_axis
+    dut : entity work.{{ name }}_axis
         port map (
             aclk => aclk, aresetn => aresetn,
             s_axis_tdata => s_data, s_axis_tlast => s_last, s_axis_tvalid => s_valid, s_axis_tready => s_ready,

@@ -1,16 +1,16 @@
 // A forest processing unit, written by quickwood: tree engines that share the trees of a model which is
 // loaded at run time. Rows come in a column a beat, and scores go out one a beat.
-#include "<<name>>.h"
+#include "{{ name }}.h"
 
 namespace {
 
-const int ENGINES = <<engines>>;
-const int NODES = <<nodes_per_engine>>, ADDRESS_BITS = <<address_bits>>;
-const int COLUMN_BITS = <<column_bits>>, OUTPUT_BITS = <<output_bits>>;
+const int ENGINES = {{ engines }};
+const int NODES = {{ nodes_per_engine }}, ADDRESS_BITS = {{ address_bits }};
+const int COLUMN_BITS = {{ column_bits }}, OUTPUT_BITS = {{ output_bits }};
 const int INDEX_BITS = COLUMN_BITS > OUTPUT_BITS ? COLUMN_BITS : OUTPUT_BITS;
 const int VALUE_BITS = WORD_BITS > SCORE_BITS ? WORD_BITS : SCORE_BITS;
-const int RECORD_WORDS = 1 + (<<entry_bits>> + 31) / 32;
-const uint32_t SIGNATURE = <<signature>>u;
+const int RECORD_WORDS = 1 + ({{ entry_bits }} + 31) / 32;
+const uint32_t SIGNATURE = {{ signature }}u;
 
 typedef ap_uint<32 * RECORD_WORDS> record_t;
 typedef ap_uint<ADDRESS_BITS> address_t;
@@ -120,7 +120,7 @@ void predict(hls::stream<row_beat> &rows, hls::stream<score_beat> &results, cons
 }  // namespace
 
 // Each call takes one image or one row.
-void <<name>>_axis(hls::stream<row_beat> &s_axis, hls::stream<score_beat> &m_axis,
+void {{ name }}_axis(hls::stream<row_beat> &s_axis, hls::stream<score_beat> &m_axis,
         hls::stream<model_beat> &s_axis_model) {
 #pragma HLS interface axis port=s_axis
 #pragma HLS interface axis port=m_axis

@@ -1,13 +1,14 @@
 // A forest processing unit, written by quickwood: tree engines that share the trees of a model which is
 // loaded at run time. Rows come in a column a beat, and scores go out one a beat.
-module <<name>>_axis (
-<<ports>>);
-    localparam ENGINES = <<engines>>;
-    localparam NODES = <<nodes_per_engine>>, ADDRESS_BITS = <<address_bits>>;
-    localparam COLUMN_BITS = <<column_bits>>, OUTPUT_BITS = <<output_bits>>;
-    localparam KIND = <<kind>>, KEY_BITS = <<word_bits>>, SCORE_BITS = <<score_bits>>;
-    localparam ENTRY_BITS = <<entry_bits>>;
-    localparam SUM_LEVELS = <<sum_levels>>;
+module {{ name }}_axis (
+{% include "ports.v" %}
+);
+    localparam ENGINES = {{ engines }};
+    localparam NODES = {{ nodes_per_engine }}, ADDRESS_BITS = {{ address_bits }};
+    localparam COLUMN_BITS = {{ column_bits }}, OUTPUT_BITS = {{ output_bits }};
+    localparam KIND = {{ kind }}, KEY_BITS = {{ word_bits }}, SCORE_BITS = {{ score_bits }};
+    localparam ENTRY_BITS = {{ entry_bits }};
+    localparam SUM_LEVELS = {{ sum_levels }};
 
     wire rst = !aresetn;
 
@@ -54,7 +55,7 @@ module <<name>>_axis (
     wire [15:0] unit, address;
     wire [ENTRY_BITS-1:0] entry;
 
-    quickwood_loader #(.SIGNATURE(32'd<<signature>>), .ENTRY_BITS(ENTRY_BITS)) loader (
+    quickwood_loader #(.SIGNATURE(32'd{{ signature }}), .ENTRY_BITS(ENTRY_BITS)) loader (
         .clk(aclk), .rst(rst), .idle(column == 0 && is_full == 0), .loaded(model_loaded),
         .tdata(s_axis_model_tdata), .tlast(s_axis_model_tlast),
         .tvalid(s_axis_model_tvalid), .tready(s_axis_model_tready),
@@ -94,7 +95,7 @@ module <<name>>_axis (
         .in_valid(has_scores), .in_last(is_last[run_bank] && wanted == last_output),
         .out_valid(valid), .out_last(last), .empty()
     );
-    quickwood_output #(.BITS(SCORE_BITS), .LANE(<<score_lane>>)) results (
+    quickwood_output #(.BITS(SCORE_BITS), .LANE({{ score_lane }})) results (
         .clk(aclk), .rst(rst), .scores(score), .last(last), .valid(valid), .ready(enable),
         .tdata(m_axis_tdata), .tlast(m_axis_tlast), .tvalid(m_axis_tvalid), .tready(m_axis_tready)
     );

@@ -3,15 +3,16 @@
 //
 // A round is the trees that together add once to every output. A clump is some rounds that share a copy of
 // the rows in flight.
-module <<top>> (
-<<ports>>);
-    localparam FIRST_ROUND = <<first_round>>, ROUNDS = <<own_rounds>>, CLUMPS = <<clumps>>;
-    localparam OUTPUTS = <<scores_a_beat>>, LEAF_WIDTH = <<leaf_width>>, SCORE_BITS = <<score_bits>>;
-    localparam COLUMNS = <<words_a_beat>>, COLUMN_BITS = <<column_bits>>, KIND = <<kind>>, KEY_BITS = <<word_bits>>;
-    localparam DEPTH = <<depth>>, INDEX_BITS = <<index_bits>>;
-    localparam TERMS = <<terms>>, WEIGHT_BITS = <<weight_bits>>, OPERAND_BITS = <<operand_bits>>;  // Of linear leaves
-    localparam LEAF_BITS = <<leaf_bits>>, ENTRY_BITS = <<entry_bits>>;
-    localparam CLUMP_LEVELS = <<clump_levels>>, LATENCY = <<latency>>;
+module {{ top }} (
+{% include "ports.v" %}
+);
+    localparam FIRST_ROUND = {{ first_round }}, ROUNDS = {{ own_rounds }}, CLUMPS = {{ clumps }};
+    localparam OUTPUTS = {{ scores_a_beat }}, LEAF_WIDTH = {{ leaf_width }}, SCORE_BITS = {{ score_bits }};
+    localparam COLUMNS = {{ words_a_beat }}, COLUMN_BITS = {{ column_bits }}, KIND = {{ kind }}, KEY_BITS = {{ word_bits }};
+    localparam DEPTH = {{ depth }}, INDEX_BITS = {{ index_bits }};
+    localparam TERMS = {{ terms }}, WEIGHT_BITS = {{ weight_bits }}, OPERAND_BITS = {{ operand_bits }};  // Of linear leaves
+    localparam LEAF_BITS = {{ leaf_bits }}, ENTRY_BITS = {{ entry_bits }};
+    localparam CLUMP_LEVELS = {{ clump_levels }}, LATENCY = {{ latency }};
 
     localparam TREES_A_ROUND = OUTPUTS / LEAF_WIDTH;
     localparam TAPS = TERMS > 0 || DEPTH == 0 ? DEPTH + 1 : DEPTH;
@@ -25,7 +26,7 @@ module <<top>> (
     wire [ENTRY_BITS-1:0] entry;
     assign s_axis_tready = enable && model_loaded;
 
-    quickwood_loader #(.SIGNATURE(32'd<<signature>>), .ENTRY_BITS(ENTRY_BITS)) loader (
+    quickwood_loader #(.SIGNATURE(32'd{{ signature }}), .ENTRY_BITS(ENTRY_BITS)) loader (
         .clk(aclk), .rst(rst), .idle(empty), .loaded(model_loaded),
         .tdata(s_axis_model_tdata), .tlast(s_axis_model_tlast),
         .tvalid(s_axis_model_tvalid), .tready(s_axis_model_tready),
@@ -39,7 +40,7 @@ module <<top>> (
     generate
         for (c = 0; c < COLUMNS; c = c + 1) begin : column
             quickwood_key #(.KIND(KIND), .BITS(KEY_BITS)) to_key (
-                .word(s_axis_tdata[c*<<word_lane>> +: KEY_BITS]), .key(row[c*KEY_BITS +: KEY_BITS])
+                .word(s_axis_tdata[c*{{ word_lane }} +: KEY_BITS]), .key(row[c*KEY_BITS +: KEY_BITS])
             );
         end
 
@@ -95,7 +96,7 @@ module <<top>> (
         .clk(aclk), .rst(rst), .enable(enable), .in_valid(s_axis_tvalid && model_loaded), .in_last(s_axis_tlast),
         .out_valid(valid), .out_last(last), .empty(empty)
     );
-    quickwood_output #(.SCORES(OUTPUTS), .BITS(SCORE_BITS), .LANE(<<score_lane>>)) results (
+    quickwood_output #(.SCORES(OUTPUTS), .BITS(SCORE_BITS), .LANE({{ score_lane }})) results (
         .clk(aclk), .rst(rst), .scores(scores), .last(last), .valid(valid), .ready(enable),
         .tdata(m_axis_tdata), .tlast(m_axis_tlast), .tvalid(m_axis_tvalid), .tready(m_axis_tready)
     );

@@ -1,26 +1,26 @@
--- <<name>>_core on AXI4-Stream: a row a beat in, and its scores a beat out.
+-- {{ name }}_core on AXI4-Stream: a row a beat in, and its scores a beat out.
 library ieee;
 use ieee.std_logic_1164.all;
 use ieee.numeric_std.all;
 
-entity <<name>>_axis is
+entity {{ name }}_axis is
     port (
         aclk, aresetn : in std_logic;
 
-        s_axis_tdata : in std_logic_vector(<<in_bits>> - 1 downto 0);
+        s_axis_tdata : in std_logic_vector({{ in_bits }} - 1 downto 0);
         s_axis_tlast, s_axis_tvalid : in std_logic;
         s_axis_tready : out std_logic;
 
-        m_axis_tdata : out std_logic_vector(<<out_bits>> - 1 downto 0);
+        m_axis_tdata : out std_logic_vector({{ out_bits }} - 1 downto 0);
         m_axis_tlast, m_axis_tvalid : out std_logic;
         m_axis_tready : in std_logic
     );
 end entity;
 
-architecture rtl of <<name>>_axis is
-    constant LATENCY : positive := <<latency>>;
-    constant LANE : positive := <<score_lane>>;
-    type score_array is array (0 to <<scores_a_beat>> - 1) of signed(<<score_bits>> - 1 downto 0);
+architecture rtl of {{ name }}_axis is
+    constant LATENCY : positive := {{ latency }};
+    constant LANE : positive := {{ score_lane }};
+    type score_array is array (0 to {{ scores_a_beat }} - 1) of signed({{ score_bits }} - 1 downto 0);
 
     -- The beat that leaves the core as the stream stalls is held, so that `enable` can be a register.
     signal scores, held, offered : score_array;
@@ -29,10 +29,10 @@ architecture rtl of <<name>>_axis is
 begin
     rst <= not aresetn;
 
-    core : entity work.<<name>>_core
+    core : entity work.{{ name }}_core
         port map (
             clk => aclk, rst => rst, enable => enable, in_valid => s_axis_tvalid,
-<<wiring>>
+{{ wiring }}
             out_valid => out_valid
         );
 

@@ -1,16 +1,16 @@
 // A decision forest, unrolled by quickwood. It takes a row on every enabled clock, and gives its scores
-// <<latency>> enabled clocks later. A raw score is score_N * <<scale>>.
-module <<name>>_core (
+// {{ latency }} enabled clocks later. A raw score is score_N * {{ scale }}.
+module {{ name }}_core (
     input  wire clk,
     input  wire rst,     // Synchronous. It drops the rows in flight.
     input  wire enable,  // Low stalls every stage. Tie it high if nothing stalls.
     input  wire in_valid,
-<<ports>>
+{{ ports }}
     output wire out_valid
 );
-    localparam KIND = <<kind>>;  // Of an input. 0: float32; 1: signed; 2: signed, or missing; 3: unsigned
-    localparam BITS = <<word_bits>>;
-    localparam LATENCY = <<latency>>;
+    localparam KIND = {{ kind }};  // Of an input. 0: float32; 1: signed; 2: signed, or missing; 3: unsigned
+    localparam BITS = {{ word_bits }};
+    localparam LATENCY = {{ latency }};
     localparam [BITS-1:0] SIGN = 1'b1 << (BITS - 1);
 
     // x >= limit, as a tree of gates. Against a constant, that takes far fewer LUTs than a carry chain.
@@ -48,5 +48,5 @@ module <<name>>_core (
     // Conditions choose a code for each tree's leaf (tN_code). Tables turn codes into shares of an output
     // (yK_tN). Those are unsigned and their sums wrap, which the bias in one of the tables allows for.
 
-<<body>>
+{{ body }}
 endmodule

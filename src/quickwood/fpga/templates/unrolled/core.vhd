@@ -1,24 +1,24 @@
 -- A decision forest, unrolled by quickwood. It takes a row on every enabled clock, and gives its scores
--- <<latency>> enabled clocks later. A raw score is score_N * <<scale>>.
+-- {{ latency }} enabled clocks later. A raw score is score_N * {{ scale }}.
 library ieee;
 use ieee.std_logic_1164.all;
 use ieee.numeric_std.all;
 
-entity <<name>>_core is
+entity {{ name }}_core is
     port (
         clk : in std_logic;
         rst : in std_logic;  -- Synchronous. It drops the rows in flight.
         enable : in std_logic := '1';  -- Low stalls every stage.
         in_valid : in std_logic;
-<<ports>>
+{{ ports }}
         out_valid : out std_logic
     );
 end entity;
 
-architecture rtl of <<name>>_core is
-    constant KIND : natural := <<kind>>;  -- Of an input. 0: float32; 1: signed; 2: signed, or missing; 3: unsigned
-    constant BITS : positive := <<word_bits>>;
-    constant LATENCY : positive := <<latency>>;
+architecture rtl of {{ name }}_core is
+    constant KIND : natural := {{ kind }};  -- Of an input. 0: float32; 1: signed; 2: signed, or missing; 3: unsigned
+    constant BITS : positive := {{ word_bits }};
+    constant LATENCY : positive := {{ latency }};
     subtype word is std_logic_vector(BITS - 1 downto 0);
     constant SIGN : word := (BITS - 1 => '1', others => '0');
     type table is array (natural range <>) of unsigned;
@@ -66,7 +66,7 @@ architecture rtl of <<name>>_core is
 
     -- Conditions choose a code for each tree's leaf (tN_code). Tables turn codes into shares of an output
     -- (yK_tN). Those are unsigned and their sums wrap, which the bias in one of the tables allows for.
-<<declared>>
+{{ declared }}
 begin
     rows_in_flight : process (clk) begin
         if rising_edge(clk) then
@@ -79,5 +79,5 @@ begin
     end process;
     out_valid <= valid(LATENCY);
 
-<<body>>
+{{ body }}
 end architecture;
