@@ -43,7 +43,7 @@ within = LD_LIBRARY_PATH="$(abspath $(1))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRAR
 CUDA_TESTS = test-cuda12 test-cuda13
 GPU_STAGES = gpu-tests gpu-sanitizer gpu-benchmark gpu-training
 
-.PHONY: demo test test-newest test-oldest $(CUDA_TESTS) lint bench gpu $(GPU_STAGES) gpu-prepare gpu-bundle gpu-install
+.PHONY: demo test test-newest test-oldest $(CUDA_TESTS) lint proto bench gpu $(GPU_STAGES) gpu-prepare gpu-bundle gpu-install
 
 demo: $(DEMO_VENV)/.ready
 	@$(call within,$(DEMO_VENV))/python examples/demo.py
@@ -70,6 +70,11 @@ lint: $(VENV)/.ready
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# The descriptor set is committed, so that installing needs no compiler. A test checks that it is current.
+proto: $(VENV)/.ready
+	$(VENV)/bin/python -m grpc_tools.protoc --proto_path=src/quickwood/serve \
+		--descriptor_set_out=src/quickwood/serve/open_inference.binpb open_inference.proto
 
 # For example: make bench ARGS="--only xgb-500x6 --section batch"
 bench: $(BENCH_VENV)/.ready

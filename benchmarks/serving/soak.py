@@ -15,7 +15,7 @@ from benchmarks.portability.subjects import Subjects
 from benchmarks.results import Results
 from benchmarks.serving import load, servers
 from quickwood.serve import Client
-from quickwood.serve.grpc_messages import CLASSES, SERVICE
+from quickwood.serve.grpc_messages import MESSAGES, SERVICE
 
 N_ROUNDS, N_ROWS = 100, 1000
 REPEATS = {"http": 6, "unix": 3, "grpc": 1}  # Of the rows, in a round.
@@ -58,12 +58,11 @@ def _askers(
     server: servers.Server, client: Client, channel: grpc.Channel, rows: np.ndarray
 ) -> dict[str, Callable[[], object]]:
     requests = [load.request_for(row[None], "raw") for row in rows]
-    infer = channel.unary_unary(
-        f"/{SERVICE}/ModelInfer", CLASSES["Request"].SerializeToString, CLASSES["Response"].FromString
-    )
+    request, response = MESSAGES["ModelInferRequest"], MESSAGES["ModelInferResponse"]
+    infer = channel.unary_unary(f"/{SERVICE}/ModelInfer", request.SerializeToString, response.FromString)
     tensor = {"name": "input", "datatype": "FP32", "shape": [1, rows.shape[1]]}
     fields = {"model_name": servers.MODEL, "inputs": [tensor], "outputs": [{"name": "raw"}]}
-    messages = [CLASSES["Request"](**fields, raw_input_contents=[row.tobytes()]) for row in rows]
+    messages = [request(**fields, raw_input_contents=[row.tobytes()]) for row in rows]
     return {
         "http": lambda: load.send(server.port, requests, len(rows), 8).values().ravel(),
         "unix": lambda: [client.predict(servers.MODEL, row, "raw") for row in rows],

@@ -77,7 +77,7 @@ def test_grpc_decodes_no_listed_values_past_a_limit(monkeypatch, shape, cause):
     request.inputs.add(name="input", datatype="INT64", shape=shape).contents.int64_contents.extend(
         [1] * 2_000_000
     )
-    monkeypatch.delitem(grpc_server.CLASSES, "Request")
+    monkeypatch.delitem(grpc_server.MESSAGES, "ModelInferRequest")
     with pytest.raises(QuickwoodError, match=cause):
         grpc_server.GrpcCall(service()).read(request.SerializeToString())
 

@@ -147,6 +147,17 @@ def test_grpc_takes_listed_contents_and_answers_in_kind(server):
     assert_array_equal(response.outputs[0].contents.fp32_contents, sources()["numbers"].predict(ROWS))
 
 
+@pytest.mark.parametrize("asks_for", ["classification", "shared_memory_region"])
+def test_grpc_refuses_the_parameters_of_other_extensions(server, asks_for):
+    request = service_pb2.ModelInferRequest(model_name="numbers")
+    request.outputs.add(name="prediction").parameters[asks_for].int64_param = 1
+    with (
+        grpc.insecure_channel(server.grpc) as channel,
+        pytest.raises(grpc.RpcError, match=f"'{asks_for}' belongs"),
+    ):
+        service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(request)
+
+
 def test_grpc_refuses_a_body_past_the_limit(server):
     triton = Triton(server, "grpc")
     with pytest.raises(InferenceServerException, match="RESOURCE_EXHAUSTED"), triton.client:

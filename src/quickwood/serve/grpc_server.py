@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
 from quickwood.serve.grpc_connections import Links
-from quickwood.serve.grpc_messages import CLASSES, CONTENTS, SERVICE
+from quickwood.serve.grpc_messages import CONTENTS, MESSAGES, SERVICE
 from quickwood.serve.served import VERSION
 from quickwood.serve.service import Call, Service, refuse_extensions
 from quickwood.serve.settings import DRAIN_SECONDS, UNCHECKED_BYTES, Refusal
@@ -30,15 +30,15 @@ CODES = {
 }
 
 
-def _decoded(title: str, body: bytes) -> Any:
+def _decoded(kind: str, body: bytes) -> Any:
     try:
-        return CLASSES[title].FromString(body)
+        return MESSAGES[kind].FromString(body)
     except DecodeError as error:
         raise InputError(f"the request is not a message of this method: {error}") from None
 
 
-def _encoded(title: str, **fields: Any) -> bytes:
-    data: bytes = CLASSES[title](**fields).SerializeToString()
+def _encoded(kind: str, **fields: Any) -> bytes:
+    data: bytes = MESSAGES[kind](**fields).SerializeToString()
     return data
 
 
@@ -52,8 +52,8 @@ class GrpcCall(Call[bytes]):
 
     def read(self, body: bytes) -> Self:
         if len(body) > UNCHECKED_BYTES:
-            self._check_outline(_decoded("Outline", body))
-        request = _decoded("Request", body)
+            self._check_outline(_decoded("RequestOutline", body))
+        request = _decoded("ModelInferRequest", body)
         self.name, self._id = request.model_name, request.id
         self.served = self.service.find(self.name, request.model_version)
         raw = request.raw_input_contents
@@ -61,8 +61,7 @@ class GrpcCall(Call[bytes]):
         if raw and len(raw) != len(request.inputs):
             raise InputError(f"the request has {len(request.inputs)} inputs and {len(raw)} raw contents")
         for at, tensor in enumerate(request.inputs):
-            keys = [parameter.key for parameter in tensor.parameters]
-            declared = self.declare(tensor.name, tensor.datatype, list(tensor.shape), keys)
+            declared = self.declare(tensor.name, tensor.datatype, list(tensor.shape), tensor.parameters)
             if raw:
                 self._tensors[tensor.name] = declared.from_bytes(raw[at])
             elif tensor.datatype in CONTENTS:
@@ -70,7 +69,7 @@ class GrpcCall(Call[bytes]):
                 self._tensors[tensor.name] = declared.from_values(values)
             else:
                 raise declared.fault(f"is {tensor.datatype}, which must be in raw_input_contents")
-        refuse_extensions(parameter.key for output in request.outputs for parameter in output.parameters)
+        refuse_extensions(key for output in request.outputs for key in output.parameters)
         self.outputs = [output.name for output in request.outputs] or self.served.usual_outputs
         return self
 
@@ -88,7 +87,7 @@ class GrpcCall(Call[bytes]):
                 raise declared.fault(f"has more values than the {size:,} that its shape takes")
 
     def write(self, results: list[Array]) -> bytes:
-        response = CLASSES["Response"](model_name=self.name, model_version=VERSION, id=self._id)
+        response = MESSAGES["ModelInferResponse"](model_name=self.name, model_version=VERSION, id=self._id)
         is_raw = self._is_raw or any(DATATYPES[result.dtype] not in CONTENTS for result in results)
         for kind, result in zip(self.outputs, results, strict=True):
             tensor = response.outputs.add(name=kind, datatype=DATATYPES[result.dtype], shape=result.shape)
@@ -116,10 +115,10 @@ class GrpcServer:
         }
         self._server = grpc.aio.server(options=list(options.items()))
         methods = {
-            "ServerLive": self._plain(lambda _: _encoded("Flag", value=True)),
-            "ServerReady": self._plain(lambda _: _encoded("Flag", value=service.is_ready)),
+            "ServerLive": self._plain(lambda _: _encoded("ServerLiveResponse", live=True)),
+            "ServerReady": self._plain(lambda _: _encoded("ServerReadyResponse", ready=service.is_ready)),
             "ModelReady": self._plain(self._model_ready),
-            "ServerMetadata": self._plain(lambda _: _encoded("Server", **service.about), is_guarded=True),
+            "ServerMetadata": self._plain(self._server_metadata, is_guarded=True),
             "ModelMetadata": self._plain(self._model_metadata, is_guarded=True),
             "ModelInfer": self._infer,
         }
@@ -158,12 +157,16 @@ class GrpcServer:
         return method
 
     def _model_ready(self, body: bytes) -> bytes:
-        model = _decoded("Model", body)
-        return _encoded("Flag", value=model.name in self._service.models and model.version in ("", VERSION))
+        model = _decoded("ModelReadyRequest", body)
+        is_ready = model.name in self._service.models and model.version in ("", VERSION)
+        return _encoded("ModelReadyResponse", ready=is_ready)
+
+    def _server_metadata(self, _: bytes) -> bytes:
+        return _encoded("ServerMetadataResponse", **self._service.about)
 
     def _model_metadata(self, body: bytes) -> bytes:
-        model = _decoded("Model", body)
-        return _encoded("ModelMetadata", **self._service.find(model.name, model.version).describe())
+        model = _decoded("ModelMetadataRequest", body)
+        return _encoded("ModelMetadataResponse", **self._service.find(model.name, model.version).describe())
 
     async def _infer(self, _: Any, context: Any) -> Any:
         began, call, link = perf_counter(), GrpcCall(self._service), self._links.of(context)
