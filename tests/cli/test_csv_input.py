@@ -7,6 +7,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from numpy.testing import assert_array_equal
 
 from quickwood.tables.files import csv_chunks
@@ -97,6 +98,16 @@ def test_a_model_without_names_goes_by_position(predict, options, title):
     assert_array_equal(result.table["prediction"], on_numbers("xgboost")[0].predict(X))
 
 
+def test_an_index_beside_one_named_column_is_no_feature(run, tmp_path):
+    X = numbers(30)[:, :2]
+    xgboost.XGBRegressor(n_estimators=2, n_jobs=1).fit(X, X[:, 0]).save_model(tmp_path / "two.json")
+    pd.DataFrame({"a": X[:, 0]}).to_csv(tmp_path / "rows")
+    assert (
+        "has 1 columns and the model expects 2"
+        in run("predict", tmp_path / "two.json", tmp_path / "rows").refusal
+    )
+
+
 def test_a_first_row_that_counts_from_zero_is_refused_where_it_could_be_a_row(predict):
     text = "0,1,2,3,4\n5,6,7,8,9\n"
     assert "pass --header or --no-header" in predict(text, model="numbers.ubj").refusal
@@ -139,7 +150,7 @@ def test_chunks_do_not_multiply_with_the_width(monkeypatch):
     monkeypatch.setattr(csv_chunks, "NARROW", 10)
 
     def n_chunks(width):
-        layout = Layout(delimiter=",", n_leading_lines=0, width=width, positions=(), kept=())
+        layout = Layout(delimiter=",", n_leading_lines=0, width=width)
         return len(list(csv_chunks.split_cells([], io.StringIO(("1," * (width - 1) + "1\n") * 500), layout)))
 
     assert n_chunks(1000) == n_chunks(10) > 5

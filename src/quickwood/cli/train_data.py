@@ -22,8 +22,8 @@ from quickwood.forest.arrays import Array
 from quickwood.tables.files import CsvOptions, WholeTable, read_whole
 from quickwood.tables.files.batch import placing_errors
 from quickwood.tables.files.csv_cells import CellReader, without_nan
-from quickwood.tables.files.csv_layout import INDEX_NAMES, find_column
 from quickwood.tables.files.csv_whole import fields_named
+from quickwood.tables.files.matching import INDEX_NAMES, find_column
 from quickwood.tables.schema import loose_name
 
 MOST_CODED_CLASSES = 20  # A target with more whole numbers than this is a quantity.

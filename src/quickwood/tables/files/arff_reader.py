@@ -15,7 +15,7 @@ from quickwood.tables.files.arff_rows import Block, split_rows
 from quickwood.tables.files.batch import Batch, Choose, WholeTable, placing_errors
 from quickwood.tables.files.category_cells import holds_text
 from quickwood.tables.files.csv_cells import CellReader
-from quickwood.tables.files.csv_layout import find_column, locate_labelled
+from quickwood.tables.files.matching import find_column, locate_labelled
 from quickwood.tables.schema import Schema
 
 CHUNK_CHARACTERS = 2**21

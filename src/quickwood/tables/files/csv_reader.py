@@ -16,6 +16,7 @@ from quickwood.tables.files.csv_cells import CellReader
 from quickwood.tables.files.csv_chunks import Chunk, first_lines, split_cells
 from quickwood.tables.files.csv_layout import find_layout
 from quickwood.tables.files.decimal_mark import DecimalMark
+from quickwood.tables.files.matching import find_column, locate_in_csv
 from quickwood.tables.schema import Schema
 
 
@@ -29,8 +30,9 @@ def read_csv(
             "column's categories with --categories FILE.json, or use Parquet with the types of training"
         )
     head = first_lines(head, text)
-    layout = find_layout(schema, head, options, keep)
-    wanted = [*layout.positions, *layout.kept]
+    layout = find_layout(head, options, schema)
+    kept = [find_column(layout.header, name) for name in keep]
+    wanted = [*locate_in_csv(schema, layout, kept, is_stated=options.header is False), *kept]
     chunks = (
         replace(it, columns=[it.columns[at] for at in wanted]) for it in split_cells(head, text, layout)
     )

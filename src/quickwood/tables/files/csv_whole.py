@@ -16,7 +16,8 @@ from quickwood.tables.files.batch import Choose, CsvOptions, WholeTable, placing
 from quickwood.tables.files.category_cells import MISSING, TRUTH
 from quickwood.tables.files.csv_cells import NUMBER, CellReader, without_nan
 from quickwood.tables.files.csv_chunks import first_lines, split_cells
-from quickwood.tables.files.csv_own_layout import find_own_layout
+from quickwood.tables.files.csv_header import column_of
+from quickwood.tables.files.csv_layout import Layout, find_layout
 from quickwood.tables.files.decimal_mark import ANY_GROUPED, DecimalMark, matching
 
 USUAL_GAPS = pa.array(["", "?", "NA"])
@@ -30,7 +31,13 @@ FEW_CODES = 10  # So many numbers among words, as in 2, 3, 4, "5more", are categ
 
 def read_whole_csv(head: list[str], text: TextIO, options: CsvOptions, choose: Choose) -> WholeTable:
     head = first_lines(head, text)
-    layout, labels, notes = find_own_layout(head, options)
+    layout = find_layout(head, options)
+    labels, notes = _column_names(layout), []
+    if layout.header is None and options.header is None:
+        notes.append(
+            f"line {layout.first_full_line + 1} is taken as a row, and the columns are named column_1 and so "
+            "on; pass --header if not"
+        )
     chosen = choose(labels, ())
     chunks: list[list[Any]] = [[] for _ in chosen]
     lines, n_empty_before, last_label = [], [], ""
@@ -39,7 +46,7 @@ def read_whole_csv(head: list[str], text: TextIO, options: CsvOptions, choose: C
         n_empty_before.append(chunk.n_empty_before)
         last_label = chunk.columns[0][-1].as_py() if len(chunk.places) else last_label
         for parts, at in zip(chunks, chosen, strict=True):
-            cells = chunk.columns[layout.positions[at]]
+            cells = chunk.columns[at]
             parts.append(pc.if_else(pc.is_in(cells, USUAL_GAPS), None, cells))
     names, places = [labels[at] for at in chosen], np.concatenate(lines)
     columns = [pa.chunked_array(parts) for parts in chunks]
@@ -67,6 +74,19 @@ def read_whole_csv(head: list[str], text: TextIO, options: CsvOptions, choose: C
         notes=notes,
         doubts=doubts,
     )
+
+
+def _column_names(layout: Layout) -> list[str]:
+    if layout.header:
+        names = [name.strip() for name in layout.header[: layout.width]]
+    else:
+        names = [f"column_{number}" for number in range(1, layout.width + 1)]
+    # A separator at the end of every line makes no column.
+    while names[1:] and not (layout.header and names[-1]):
+        if any(column_of(layout.first_rows, len(names) - 1)):
+            break
+        names.pop()
+    return names
 
 
 def _ends_in_sum(cells: Any) -> bool:

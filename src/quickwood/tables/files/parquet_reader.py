@@ -9,7 +9,7 @@ import pyarrow as pa
 from quickwood.tables.fields import Field
 from quickwood.tables.files.batch import Batch, Choose, WholeTable, placing_errors
 from quickwood.tables.files.category_cells import CategoryReader, category_reader, holds_text
-from quickwood.tables.files.csv_layout import find_column, locate_labelled
+from quickwood.tables.files.matching import find_column, locate_labelled
 from quickwood.tables.hashed import HashedField
 from quickwood.tables.schema import Schema
 
