@@ -118,15 +118,16 @@ class Leaves:
     def _add_scalars(self, call: Call, first_row: Value, n_rows: Value) -> None:
         kernel, n_outputs, sums = call.kernel, self._n_outputs, call.array("found")
         results = call.results + first_row * n_outputs
-        for slot in kernel.range(
-            0, kernel.where(n_rows < self._tile_rows, n_outputs * self._tile_rows, 0), 16
-        ):
+
+        def place(row: Value, output: Value) -> Value:
+            return output * self._tile_rows + call.array("row_slot")[row].to(np.int64)
+
+        n_stale = kernel.where(n_rows < self._tile_rows, n_outputs * self._tile_rows, 0)
+        for slot in kernel.range(0, n_stale, 16):
             sums[slot] = kernel.constant(0, sums.dtype, 16)  # Stale bits could be subnormals, which are slow.
         for row in kernel.range(n_rows):
             for output in kernel.range(n_outputs):
-                sums[output * self._tile_rows + call.array("row_slot")[row].to(np.int64)] = results[
-                    row * n_outputs + output
-                ]
+                sums[place(row, output)] = results[row * n_outputs + output]
         if self._by_loads:
             for group in kernel.range(call.number("n_groups")):
                 self._add_by_loads(call, group, sums)
@@ -135,9 +136,7 @@ class Leaves:
                 self._run_tree(call, tree, sums + call.array("tree_output")[tree] * self._tile_rows, _add)
         for row in kernel.range(n_rows):
             for output in kernel.range(n_outputs):
-                results[row * n_outputs + output] = sums[
-                    output * self._tile_rows + call.array("row_slot")[row].to(np.int64)
-                ]
+                results[row * n_outputs + output] = sums[place(row, output)]
 
     def _add_by_loads(self, call: Call, group: Value, all_sums: Pointer) -> None:
         kernel, first = call.kernel, call.array("group_start")[group]
