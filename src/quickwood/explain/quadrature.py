@@ -3,12 +3,12 @@
 A Shapley value is an integral over t in [0, 1], the chance that each other player is known (Owen, 1972). In
 a tree the integrand is a polynomial, so a few Gauss-Legendre points give it exactly, as in quadrature
 TreeSHAP. A player with share w multiplies a path by `w (1 - t) + t` if the row passes its tests, and
-otherwise by `w (1 - t)`. The shares are folded into the leaves, which leaves `(1 - t) gain` and `1 - t`, with
-`gain = 1 + t / ((1 - t) w)`. Then, at each point:
+otherwise by `w (1 - t)`. The shares are folded into the leaves, which leaves `(1 - t) ratio` and `1 - t`,
+with `ratio = 1 + t / ((1 - t) w)`. Then, at each point:
 
-- Entering a split, the product loses its player's earlier gain, and gets the new one on the side taken.
+- Entering a split, the product loses its player's earlier ratio, and gets the new one on the side taken.
 - Leaving it, the children's products have become sums over their leaves. The player is credited with the
-  taken side's times `worth = 1 / (w gain)`, less both sides' times the earlier edge's worth.
+  taken side's times `weight = 1 / (w ratio)`, less both sides' times the earlier edge's weight.
 
 So a split costs the same whatever is below it, and rows that failed the player's earlier tests are masked.
 A lone row has the points across the lanes instead. It does the same operations in the same order.
@@ -31,7 +31,7 @@ from quickwood.jit.values import Index, Pointer, Value
 # The words: the rows that pass, and for interactions the player, the parent's slot, and whether no later edge
 # of the path is the same player's.
 PASSED, PLAYER, PARENT, IS_LATEST = range(4)
-GAIN, LOSS, WORTH = range(3)  # The loss is one over the gain.
+RATIO, INVERSE, WEIGHT = range(3)  # The ratio, one over it, and that over the share.
 LONE_ROW = 1
 MOST_UNROLLED = 8  # Points. Loops over so few took as long again as their work.
 
@@ -116,7 +116,7 @@ class _Run:
         words = is_live, is_live & ~goes_right, is_live & goes_right
         if enters:
             for child, word, name in zip(
-                split.children, words[1:], ("left_rarity", "right_rarity"), strict=True
+                split.children, words[1:], ("left_inverse_share", "right_inverse_share"), strict=True
             ):
                 _words(child)[PASSED] = word
                 self._set_factors(child, record.field(name)[0])
@@ -145,24 +145,24 @@ class _Run:
 
     def _entered(self, split: _Split, masks: list[Value], row: Index, point: Index) -> list[Value]:
         where, product = self._kernel.where, self._products(split.own, row, point).load(0, self._lanes)
-        product = where(masks[0], product * self._factor(split.earlier, LOSS, point), product)
-        gains = (self._factor(child, GAIN, point) for child in split.children)
-        return [where(mask, product * gain, product) for mask, gain in zip(masks[1:], gains, strict=True)]
+        product = where(masks[0], product * self._factor(split.earlier, INVERSE, point), product)
+        ratios = (self._factor(child, RATIO, point) for child in split.children)
+        return [where(mask, product * ratio, product) for mask, ratio in zip(masks[1:], ratios, strict=True)]
 
     def _leave(
-        self, split: _Split, masks: list[Value], row: Index, values: tuple[Value, Value], is_twig: bool
+        self, split: _Split, masks: list[Value], row: Index, values: tuple[Value, Value], is_bottom: bool
     ) -> None:
         frame, kernel = self._frame, self._kernel
         credit = kernel.variable(kernel.constant(-0.0, np.float64, self._row_lanes))
         for point in self._points():
-            if is_twig:
+            if is_bottom:
                 sides = self._entered(split, masks, row, point)
             else:
                 sides = [self._products(child, row, point).load(0, self._lanes) for child in split.children]
             left, right = sides[0] * values[0], sides[1] * values[1]
-            worths = [self._factor(slot, WORTH, point) for slot in (*split.children, split.earlier)]
+            weights = [self._factor(slot, WEIGHT, point) for slot in (*split.children, split.earlier)]
             self._products(split.own, row, point)[0] = both = left + right
-            change = kernel.where(masks[2], right * worths[1], left * worths[0]) - both * worths[2]
+            change = kernel.where(masks[2], right * weights[1], left * weights[0]) - both * weights[2]
             credit.value = self._summed(credit.value, change)
             if frame.by_pairs:  # The left child's products are free now.
                 self._products(split.children[0], row, point)[0] = change * self._at(
@@ -178,18 +178,17 @@ class _Run:
                 passes = self._mask(_words(edge)[PASSED], row)
                 credit = kernel.variable(kernel.constant(-0.0, np.float64, self._row_lanes))
                 for point in self._points():
-                    slope = self._factor(edge, WORTH, point) - self._factor(edge, LOSS, point)
+                    slope = self._factor(edge, WEIGHT, point) - self._factor(edge, INVERSE, point)
                     change = self._products(split.children[0], row, point).load(0, self._lanes)
                     credit.value = self._summed(credit.value, change * kernel.where(passes, slope, -1.0))
                 self._add(frame.cell(split.player, _words(edge)[PLAYER]), row, is_live, credit.value)
             above.value = _words(edge)[PARENT]
 
-    def _set_factors(self, slot: Pointer, rarity: Value) -> None:
-        """The rarity is one over the share."""
+    def _set_factors(self, slot: Pointer, inverse_share: Value) -> None:
         for point in self._loop(self._n_points, POINT_LANES):
-            gain = self._rule("odds").load(point, POINT_LANES) * rarity + 1.0
-            loss = 1.0 / gain
-            for which, factor in ((GAIN, gain), (LOSS, loss), (WORTH, loss * rarity)):
+            ratio = self._rule("odds").load(point, POINT_LANES) * inverse_share + 1.0
+            inverse = 1.0 / ratio
+            for which, factor in ((RATIO, ratio), (INVERSE, inverse), (WEIGHT, inverse * inverse_share)):
                 self._factors(slot, which)[point] = factor
 
     def _loop(self, stop: Index, step: int) -> Iterable[Index]:

@@ -19,7 +19,13 @@ LEAST_RATIO = 1e-30  # Stands in for a cover of zero, since the kernel divides b
 LEAST_REACH = 1e-250
 
 SPLIT = np.dtype(
-    [("slot", "i4"), ("earlier", "i4"), ("player", "i8"), ("left_rarity", "f8"), ("right_rarity", "f8")]
+    [
+        ("slot", "i4"),
+        ("earlier", "i4"),
+        ("player", "i8"),
+        ("left_inverse_share", "f8"),
+        ("right_inverse_share", "f8"),
+    ]
 )
 EVENT = np.dtype([("split", "i4"), ("kind", "i4"), ("left_value", "f8"), ("right_value", "f8")])
 RUN = np.dtype([("first", "i8"), ("stop", "i8"), ("output", "i8"), ("n_points", "i8"), ("rule", "i8")])
@@ -50,7 +56,8 @@ class Schedule:
         splits = np.empty(len(nodes), SPLIT)
         splits["slot"], splits["earlier"] = slot[nodes], slot[earlier[nodes]]
         splits["player"] = players.of_node[nodes]
-        splits["left_rarity"], splits["right_rarity"] = 1 / share[nodes + 1], 1 / share[trees.right[nodes]]
+        splits["left_inverse_share"] = 1 / share[nodes + 1]
+        splits["right_inverse_share"] = 1 / share[trees.right[nodes]]
 
         self.expected = np.zeros(forest.n_outputs)  # Of the sum of the leaves.
         self._n_points = points_needed(np.maximum.reduceat(n_players, trees.roots) if len(nodes) else nodes)
@@ -87,11 +94,12 @@ class Schedule:
             n_before = offsets_of(value != 0)
             is_run = (n_before[end] > n_before[:-1]) & ~trees.is_leaf
             value[is_run] = 1
-            is_twig = ~is_run[nodes + 1] & ~is_run[trees.right[nodes]]
-            kept = is_run[nodes][all_splits] & ~(is_twig[all_splits] & (all_kinds == LEAVE))
+            # A split with no other below it is entered and left in one event.
+            is_bottom = ~is_run[nodes + 1] & ~is_run[trees.right[nodes]]
+            kept = is_run[nodes][all_splits] & ~(is_bottom[all_splits] & (all_kinds == LEAVE))
             own = np.empty(kept.sum(), EVENT)
             own["split"], at = all_splits[kept], nodes[all_splits[kept]]
-            own["kind"] = np.where(is_twig[own["split"]], BOTH, all_kinds[kept])
+            own["kind"] = np.where(is_bottom[own["split"]], BOTH, all_kinds[kept])
             own["left_value"], own["right_value"] = value[at + 1], value[trees.right[at]]
             tree, first, count = np.unique(trees.tree_of_node[at], return_index=True, return_counts=True)
             runs.append(run := np.empty(len(tree), RUN))
