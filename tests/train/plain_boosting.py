@@ -13,7 +13,7 @@ from quickwood.train.compact.nodes import MAX_STEP, RIDGE, UNIT
 class PlainNode:
     rows: np.ndarray
     value: float
-    worth: float
+    gain: float
     slope: float = 0.0
     mean: float = 0.0
     feature: int = -1
@@ -21,9 +21,9 @@ class PlainNode:
 
 
 class PlainGrower:
-    def __init__(self, X, bins, amounts, max_depth, penalty):
+    def __init__(self, X, bins, gradient_pairs, max_depth, penalty):
         self.X, self.bins, self.max_depth, self.penalty = X.astype(np.float64), bins, max_depth, penalty
-        self.pull, self.stiffness = amounts.T / UNIT
+        self.gradient, self.hessian = gradient_pairs.T / UNIT
 
     def grow(self, rows):
         self.split_penalty = self.penalty * math.log(len(rows)) * self._variance(rows)
@@ -32,11 +32,11 @@ class PlainGrower:
         return root
 
     def _variance(self, rows):
-        return np.mean(self.pull[rows] ** 2 / self.stiffness[rows])
+        return np.mean(self.gradient[rows] ** 2 / self.hessian[rows])
 
     def _leaf(self, rows):
-        value = self.pull[rows].sum() / (self.stiffness[rows].sum() + RIDGE)
-        return PlainNode(rows, value, self.pull[rows].sum() ** 2 / (self.stiffness[rows].sum() + RIDGE))
+        value = self.gradient[rows].sum() / (self.hessian[rows].sum() + RIDGE)
+        return PlainNode(rows, value, self.gradient[rows].sum() ** 2 / (self.hessian[rows].sum() + RIDGE))
 
     def _orders(self, rows, feature):
         bins = self.bins.values[rows, feature]
@@ -46,24 +46,24 @@ class PlainGrower:
         return [known + missing, missing + known]
 
     def best_split(self, rows):
-        """Return the feature, the bins on each side, and the charge; or None."""
+        """Return the feature, the bins on each side, and the penalty; or None."""
         best, found = -math.inf, None
         for feature in range(self.X.shape[1]):
             for order in self._orders(rows, feature):
-                charge = self.split_penalty
+                penalty = self.split_penalty
                 if feature in self.bins.category_bins:
-                    charge += 4 / math.pi * self._variance(rows) * (len(order) - 2)
+                    penalty += 4 / math.pi * self._variance(rows) * (len(order) - 2)
                 for cut in range(1, len(order)):
                     left = np.isin(self.bins.values[rows, feature], order[:cut])
-                    worth = self._leaf(rows[left]).worth + self._leaf(rows[~left]).worth - charge
-                    if worth > best:
-                        best, found = worth, (feature, order[:cut], order[cut:], charge)
+                    gain = self._leaf(rows[left]).gain + self._leaf(rows[~left]).gain - penalty
+                    if gain > best:
+                        best, found = gain, (feature, order[:cut], order[cut:], penalty)
         return found
 
     def _split(self, node, depth, bounds):
         if depth == self.max_depth or not (found := self.best_split(node.rows)):
             return
-        feature, *sides, charge = found
+        feature, *sides, penalty = found
         low, high = bounds.get(feature, (-math.inf, math.inf))
         known = [[int(own) for own in side if own != MISSING_BIN] for side in sides]
         is_cut = feature not in self.bins.category_bins and all(known)
@@ -77,18 +77,18 @@ class PlainGrower:
                 self._tilt(child, feature, *own_bounds[feature], outwards * (child.value - node.value))
             self._split(child, depth + 1, own_bounds)
             children.append(child)
-        if (worth := children[0].worth + children[1].worth - charge) > node.worth:
-            node.worth, node.feature, node.children = worth, feature, children
+        if (gain := children[0].gain + children[1].gain - penalty) > node.gain:
+            node.gain, node.feature, node.children = gain, feature, children
 
     def _tilt(self, node, feature, low, high, trend):
         column = self.X[:, feature]
         rows = node.rows[~np.isnan(column[node.rows])]
-        x, weights = column[rows], self.stiffness[rows]
+        x, weights = column[rows], self.hessian[rows]
         if np.ptp(x) == 0 or self.bins.n_bins[feature] < 3:
             return
         mean, root = np.average(x, weights=weights), np.sqrt(weights)
         ridge = math.sqrt(RIDGE * np.average((x - mean) ** 2, weights=weights))
-        design, wanted = np.append(root * (x - mean), ridge), np.append(self.pull[rows] / root, 0)
+        design, wanted = np.append(root * (x - mean), ridge), np.append(self.gradient[rows] / root, 0)
         slope = np.linalg.lstsq(design[:, None], wanted, rcond=None)[0][0]
         if math.isinf(high - low) and slope * trend <= 0:
             return
@@ -96,7 +96,7 @@ class PlainGrower:
             if abs(reached := node.value + slope * (end - mean)) > MAX_STEP:
                 slope = (math.copysign(MAX_STEP, reached) - node.value) / (end - mean)
         node.slope, node.mean = slope, mean
-        node.worth += np.sum(wanted**2) - np.sum((wanted - slope * design) ** 2)
+        node.gain += np.sum(wanted**2) - np.sum((wanted - slope * design) ** 2)
 
     def outputs(self, node, out, parent_feature=0):
         """Write what the tree gives each of its rows."""
@@ -115,10 +115,10 @@ def level_order(root):
     return nodes
 
 
-def plain_amounts(scores, classes, weights, own_class):
-    """LogitBoost's working weights and responses, as the pull and stiffness of each row."""
+def plain_gradient_pairs(scores, classes, weights, own_class):
+    """LogitBoost's working weights and responses, as the gradient and Hessian of each row."""
     powers = np.exp(scores - scores.max(axis=0))
     chance = powers[own_class] / powers.sum(axis=0)
-    pull = (classes == own_class) - chance
-    stiffness = np.maximum(chance * (1 - chance), abs(pull) / MAX_STEP)
-    return np.stack([np.trunc(pull * weights * UNIT), np.trunc(stiffness * weights * UNIT) + 1], axis=1)
+    gradient = (classes == own_class) - chance
+    hessian = np.maximum(chance * (1 - chance), abs(gradient) / MAX_STEP)
+    return np.stack([np.trunc(gradient * weights * UNIT), np.trunc(hessian * weights * UNIT) + 1], axis=1)

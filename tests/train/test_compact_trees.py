@@ -13,7 +13,7 @@ from quickwood.train.compact.tree import TreeGrower
 from quickwood.train.edges import Guide
 from quickwood.train.folds import deal_folds
 from quickwood.train.table import read_training_table
-from tests.train.plain_boosting import PlainGrower, level_order, plain_amounts
+from tests.train.plain_boosting import PlainGrower, level_order, plain_gradient_pairs
 
 NOMINAL = [2, 3]
 
@@ -66,9 +66,9 @@ def test_each_tree_is_the_plain_one(seed, n_classes, max_depth, penalty):
         before = booster.scores.copy()
         for own_class in problem.scored_classes:
             nodes = booster.add_tree(own_class, grower)
-            amounts = plain_amounts(before, classes, weights / weights.mean(), own_class)
-            np.testing.assert_allclose(grower.amounts, amounts, rtol=0, atol=1)
-            plain = PlainGrower(X, problem.columns.bins, grower.amounts, max_depth, penalty)
+            gradient_pairs = plain_gradient_pairs(before, classes, weights / weights.mean(), own_class)
+            np.testing.assert_allclose(grower.gradient_pairs, gradient_pairs, rtol=0, atol=1)
+            plain = PlainGrower(X, problem.columns.bins, grower.gradient_pairs, max_depth, penalty)
             root = plain.grow(rows)
             assert nodes["feature"].tolist() == [node.feature for node in level_order(root)]
             np.testing.assert_allclose(

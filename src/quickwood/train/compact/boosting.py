@@ -22,7 +22,7 @@ N_FOLDS = 5
 ENOUGH_HELD_OUT = 5000  # Rows. Folds beyond those that hold so many are not run.
 MAX_ROUNDS = 1000
 PATIENCE = 10  # Rounds past the best before the search ends.
-LEAST_FALL = 1e-3  # The share of the held-out loss that a round must remove to be worth its trees.
+LEAST_FALL = 1e-3  # The share of the held-out loss that a round must remove to be gain its trees.
 NORMALISED_CELLS = 2**21  # Of one native call, so that Ctrl-C is noticed.
 RAREST_SHARE = 1e-12  # Of a class whose rows weigh nothing, so that its score is finite.
 
@@ -75,7 +75,7 @@ class Booster:
     def add_tree(self, own_class: int, grower: TreeGrower) -> Array:
         problem, scores = self._problem, self.scores[own_class]
         given = problem.classes, problem.scaled_weights, scores, self._normalisers
-        self._kernels.respond(own_class, len(scores), *given, grower.amounts)
+        self._kernels.respond(own_class, len(scores), *given, grower.gradient_pairs)
         nodes = grower.grow(self._rows, problem.weights)
         for field in ("value", "constant", "slope"):
             nodes[field] *= problem.shrinkage

@@ -1,7 +1,8 @@
 """A tree while it is grown: an array of records, in which a node comes before its children.
 
-A row brings two integers in units of `1 / UNIT`: its *pull*, `weight * (y - p)`, and its *stiffness*,
-`weight * p * (1 - p)`. LogitBoost's working response is their ratio, and its working weight the stiffness.
+A row has a *gradient pair*, two integers in units of `1 / UNIT`: the gradient of its log-likelihood,
+`weight * (y - p)`, and the Hessian of its loss, `weight * p * (1 - p)`. LogitBoost's working response is
+their ratio, and its working weight is the Hessian.
 Integer sums are exact, so a histogram may be had by subtraction, and equal splits tie exactly.
 """
 
@@ -11,7 +12,7 @@ from quickwood.jit.values import Index, Operand, Pointer, Value
 
 UNIT = 2.0**30  # Weights have a mean of one, and there are at most 2**30 rows.
 MAX_STEP = 4.0  # No row's working response is larger, nor any leaf's line within the training range.
-RIDGE = 1.0  # Stiffness added to every leaf, which draws those of few rows to zero.
+RIDGE = 1.0  # Added to every leaf's Hessian, which draws those of few rows to zero.
 ALL_KNOWN = 255  # The cut that parts the missing values from all others.
 
 NODE = np.dtype(
@@ -26,8 +27,8 @@ NODE = np.dtype(
         ("value", np.float64),
         ("constant", np.float64),
         ("slope", np.float64),
-        ("worth", np.float64),  # The fall in squared error, less penalties: as a leaf, and then at its best.
-        ("charge", np.float64),  # The penalty for its split.
+        ("gain", np.float64),  # The fall in squared error, less penalties: as a leaf, and then at its best.
+        ("penalty", np.float64),  # For its split.
         ("begin", np.int64),  # Its slice of the rows.
         ("end", np.int64),
         ("depth", np.int64),
@@ -56,10 +57,10 @@ class Node:
         return (self.left_bits[slot >> 3].to(np.int64) >> (slot & 7)) & 1
 
 
-def worth_of(pull: Value, stiffness: Value) -> Value:
+def gain_of(gradient: Value, hessian: Value) -> Value:
     """Return how far the best constant lowers the squared error of rows with these sums, as floats."""
-    return pull * pull / (stiffness + RIDGE)
+    return gradient * gradient / (hessian + RIDGE)
 
 
-def real(amount: Value) -> Value:
-    return amount.to(np.float64) * (1 / UNIT)
+def to_float(fixed: Value) -> Value:
+    return fixed.to(np.float64) * (1 / UNIT)

@@ -50,19 +50,20 @@ def _normalise(target: Target) -> Source:
 
 
 def _respond(target: Target) -> Source:
-    """Write each row's pull and stiffness for one class."""
+    """Write each row's gradient pair for one class."""
     kernel = Kernel("working_responses", target)
     own_class, n_rows = kernel.argument(np.int64), kernel.argument(np.int64)
     classes = kernel.pointer_argument(np.int32, read_only=True)
     weights, scores, normalisers = (kernel.pointer_argument(np.float64, read_only=True) for _ in range(3))
-    amounts = kernel.pointer_argument(np.int64)
+    gradient_pairs = kernel.pointer_argument(np.int64)
     for row in kernel.range(n_rows):
-        chance = exp(kernel, scores[row] - normalisers[row])
-        pull = (classes[row].to(np.int64) == own_class).to(np.float64) - chance
-        # Stiffening a badly fitted row caps its response, and unlike clipping keeps its whole pull.
-        stiffness = kernel.maximum(chance * (1.0 - chance), abs(pull) / MAX_STEP)
-        amounts[2 * row] = (pull * weights[row] * UNIT).to(np.int64)
-        amounts[2 * row + 1] = (stiffness * weights[row] * UNIT).to(np.int64) + 1  # Zero marks an empty bin.
+        probability = exp(kernel, scores[row] - normalisers[row])
+        gradient = (classes[row].to(np.int64) == own_class).to(np.float64) - probability
+        # A larger Hessian caps a badly fitted row's response, and unlike clipping keeps its gradient.
+        hessian = kernel.maximum(probability * (1.0 - probability), abs(gradient) / MAX_STEP)
+        gradient_pairs[2 * row] = (gradient * weights[row] * UNIT).to(np.int64)
+        # Never zero, which marks an empty bin.
+        gradient_pairs[2 * row + 1] = (hessian * weights[row] * UNIT).to(np.int64) + 1
     return kernel.finish(n_rows)
 
 

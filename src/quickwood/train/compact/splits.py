@@ -1,8 +1,8 @@
-"""The best split of a node, from a histogram of its rows' pull and stiffness.
+"""The best split of a node, from a histogram of its rows' gradients and Hessians.
 
 Each feature's occupied slots are put in order, and every cut of that order is tried. A numeric feature's
 order is that of its bins, with missing last and then with missing first. A nominal feature's slots, missing
-among them, are ordered by their own best constant. The split of the greatest worth less its charge wins;
+among them, are ordered by their own best constant. The split of the greatest gain less its penalty wins;
 ties go to the earlier feature, order and cut.
 """
 
@@ -13,13 +13,13 @@ import numpy as np
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.values import Pointer, Value
 from quickwood.train.compact.columns import NativeColumns
-from quickwood.train.compact.nodes import ALL_KNOWN, RIDGE, Node, real, worth_of
+from quickwood.train.compact.nodes import ALL_KNOWN, RIDGE, Node, gain_of, to_float
 from quickwood.train.stopping import leave_if_stopped
 
 FEATURES_AT_ONCE = 16  # Their histograms take at most 64 KB.
 # Sorting categories of pure noise and cutting them in two seems to gain 2 / pi of a variance for each, and
 # on new rows loses as much again.
-CHARGE_PER_CATEGORY = 4 / math.pi
+PENALTY_PER_CATEGORY = 4 / math.pi
 
 
 def fill_histogram(
@@ -27,11 +27,11 @@ def fill_histogram(
     columns: NativeColumns,
     node: Node,
     rows: Pointer,
-    amounts: Pointer,
+    gradient_pairs: Pointer,
     histogram: Pointer,
     stop_flag: Pointer,
 ) -> None:
-    """Sum the node's rows. `amounts` and `histogram` hold pairs: pull, then stiffness."""
+    """Sum the node's rows. The histogram has a gradient pair for each slot."""
     for slot in kernel.range(columns.n_slots):
         histogram[2 * slot] = kernel.constant(0, np.int64, 2)
     for first in kernel.range(0, columns.n_features, FEATURES_AT_ONCE):
@@ -39,7 +39,7 @@ def fill_histogram(
         stop = kernel.minimum(first + FEATURES_AT_ONCE, columns.n_features)
         for place in kernel.range(node["begin"], node["end"]):
             row = rows[place].to(np.int64)
-            pair = amounts.load(2 * row, 2)
+            pair = gradient_pairs.load(2 * row, 2)
             for feature in kernel.range(first, stop):
                 at = 2 * (columns.about(feature, "first_slot") + columns.slot(row, feature))
                 histogram[at] = histogram.load(at, 2) + pair
@@ -52,13 +52,13 @@ class SplitSearch:
         self,
         kernel: Kernel,
         columns: NativeColumns,
-        pull: Value,
-        stiffness: Value,
+        gradient: Value,
+        hessian: Value,
         variance: Value,
         penalty: Value,
     ) -> None:
         self._kernel, self._columns = kernel, columns
-        self._pull, self._stiffness, self._variance, self._penalty = pull, stiffness, variance, penalty
+        self._gradient, self._hessian, self._variance, self._penalty = gradient, hessian, variance, penalty
         self._best = kernel.variable(-math.inf, np.float64)
         self._order = kernel.stack(257, np.int64)  # Starts at 1, so that missing may be put before it.
 
@@ -73,13 +73,13 @@ class SplitSearch:
                 order[n_known.value] = slot
                 n_known.value += (sums[2 * slot + 1] > 0).to(np.int64)
             order[n_known.value] = order[-1] = 0
-            length, charge = n_known.value + has_missing, kernel.variable(self._penalty)
+            length, penalty = n_known.value + has_missing, kernel.variable(self._penalty)
             is_nominal = columns.about(feature, "is_nominal") != 0
             with kernel.when(is_nominal):
                 self._sort(order, length, sums)
-                charge.value += self._variance * CHARGE_PER_CATEGORY * (length - 2).to(np.float64)
+                penalty.value += self._variance * PENALTY_PER_CATEGORY * (length - 2).to(np.float64)
             for turned in kernel.range(kernel.where(is_nominal, 1, 1 + has_missing)):
-                self._try_cuts(node, feature, order + -turned, length, sums, charge.value)
+                self._try_cuts(node, feature, order + -turned, length, sums, penalty.value)
 
     def _sort(self, order: Pointer, length: Value, sums: Pointer) -> None:
         """Sort slots by their constants, by insertion."""
@@ -88,27 +88,28 @@ class SplitSearch:
         keys[-1] = -math.inf
         for n_sorted in kernel.range(length):
             slot, place = order[n_sorted], kernel.variable(n_sorted)
-            key = real(sums[2 * slot]) / (real(sums[2 * slot + 1]) + RIDGE)
+            key = to_float(sums[2 * slot]) / (to_float(sums[2 * slot + 1]) + RIDGE)
             with kernel.loop(lambda place=place, key=key: keys[place.value - 1] > key):  # type: ignore[misc]
                 keys[place.value], order[place.value] = keys[place.value - 1], order[place.value - 1]
                 place.value -= 1
             keys[place.value], order[place.value] = key, slot
 
     def _try_cuts(
-        self, node: Node, feature: Value, order: Pointer, length: Value, sums: Pointer, charge: Value
+        self, node: Node, feature: Value, order: Pointer, length: Value, sums: Pointer, penalty: Value
     ) -> None:
         kernel = self._kernel
-        pull, stiffness, n_left, left_stiffness = (kernel.variable(0) for _ in range(4))
+        gradient, hessian, n_left, left_hessian = (kernel.variable(0) for _ in range(4))
         for place in kernel.range(length - 1):
-            pull.value += sums[2 * order[place]]
-            stiffness.value += sums[2 * order[place] + 1]
-            right = worth_of(real(self._pull - pull.value), real(self._stiffness - stiffness.value))
-            worth = worth_of(real(pull.value), real(stiffness.value)) + right - charge
-            with kernel.when(worth > self._best.value):
-                self._best.value, n_left.value, left_stiffness.value = worth, place + 1, stiffness.value
+            gradient.value += sums[2 * order[place]]
+            hessian.value += sums[2 * order[place] + 1]
+            right_gradient = to_float(self._gradient - gradient.value)
+            right = gain_of(right_gradient, to_float(self._hessian - hessian.value))
+            gain = gain_of(to_float(gradient.value), to_float(hessian.value)) + right - penalty
+            with kernel.when(gain > self._best.value):
+                self._best.value, n_left.value, left_hessian.value = gain, place + 1, hessian.value
         with kernel.when(n_left.value > 0):
-            node["feature"], node["charge"] = feature, charge
-            left_is_heavier = left_stiffness.value >= self._stiffness - left_stiffness.value
+            node["feature"], node["penalty"] = feature, penalty
+            left_is_heavier = left_hessian.value >= self._hessian - left_hessian.value
             self._write_sides(node, order, length, n_left.value, left_is_heavier)
 
     def _write_sides(

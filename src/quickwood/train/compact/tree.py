@@ -34,7 +34,7 @@ class TreeGrower:
 
     def __init__(self, columns: Columns, max_depth: int, penalty: float) -> None:
         n_levels = min(max_depth, columns.n_rows.bit_length())
-        self.amounts = np.empty((columns.n_rows, 2), np.int64)  # Each row's pull and stiffness.
+        self.gradient_pairs = np.empty((columns.n_rows, 2), np.int64)  # Gradient, then Hessian.
         self._rows = np.empty(2 * columns.n_rows, np.int64)
         self._histograms = np.empty((n_levels + 1, columns.n_slots, 2), np.int64)
         self._grown, self._kept = np.empty((2, 2 * min(2**n_levels, columns.n_rows)), NODE)
@@ -42,11 +42,13 @@ class TreeGrower:
         self._kernel = _growth_kernel(default_target(), columns.values.dtype)
 
     def grow(self, rows: Array, weights: Array) -> Array:
-        """Return the `NODE`s of a tree on these rows of `amounts`. `weights` only give the cover."""
+        """Return the `NODE`s of a tree on these rows of `gradient_pairs`. `weights` only give the cover."""
         self._rows[: len(rows)] = rows
         memory = self._rows, self._histograms, self._grown, self._kept, stop_flag()
         in_variances = np.array([self._penalty * math.log(len(rows))])
-        n_nodes = self._kernel(*self._settings, in_variances, len(rows), self.amounts, weights, *memory)
+        n_nodes = self._kernel(
+            *self._settings, in_variances, len(rows), self.gradient_pairs, weights, *memory
+        )
         check_stop()
         return self._kept[:n_nodes].copy()
 
@@ -56,17 +58,17 @@ def _growth_kernel(target: Target, value_dtype: np.dtype[Any]) -> Native:
     kernel = Kernel("grow_compact_tree", target)
     columns = NativeColumns(kernel, value_dtype)
     max_depth, penalty_in_variances = kernel.argument(np.int64), kernel.pointer_argument(np.float64)[0]
-    n_rows, amounts = kernel.argument(np.int64), kernel.pointer_argument(np.int64, read_only=True)
+    n_rows, gradient_pairs = kernel.argument(np.int64), kernel.pointer_argument(np.int64, read_only=True)
     weights = kernel.pointer_argument(np.float64, read_only=True)
     rows, histograms, nodes, kept = (kernel.pointer_argument(d) for d in (np.int64, np.int64, NODE, NODE))
     stop = kernel.pointer_argument(np.int64)
-    leaves = LeafFit(kernel, columns, nodes, rows, amounts, weights)
+    leaves = LeafFit(kernel, columns, nodes, rows, gradient_pairs, weights)
 
     def histogram_of(node: Node) -> Pointer:
         return histograms + node["histogram"] * 2 * columns.n_slots
 
     root = _new_node(kernel, nodes, 0, parent=-1, begin=0, end=n_rows, depth=0, histogram=0)
-    fill_histogram(kernel, columns, root, rows, amounts, histograms, stop)
+    fill_histogram(kernel, columns, root, rows, gradient_pairs, histograms, stop)
     waiting, n_waiting, n_nodes = kernel.stack(MAX_WAITING, np.int64), kernel.variable(1), kernel.variable(1)
     waiting[0] = 0
     penalty = kernel.variable(0.0, np.float64)
@@ -75,14 +77,14 @@ def _growth_kernel(target: Target, value_dtype: np.dtype[Any]) -> Native:
         n_waiting.value -= 1
         number = waiting[n_waiting.value]
         node = Node(nodes, number)
-        pull, stiffness, error = leaves.fit_constant(node)
+        gradient, hessian, error = leaves.fit_constant(node)
         variance = error / (node["end"] - node["begin"]).to(np.float64)
         penalty.value = kernel.where(number == 0, penalty_in_variances * variance, penalty.value)
         with kernel.when(number > 0):
             leaves.fit_slope(number)
         # Not even a perfect fit would pay for a split of a node with less error than this.
-        with kernel.when((node["depth"] < max_depth) & (error - node["worth"] > penalty.value)):
-            search = SplitSearch(kernel, columns, pull, stiffness, variance, penalty.value)
+        with kernel.when((node["depth"] < max_depth) & (error - node["gain"] > penalty.value)):
+            search = SplitSearch(kernel, columns, gradient, hessian, variance, penalty.value)
             search.split(node, histogram_of(node))
         with kernel.when(node["feature"] >= 0):
             begin, middle, end = node["begin"], _partition(kernel, columns, node, rows), node["end"]
@@ -98,7 +100,7 @@ def _growth_kernel(target: Target, value_dtype: np.dtype[Any]) -> Native:
             child["histogram"] += 1
             with kernel.when(child["depth"] < max_depth):
                 whole, part = histogram_of(node), histogram_of(child)
-                fill_histogram(kernel, columns, child, rows, amounts, part, stop)
+                fill_histogram(kernel, columns, child, rows, gradient_pairs, part, stop)
                 for at in kernel.range(0, 2 * columns.n_slots, 2):
                     whole[at] = whole.load(at, 2) - part.load(at, 2)
     _prune(kernel, nodes, n_nodes.value)
@@ -132,10 +134,10 @@ def _prune(kernel: Kernel, nodes: Pointer, n_nodes: Value) -> None:
     for from_end in kernel.range(n_nodes):
         node = Node(nodes, n_nodes - 1 - from_end)
         with kernel.when(node["feature"] >= 0):
-            below = Node(nodes, node["left"])["worth"] + Node(nodes, node["left"] + 1)["worth"]
-            below -= node["charge"]
-            node["feature"] = kernel.where(below > node["worth"], node["feature"], -1)
-            node["worth"] = kernel.maximum(node["worth"], below)
+            below = Node(nodes, node["left"])["gain"] + Node(nodes, node["left"] + 1)["gain"]
+            below -= node["penalty"]
+            node["feature"] = kernel.where(below > node["gain"], node["feature"], -1)
+            node["gain"] = kernel.maximum(node["gain"], below)
 
 
 def _copy_reachable(kernel: Kernel, nodes: Pointer, kept: Pointer) -> Value:
