@@ -57,6 +57,7 @@ def test_ranking_looks_thresholds_up_in_registers(floats, integers):
 @pytest.mark.parametrize(
     ("engine", "case"),
     [(engine, case) for engine in ENGINES for case in CASES if (kernel_name(engine), case) not in REFUSALS],
+    ids=lambda it: it if isinstance(it, str) else kernel_name(it),
 )
 def test_neon_gives_the_reference_bits(engine, case, tmp_path):
     linker, emulator = require_tool("aarch64-linux-gnu-gcc"), require_tool("qemu-aarch64")
