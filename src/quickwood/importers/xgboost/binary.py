@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import require
+from quickwood.importers.xgboost.cursor import Cursor
 
 MAGIC = b"binf"  # Releases 0.6 to 1.0 leave it out.
 LAST_VERSION = (3, 0)
@@ -27,17 +27,17 @@ FEATURE_BITS = 31  # The bit above them sends missing values left.
 
 def parse(data: bytes) -> dict[str, Any]:
     """Return the document. Its version has no third number, and is 0.0 for every release before 1.0."""
-    reader = _Reader(data)
+    reader = _Reader(data, "the binary XGBoost model", len(MAGIC) * data.startswith(MAGIC))
     base_score, n_columns, n_classes, has_attributes, major, minor, n_targets, unused = reader.unpack(LEARNER)
     if (major, minor) > LAST_VERSION or any(unused):
         raise reader.damaged("its header is not one that a release of XGBoost wrote")
-    objective, kind = reader.text(), reader.text()
+    objective, kind = reader.string(), reader.string()
     booster: dict[str, Any] = {"name": kind}
     if kind in ("gbtree", "dart"):
         booster["model"] = _ensemble(reader, counts_parallel_trees=(major, minor) >= (1, 6))
         require(booster["model"]["trees"], "the model has no trees")
     if kind == "dart":
-        weights = reader.array(np.dtype("<f4"), reader.length())
+        weights = reader.numbers(np.dtype("<f4"), reader.length())
         booster = {"name": kind, "gbtree": booster, "weight_drop": weights}
     n_attributes = reader.length() if has_attributes and len(booster) > 1 else 0
     parameters = {"num_feature": n_columns, "num_class": n_classes, "num_target": n_targets}
@@ -45,7 +45,7 @@ def parse(data: bytes) -> dict[str, Any]:
         "learner_model_param": _as_text({"base_score": base_score, **parameters}),
         "objective": {"name": objective.removeprefix("gpu:")},  # Before 0.82, training on a GPU renamed it.
         "gradient_booster": booster,
-        "attributes": {reader.text(): reader.text() for _ in range(n_attributes)},
+        "attributes": {reader.string(): reader.string() for _ in range(n_attributes)},
     }
     return {"version": [major, minor], "learner": learner}
 
@@ -56,7 +56,7 @@ def _ensemble(reader: "_Reader", counts_parallel_trees: bool) -> dict[str, Any]:
     return {
         "gbtree_model_param": _as_text(parameters),
         "trees": [_tree(reader) for _ in range(n_trees)],
-        "tree_info": reader.array(np.dtype("<i4"), n_trees),
+        "tree_info": reader.numbers(np.dtype("<i4"), n_trees),
     }
 
 
@@ -64,7 +64,7 @@ def _tree(reader: "_Reader") -> dict[str, Any]:
     n_roots, n_nodes, width = reader.unpack(TREE)
     if n_roots != 1 or width > 1:
         raise reader.damaged(f"a tree claims {n_roots} roots and leaves of {width} values")
-    nodes, statistics = reader.array(NODE, n_nodes), reader.array(STATISTICS, n_nodes)
+    nodes, statistics = reader.numbers(NODE, n_nodes), reader.numbers(STATISTICS, n_nodes)
     default_left, feature = np.divmod(nodes["split"], np.uint32(1 << FEATURE_BITS))
     return {
         "tree_param": _as_text({"num_nodes": n_nodes, "size_leaf_vector": width}),
@@ -81,34 +81,9 @@ def _as_text(parameters: dict[str, Any]) -> dict[str, str]:
     return {key: repr(value) for key, value in parameters.items()}
 
 
-class _Reader:
-    """Every count is checked against the bytes that are left, so a false one costs no time or memory."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data, self._position = data, len(MAGIC) * data.startswith(MAGIC)
-
-    def unpack(self, layout: struct.Struct) -> tuple[Any, ...]:
-        return layout.unpack_from(self._data, self._advance(layout.size))
-
+class _Reader(Cursor):
     def length(self) -> int:
         return int(self.unpack(LENGTH)[0])
 
-    def array(self, dtype: np.dtype[Any], count: int) -> Array:
-        return np.frombuffer(self._data, dtype, count, self._advance(count * dtype.itemsize))
-
-    def text(self) -> str:
-        start = self._advance(self.length())
-        try:
-            return self._data[start : self._position].decode()
-        except UnicodeDecodeError:
-            raise self.damaged("a string is not UTF-8") from None
-
-    def damaged(self, problem: str) -> ModelError:
-        return ModelError(f"the binary XGBoost model is damaged at byte {self._position}: {problem}")
-
-    def _advance(self, size: int) -> int:
-        start = self._position
-        if start + size > len(self._data):
-            raise self.damaged("it ends early, so it may be truncated")
-        self._position += size
-        return start
+    def string(self) -> str:
+        return self.text(self.length())

@@ -1,10 +1,13 @@
-"""A reader for Universal Binary JSON, in which a typed array becomes a NumPy view of the file."""
+"""A reader for Universal Binary JSON, in which a typed array becomes a NumPy view of the file.
+
+By hand, since a library would be one more dependency, needed for nothing else.
+"""
 
 import struct
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.importers.xgboost.cursor import Cursor
 
 MAX_NESTING = 32  # XGBoost nests nine deep.
 NUMBERS = {ord(marker): struct.Struct(f">{code}") for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)}
@@ -13,15 +16,11 @@ STRING, CHARACTER, ARRAY, OBJECT, COUNT = b"SC[{#"
 
 
 def parse(data: bytes) -> object:
-    reader = _Reader(data)
+    reader = _Reader(data, "the UBJSON")
     return reader.value(depth=0)
 
 
-class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-        self.position = 0
-
+class _Reader(Cursor):
     def value(self, depth: int) -> object:
         marker = self.byte()
         if marker in NUMBERS:
@@ -72,13 +71,6 @@ class _Reader:
             raise self.damaged("a length is not a whole number")
         return length
 
-    def text(self, size: int) -> str:
-        start = self.advance(size)
-        try:
-            return self.data[start : self.position].decode()
-        except UnicodeDecodeError:
-            raise self.damaged("a string is not UTF-8") from None
-
     def byte(self) -> int:
         return self.data[self.advance(1)]
 
@@ -86,14 +78,3 @@ class _Reader:
         found = self.data.startswith(marker, self.position)
         self.position += found
         return found
-
-    def advance(self, size: int) -> int:
-        """Step over `size` bytes, and return where they start."""
-        start = self.position
-        if start + size > len(self.data):
-            raise self.damaged("it ends early, so it may be truncated")
-        self.position += size
-        return start
-
-    def damaged(self, problem: str) -> ModelError:
-        return ModelError(f"the UBJSON is damaged at byte {self.position}: {problem}")
