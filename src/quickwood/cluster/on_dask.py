@@ -1,4 +1,4 @@
-"""Dask: a task for each partition or, for a split forest, a relay of tasks that hand its sums on."""
+"""Dask: a task for each partition or, for a split forest, a chain of tasks that hand its sums on."""
 
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from quickwood.forest.arrays import Array
 
 CORES = 1  # A worker runs a task on each of its threads already.
 
-Baton: TypeAlias = tuple[Any, Array]  # Rows as the forest takes them, and their sums so far.
+PartialSums: TypeAlias = tuple[Any, Array]  # Rows as the forest takes them, and their sums so far.
 
 
 class Layout:
@@ -62,7 +62,7 @@ def predict(job: Job, frame: Any, columns: Any, n_parts: int) -> Any:
     layout, parcels = Layout(job, positions, coded), job.parcels(n_parts, cloudpickle.dumps)
     meta = layout.joined(dd.utils.make_meta(frame), job.empty_results())
     if n_parts > 1:
-        return _relay(frame, layout, parcels, meta)
+        return _score_in_parts(frame, layout, parcels, meta)
     model = _as_task(parcels[0], f"quickwood-model-{parcels[0].digest}")
     return frame.map_partitions(_score, model, layout, meta=meta, enforce_metadata=False)
 
@@ -101,33 +101,35 @@ def _score(partition: Any, parcel: Parcel, layout: Layout) -> Any:
     return layout.joined(partition, scorer_for(parcel, CORES).score(layout.rows_of(partition)))
 
 
-def _relay(frame: Any, layout: Layout, parcels: list[Parcel], meta: Any) -> Any:
+def _score_in_parts(frame: Any, layout: Layout, parcels: list[Parcel], meta: Any) -> Any:
     """Built of delayed calls, because Dask would fuse `map_partitions` steps into one task on one worker."""
     from quickwood.cluster.placement import pinned_keys
 
     first, *middle, last = map(_as_task, parcels, pinned_keys([parcel.digest for parcel in parcels]))
-    select, begin, carry, end, join = map(dask.delayed, (layout.rows_of, _begin, _carry, _end, layout.joined))
+    select, begin, add, end, join = map(
+        dask.delayed, (layout.rows_of, _first_part, _middle_part, _last_part, layout.joined)
+    )
     frame = frame.optimize()  # Which may change its partitions, and so its divisions.
     scored = []
     for partition in frame.to_delayed():
-        baton = begin(first, select(partition))
+        sums = begin(first, select(partition))
         for part in middle:
-            baton = carry(part, baton)
-        scored.append(join(partition, end(last, baton)))
+            sums = add(part, sums)
+        scored.append(join(partition, end(last, sums)))
     divisions = frame.divisions if frame.known_divisions else None
     return dd.from_delayed(scored, meta, divisions, verify_meta=False)
 
 
-def _begin(part: Parcel, rows: Any) -> Baton:
+def _first_part(part: Parcel, rows: Any) -> PartialSums:
     scorer = scorer_for(part, CORES)
     features = scorer.transform(rows)
     return features, scorer.add(features, None)
 
 
-def _carry(part: Parcel, baton: Baton) -> Baton:
-    return baton[0], scorer_for(part, CORES).add(*baton)
+def _middle_part(part: Parcel, sums: PartialSums) -> PartialSums:
+    return sums[0], scorer_for(part, CORES).add(*sums)
 
 
-def _end(part: Parcel, baton: Baton) -> list[Any]:
+def _last_part(part: Parcel, sums: PartialSums) -> list[Any]:
     scorer = scorer_for(part, CORES)
-    return scorer.finish(scorer.add(*baton))
+    return scorer.finish(scorer.add(*sums))

@@ -40,7 +40,7 @@ class Client:
         if timeout is not None and not 0 < timeout < 2**31:
             raise OptionError(f"timeout must be a positive number of seconds or None, not {timeout!r}")
         self._path, self._timeout = os.fspath(path), timeout
-        self._idle = [Line(self._path, timeout)]
+        self._idle = [_Connection(self._path, timeout)]
         _clients.add(self)
 
     def predict(self, model: str, X: Any, output: str = "prediction") -> Any:
@@ -54,25 +54,25 @@ class Client:
         if type(X) is not np.ndarray:
             X = _as_array(X)
         try:
-            line = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            line = Line(self._path, self._timeout)
+            connection = _Connection(self._path, self._timeout)
         try:
             try:
-                result = line.call(model, X, output)
+                result = connection.call(model, X, output)
             except ConnectionError:
                 # Its worker has gone, or has closed it while it was idle. To ask again is harmless.
-                line.close()
-                line = Line(self._path, self._timeout)
-                result = line.call(model, X, output)
+                connection.close()
+                connection = _Connection(self._path, self._timeout)
+                result = connection.call(model, X, output)
         except BaseException as error:
-            line.close()  # An answer that is still on its way must not reach the next call.
+            connection.close()  # An answer that is still on its way must not reach the next call.
             if isinstance(error, BlockingIOError):
                 raise ServerError(f"{self._path} gave no answer within {self._timeout} seconds") from None
             if isinstance(error, OSError):
                 raise ServerError(f"the connection to {self._path} failed: {error}") from None
             raise
-        self._idle.append(line)
+        self._idle.append(connection)
         return result
 
     def close(self) -> None:
@@ -88,7 +88,7 @@ class Client:
         self.close()
 
 
-class Line:
+class _Connection:
     """A connection. It keeps what it worked out for its last call, as the next is most often alike."""
 
     def __init__(self, path: str, timeout: float | None) -> None:

@@ -30,23 +30,23 @@ SETTLING_SECONDS = 1  # Acknowledgements follow an answer for less than this.
 UNMEASURED_SECONDS = 60  # For a message to arrive or leave, on a system that has no counters.
 
 
-class Sighting(NamedTuple):
+class SocketCounters(NamedTuple):
     descriptor: int
     n_sent: int
     n_received: int
 
 
-class Link:
+class GrpcConnection:
     """A connection. Its calls overlap, and each is known by the task that runs it."""
 
     def __init__(self, peer: Peer) -> None:
-        self._peer, self._sighting = peer, Sighting(-1, 0, 0)
+        self._peer, self._counters = peer, SocketCounters(-1, 0, 0)
         self._calls: dict[asyncio.Task[Any], tuple[Stage, float]] = {}
         self._overdue: dict[asyncio.Task[Any], Refusal] = {}
         self._n_read = 0  # Bytes that belong to whole messages.
         self._active_at = 0.0
-        self._owes_call = True  # It is new, or has sent part of a call's headers.
-        self._is_doomed = False
+        self._awaits_call = True  # It is new, or has sent part of a call's headers.
+        self._must_close = False
 
     async def read(self, context: Any) -> bytes:
         """Return a call's message."""
@@ -71,7 +71,7 @@ class Link:
         assert task is not None
         if task not in self._calls:
             task.add_done_callback(self._end)
-            self._owes_call = self._is_doomed = False
+            self._awaits_call = self._must_close = False
         self._calls[task] = stage, monotonic()
         return task
 
@@ -80,19 +80,19 @@ class Link:
         self._overdue.pop(task, None)
         del self._calls[task]
 
-    def see(self, sighting: Sighting) -> bool:
+    def update(self, counters: SocketCounters) -> bool:
         """Return whether the connection stays."""
         is_quiet = not self._calls and monotonic() - self._active_at > SETTLING_SECONDS + TICK_SECONDS
         # Bytes that are not whole PING frames mean that a call has begun.
-        if is_quiet and (sighting.n_received - self._sighting.n_received) % PING_BYTES:
-            self._owes_call = True
-        self._sighting = sighting
-        if self._is_doomed:
+        if is_quiet and (counters.n_received - self._counters.n_received) % PING_BYTES:
+            self._awaits_call = True
+        self._counters = counters
+        if self._must_close:
             self._close()
-        return not self._is_doomed
+        return not self._must_close
 
     def state(self) -> State:
-        _, n_sent, n_received = self._sighting
+        _, n_sent, n_received = self._counters
         for stage, n_bytes in (Stage.ARRIVING, n_received - self._n_read), (Stage.LEAVING, n_sent):
             for task, (reached, since) in self._calls.items():
                 if reached is stage:
@@ -101,7 +101,7 @@ class Link:
                     return State(stage, task, n_bytes)
         if self._calls:
             return State(Stage.WORKING, None)
-        return State(Stage.ARRIVING, None) if self._owes_call else State(Stage.IDLE, self._active_at)
+        return State(Stage.ARRIVING, None) if self._awaits_call else State(Stage.IDLE, self._active_at)
 
     def drop(self, refusal: Refusal) -> None:
         """Calls that have stalled are told so. The connection follows, unless other calls are using it."""
@@ -112,60 +112,60 @@ class Link:
             if stage is Stage.ARRIVING and now - since > SETTLING_SECONDS
         ]
         if refusal.status != 408 or not stalled:
-            self._is_doomed = True
+            self._must_close = True
             self._close()
             return
-        self._is_doomed = len(stalled) == len(self._calls) and now - self._active_at > STALL_SECONDS / 2
+        self._must_close = len(stalled) == len(self._calls) and now - self._active_at > STALL_SECONDS / 2
         for task in stalled:
             self._overdue[task] = refusal
             task.cancel()
 
     def _close(self) -> None:
-        with suppress(OSError), _borrowed(self._sighting.descriptor) as connection:
+        with suppress(OSError), _borrowed(self._counters.descriptor) as connection:
             # Its number may have gone to another socket.
             if connection.family in FAMILIES and _peer_of(connection) == self._peer:
                 connection.shutdown(socket.SHUT_RDWR)
 
 
-class Links:
+class GrpcConnections:
     def __init__(self, port: int, watchdog: Watchdog) -> None:
         self._port, self._watchdog = port, watchdog
-        self._links: dict[Peer, Link] = {}
+        self._connections: dict[Peer, GrpcConnection] = {}
 
     def start(self) -> None:
         self._watchdog.start()
-        self._task = asyncio.create_task(self._follow())
+        self._task = asyncio.create_task(self._poll())
 
-    def of(self, context: Any) -> Link:
+    def of(self, context: Any) -> GrpcConnection:
         return self._at(_parse_peer(context.peer()))
 
-    def _at(self, peer: Peer) -> Link:
-        return self._links.get(peer) or self._links.setdefault(peer, Link(peer))
+    def _at(self, peer: Peer) -> GrpcConnection:
+        return self._connections.get(peer) or self._connections.setdefault(peer, GrpcConnection(peer))
 
-    async def _follow(self) -> None:
+    async def _poll(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            known = set(self._links)  # One that comes during the search may be missed by it.
+            known = set(self._connections)  # One that comes during the search may be missed by it.
             try:
-                sightings = await asyncio.to_thread(_connections_to, self._port)
+                found = await asyncio.to_thread(_connections_to, self._port)
             except OSError:  # Such as too many open files.
                 continue
-            for peer in known.difference(sightings):
-                self._watchdog.discard(self._links.pop(peer))
-            for peer, sighting in sightings.items():
-                if (link := self._at(peer)).see(sighting):
-                    self._watchdog.add(link)
+            for peer in known.difference(found):
+                self._watchdog.discard(self._connections.pop(peer))
+            for peer, counters in found.items():
+                if (connection := self._at(peer)).update(counters):
+                    self._watchdog.add(connection)
             self._watchdog.make_room()
 
 
-def _connections_to(port: int) -> dict[Peer, Sighting]:
+def _connections_to(port: int) -> dict[Peer, SocketCounters]:
     found = {}
     for descriptor in (int(file.name) for file in Path("/dev/fd").iterdir()):
         with suppress(OSError):  # It has closed, or it listens.
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
                 with _borrowed(descriptor) as connection:
                     if connection.family in FAMILIES and connection.getsockname()[1] == port:
-                        found[_peer_of(connection)] = Sighting(descriptor, *traffic_of(connection))
+                        found[_peer_of(connection)] = SocketCounters(descriptor, *traffic_of(connection))
     return found
 
 

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
-from quickwood.serve.grpc_connections import Links
+from quickwood.serve.grpc_connections import GrpcConnections
 from quickwood.serve.grpc_messages import CONTENTS, MESSAGES, SERVICE
 from quickwood.serve.served import VERSION
 from quickwood.serve.service import Call, Service, refuse_extensions
@@ -107,7 +107,7 @@ class GrpcServer:
         self._service = service
         # The library turns newcomers away at its limit, so the watchdog makes room well before that.
         watchdog = service.watchdog("grpc", most_connections * 3 // 4)
-        self._links = Links(int(address.rpartition(":")[2]), watchdog)
+        self._connections = GrpcConnections(int(address.rpartition(":")[2]), watchdog)
         options = {
             "grpc.max_receive_message_length": min(service.settings.most_body_bytes, 2**31 - 1),
             "grpc.max_allowed_incoming_connections": most_connections,
@@ -129,7 +129,7 @@ class GrpcServer:
 
     async def start(self) -> None:
         logging.getLogger("grpc._cython.cygrpc").addFilter(_is_our_fault)
-        self._links.start()
+        self._connections.start()
         await self._server.start()
 
     async def drain(self) -> None:
@@ -143,15 +143,15 @@ class GrpcServer:
         self, answer: Callable[[bytes], bytes], *, is_guarded: bool = False
     ) -> Callable[[Any, Any], Awaitable[Any]]:
         async def method(_: Any, context: Any) -> Any:
-            link = self._links.of(context)
+            connection = self._connections.of(context)
             try:
                 if is_guarded:
                     self._authorise(context)
-                return answer(await link.read(context))
+                return answer(await connection.read(context))
             except Exception as error:
                 refusal = Refusal.of(error)
             finally:
-                link.enter(Stage.LEAVING)
+                connection.enter(Stage.LEAVING)
             return await context.abort(CODES[refusal.status], str(refusal))
 
         return method
@@ -169,16 +169,16 @@ class GrpcServer:
         return _encoded("ModelMetadataResponse", **self._service.find(model.name, model.version).describe())
 
     async def _infer(self, _: Any, context: Any) -> Any:
-        began, call, link = perf_counter(), GrpcCall(self._service), self._links.of(context)
+        began, call, connection = perf_counter(), GrpcCall(self._service), self._connections.of(context)
         try:
             self._authorise(context)
-            reply = await self._service.answer(call, await link.read(context))
+            reply = await self._service.answer(call, await connection.read(context))
         except Exception as error:
             refusal = Refusal.of(error)
         else:
             self._service.count(call.name, "grpc", 200, call.n_rows, perf_counter() - began)
             return reply
         finally:
-            link.enter(Stage.LEAVING)
+            connection.enter(Stage.LEAVING)
         self._service.count(call.name, "grpc", refusal.status, 0, perf_counter() - began)
         return await context.abort(CODES[refusal.status], str(refusal))

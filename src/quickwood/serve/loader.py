@@ -18,18 +18,18 @@ from quickwood.serve.served import Served
 
 def load(path: Path, options: dict[str, Any]) -> tuple[bytes | None, Interface | None, str, list[str]]:
     """Return the pickled model, its interface and what it is, or else what is wrong; and any warnings."""
-    parcel = interface = None
+    pickled = interface = None
     with warnings.catch_warnings(record=True) as caught:
         try:
             model = compile(path, **options)
             served = Served(path.stem, model)
-            parcel, interface = pickle.dumps(model), Interface.of(served)
+            pickled, interface = pickle.dumps(model), Interface.of(served)
             about = f"{served.forest.origin}, {served.forest.n_trees:,} trees"
         except QuickwoodError as error:
             about = str(error)
         except Exception as error:
             about = f"{type(error).__name__}: {error}"
-    return parcel, interface, about, [str(warning.message) for warning in caught]
+    return pickled, interface, about, [str(warning.message) for warning in caught]
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Counters in memory that all of a server's processes share, so that any worker reports for all.
 
 Each process writes only its own slab. A worker's replacement goes on counting in the same one.
+`prometheus_client` writes the text, but does not count: its counters take a lock at each increment.
 """
 
 import mmap

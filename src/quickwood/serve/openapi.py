@@ -1,4 +1,7 @@
-"""The OpenAPI description of the JSON route, from the models as they are now."""
+"""The OpenAPI description of the JSON route, from the models as they are now.
+
+Generators describe routes that are declared in code, and these change with each model that is loaded.
+"""
 
 from typing import Any
 from urllib.parse import quote

@@ -23,8 +23,8 @@ from quickwood.serve.watchdog import Watchdog
 Reply = TypeVar("Reply")
 
 SMALL_BYTES = 2**15  # The event loop itself decodes a body up to this size.
-LANE_BYTES = (SMALL_BYTES, 2**20)  # A request waits only behind others of about its size.
-LANE_THREADS = (4, 2, 1)
+POOL_BYTES = (SMALL_BYTES, 2**20)  # A request waits only behind others of about its size.
+POOL_THREADS = (4, 2, 1)
 LEAST_CHARGE = 2**16  # So that the queue's length has a limit too.
 
 
@@ -63,7 +63,7 @@ class Service:
         self.tallies = metrics.tallies(worker)
         self.queue = Queue(settings.most_queued_bytes, self.tallies[UNKNOWN, PROTOCOLS[0]].cells)
         self._token = settings.token and settings.token.encode()
-        self._lanes = [ThreadPoolExecutor(n_threads) for n_threads in LANE_THREADS]
+        self._pools = [ThreadPoolExecutor(n_threads) for n_threads in POOL_THREADS]
 
     @property
     def is_ready(self) -> bool:
@@ -93,16 +93,16 @@ class Service:
 
     async def answer(self, call: "Call[Reply]", body: bytes) -> Reply:
         if len(body) > SMALL_BYTES:
-            return await self.aside(len(body), lambda: call.read(body).finish())
+            return await self.in_thread(len(body), lambda: call.read(body).finish())
         if call.read(body).served.is_quick(call.n_rows, call.outputs):
             return call.finish()
-        return await self.aside(len(body), call.finish)
+        return await self.in_thread(len(body), call.finish)
 
-    async def aside(self, n_bytes: int, job: Callable[[], Reply]) -> Reply:
+    async def in_thread(self, n_bytes: int, job: Callable[[], Reply]) -> Reply:
         """Run a job on a thread, while the event loop serves others."""
         charge = min(max(n_bytes, LEAST_CHARGE), self.settings.most_queued_bytes)
         self.queue.take(charge)
-        future = self._lanes[bisect_left(LANE_BYTES, n_bytes)].submit(job)
+        future = self._pools[bisect_left(POOL_BYTES, n_bytes)].submit(job)
         future.add_done_callback(lambda _: self.queue.release(charge))
         return await asyncio.wrap_future(future)
 

@@ -13,7 +13,7 @@ from quickwood.serve.interface import Change, Interface
 from quickwood.serve.listeners import Handles, Listeners
 from quickwood.serve.metrics import FIRST_REFUSAL, LOADED_AT, LOADS, REFUSAL_REASONS, RESTARTS, Metrics
 from quickwood.serve.settings import DRAIN_SECONDS, Settings
-from quickwood.serve.watcher import Reading, Watcher
+from quickwood.serve.watcher import LoadResult, Watcher
 
 NEEDED_MODULES = ("uvicorn", "httptools", "uvloop", "prometheus_client", "grpc", "google.protobuf")
 POLL_SECONDS = 0.5
@@ -44,17 +44,17 @@ def run_server(settings: Settings, say: Callable[[str, str], None]) -> None:
 
 
 class Supervisor:
-    """The main thread watches the files, and another keeps each worker."""
+    """The main thread watches the files, and each worker has a thread that keeps it running."""
 
     def __init__(self, settings: Settings, handles: Handles, say: Callable[[str, str], None]) -> None:
         self._settings, self._handles, self._say = settings, handles, say
         self._metrics = Metrics(handles.metrics, list(settings.paths), settings.n_workers)
-        self._parcels: dict[str, bytes] = {}
-        self._proven: dict[str, bytes] = {}  # The last that every worker held.
+        self._pickles: dict[str, bytes] = {}
+        self._last_good: dict[str, bytes] = {}  # The last that every worker held.
         self._interfaces: dict[str, list[Interface]] = {name: [] for name in settings.paths}  # All so far.
         self._earlier_interfaces = dict(self._interfaces)  # Without the latest, which may be withdrawn.
         self._swapping = threading.Lock()
-        self._holdings: list[tuple[dict[str, bytes], bool]] = [({}, False)] * settings.n_workers
+        self._worker_states: list[tuple[dict[str, bytes], bool]] = [({}, False)] * settings.n_workers
         self._is_loaded = self._is_stopping = False
         self._failure: str | None = None
         self._starting = threading.Lock()  # Held while a worker inherits the sockets.
@@ -73,19 +73,20 @@ class Supervisor:
         return self._is_running()
 
     def run(self, close_listeners: Callable[[], None]) -> None:
-        keepers = [
-            threading.Thread(target=self._keep, args=[slot]) for slot in range(self._settings.n_workers)
+        threads = [
+            threading.Thread(target=self._keep_worker_running, args=[slot])
+            for slot in range(self._settings.n_workers)
         ]
-        for keeper in keepers:
-            keeper.start()
+        for thread in threads:
+            thread.start()
         try:
             self._watch()
         finally:
             self.stop()
             with self._starting:
                 close_listeners()
-            for keeper in keepers:
-                keeper.join()
+            for thread in threads:
+                thread.join()
         if self._failure:
             raise ServerError(self._failure)
         self._say("stopped", "every worker has finished")
@@ -93,50 +94,54 @@ class Supervisor:
     def _watch(self) -> None:
         watcher, n_models = Watcher(self._settings, self._is_running), len(self._settings.paths)
         while self._is_running():
-            for reading in watcher.poll():
-                self._take(reading)
-            if not self._is_loaded and len(self._parcels) == n_models and self._wait(until=self._is_level):
+            for loaded in watcher.poll():
+                self._accept_or_refuse(loaded)
+            if (
+                not self._is_loaded
+                and len(self._pickles) == n_models
+                and self._wait(until=self._workers_are_current)
+            ):
                 self._is_loaded = True
-                if self._wait(until=self._is_level):
+                if self._wait(until=self._workers_are_current):
                     self._say("ready", ", ".join(self._settings.paths))
             self._wait(POLL_SECONDS)
 
-    def _is_level(self) -> bool:
-        return all(holding == (self._parcels, self._is_loaded) for holding in self._holdings)
+    def _workers_are_current(self) -> bool:
+        return all(state == (self._pickles, self._is_loaded) for state in self._worker_states)
 
-    def _take(self, reading: Reading) -> None:
-        name, cells = reading.name, self._metrics.supervised(reading.name)
-        for warning in reading.warnings:
+    def _accept_or_refuse(self, loaded: LoadResult) -> None:
+        name, cells = loaded.name, self._metrics.supervised(loaded.name)
+        for warning in loaded.warnings:
             self._say("warning", f"{name}: {warning}")
-        if reading.parcel is None or reading.interface is None:
-            if name not in self._parcels:
-                raise ModelError(f"{name}: {reading.about}")
-            self._keep_old(name, _unreadable(reading.about))
-        elif change := next(filter(None, map(reading.interface.change_from, self._interfaces[name])), None):
+        if loaded.pickled is None or loaded.interface is None:
+            if name not in self._pickles:
+                raise ModelError(f"{name}: {loaded.about}")
+            self._keep_old(name, _unreadable(loaded.about))
+        elif change := next(filter(None, map(loaded.interface.change_from, self._interfaces[name])), None):
             detail = f"the new one does not suit its callers: {change.detail}. {WAY_OUT}"
             self._keep_old(name, change._replace(detail=detail))
         else:
             with self._swapping:
                 self._earlier_interfaces[name] = earlier = self._interfaces[name]
-                self._interfaces[name] = earlier + [reading.interface] * (reading.interface not in earlier)
-                self._parcels = self._parcels | {name: reading.parcel}
+                self._interfaces[name] = earlier + [loaded.interface] * (loaded.interface not in earlier)
+                self._pickles = self._pickles | {name: loaded.pickled}
             cells[LOADS] += 1
             cells[LOADED_AT] = time.time()
-            self._say("loaded", f"{name}: {reading.about}")
+            self._say("loaded", f"{name}: {loaded.about}")
 
     def _keep_old(self, name: str, change: Change) -> None:
         self._metrics.supervised(name)[FIRST_REFUSAL + REFUSAL_REASONS.index(change.reason)] += 1
         self._say("error", f"{name} keeps its old model, since {change.detail}")
 
-    def _withdraw(self, name: str, parcel: bytes, fault: str) -> None:
+    def _withdraw(self, name: str, pickled: bytes, fault: str) -> None:
         """Go back from a model that a worker could not take, so that all workers, and later ones, agree."""
         with self._swapping:
-            if self._parcels[name] is parcel and self._proven.get(name, parcel) is not parcel:
-                self._parcels = self._parcels | {name: self._proven[name]}
+            if self._pickles[name] is pickled and self._last_good.get(name, pickled) is not pickled:
+                self._pickles = self._pickles | {name: self._last_good[name]}
                 self._interfaces[name] = self._earlier_interfaces[name]
                 self._keep_old(name, _unreadable(fault))
 
-    def _keep(self, slot: int) -> None:
+    def _keep_worker_running(self, slot: int) -> None:
         pause = 0.0
         while self._wait(pause):
             began, pid, ending = time.monotonic(), None, "no process"
@@ -149,14 +154,14 @@ class Supervisor:
                 ending = str(error)
             else:
                 pid = worker.process.pid
-                self._feed(worker, slot)
+                self._send_models(worker, slot)
                 ending = worker.end(DRAIN_SECONDS + 3)
             if self._is_running():
-                self._mourn(f"worker {pid or slot} ended with {ending}")
+                self._report_exit(f"worker {pid or slot} ended with {ending}")
             is_young = time.monotonic() - began < LONGEST_PAUSE
             pause = min(2 * pause + 0.25, LONGEST_PAUSE) if is_young else 0.0
 
-    def _mourn(self, what: str) -> None:
+    def _report_exit(self, what: str) -> None:
         if self._is_loaded:
             self._metrics.supervised()[RESTARTS] += 1
             self._say("error", f"{what}; starting another")
@@ -164,31 +169,33 @@ class Supervisor:
             self._failure = f"{what} before the server was ready"
             self.stop()
 
-    def _feed(self, worker: Child, slot: int) -> None:
+    def _send_models(self, worker: Child, slot: int) -> None:
         """Send a worker whatever it lacks, until it dies or the server stops."""
         held: dict[str, bytes] = {}
-        news: dict[str, bytes] = {}
+        updates: dict[str, bytes] = {}
 
-        def has_news() -> bool:
-            return self._holdings[slot] != (self._parcels, self._is_loaded) or worker.pipe.poll()
+        def has_updates() -> bool:
+            return self._worker_states[slot] != (self._pickles, self._is_loaded) or worker.pipe.poll()
 
         try:
             worker.ask((self._settings, self._handles, slot), self._is_running)
             self._say("started", f"worker {worker.process.pid}")
             while True:
-                parcels, is_loaded = self._parcels, self._is_loaded
-                news = {name: parcel for name, parcel in parcels.items() if parcel is not held.get(name)}
-                for name, fault in worker.ask((news, is_loaded), self._is_running).items():
-                    self._withdraw(name, news[name], fault)
-                held, news, self._holdings[slot] = parcels, {}, (parcels, is_loaded)
+                pickles, is_loaded = self._pickles, self._is_loaded
+                updates = {
+                    name: pickled for name, pickled in pickles.items() if pickled is not held.get(name)
+                }
+                for name, fault in worker.ask((updates, is_loaded), self._is_running).items():
+                    self._withdraw(name, updates[name], fault)
+                held, updates, self._worker_states[slot] = pickles, {}, (pickles, is_loaded)
                 with self._swapping:
-                    if self._is_level():
-                        self._proven = self._parcels
-                if not self._wait(until=has_news):
+                    if self._workers_are_current():
+                        self._last_good = self._pickles
+                if not self._wait(until=has_updates):
                     return
         except EOFError:
-            for name, parcel in news.items() if self._is_running() else ():
-                self._withdraw(name, parcel, "a worker died while it built it")
+            for name, pickled in updates.items() if self._is_running() else ():
+                self._withdraw(name, pickled, "a worker died while it built it")
 
 
 def _unreadable(fault: str) -> Change:

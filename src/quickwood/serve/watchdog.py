@@ -21,7 +21,7 @@ from quickwood.serve.settings import LEAST_BYTES, STALL_SECONDS, Refusal
 
 TICK_SECONDS = 0.5
 LOG_SECONDS = 10  # Between two lines about one protocol.
-RUN = 256  # The connections that are examined before requests get a turn.
+CONNECTIONS_PER_TURN = 256  # So many are examined before requests get a turn.
 # The option that gives a TCP socket's counters, and where the bytes sent and received are among them.
 TCP_COUNTERS = {"linux": (11, struct.Struct("=120xQQ")), "darwin": (0x106, struct.Struct("=64xQ16xQ"))}
 
@@ -49,7 +49,7 @@ class Connection(Protocol):
 
 
 @dataclass(slots=True)
-class Mark:
+class Progress:
     """When a connection last got anywhere."""
 
     state: State
@@ -63,7 +63,7 @@ class Watchdog:
     def __init__(self, protocol: str, most_connections: int, cells: Any) -> None:
         self.most_connections = most_connections
         self._protocol, self._cells = protocol, cells
-        self._marks: dict[Connection, Mark] = {}
+        self._progress: dict[Connection, Progress] = {}
         self._unlogged: Counter[str] = Counter()
         self._time, self._logged_at = 0.0, -float(LOG_SECONDS)
 
@@ -71,25 +71,25 @@ class Watchdog:
         self._task = asyncio.create_task(self._watch())
 
     def add(self, connection: Connection) -> None:
-        if connection not in self._marks:
-            self._marks[connection] = Mark(connection.state(), self._time)
+        if connection not in self._progress:
+            self._progress[connection] = Progress(connection.state(), self._time)
 
     def discard(self, connection: Connection) -> None:
-        self._marks.pop(connection, None)
+        self._progress.pop(connection, None)
 
     def make_room(self) -> None:
         """Past the limit, drop the connections that will be missed least: several, to spread the cost."""
-        if (n_excess := len(self._marks) - self.most_connections) <= 0:
+        if (n_excess := len(self._progress) - self.most_connections) <= 0:
             return
         n_spare = self.most_connections // 16 + 1
-        marks = {connection: self._marked(connection) for connection in self._marks}
+        latest = {connection: self._updated(connection) for connection in self._progress}
         waiting, idle, flowing = [], [], []
-        for connection, mark in sorted(marks.items(), key=lambda pair: pair[1].time):
-            if mark.is_flowing:
+        for connection, progress in sorted(latest.items(), key=lambda pair: pair[1].time):
+            if progress.is_flowing:
                 flowing.append(connection)
-            elif mark.state.stage is Stage.IDLE:
+            elif progress.state.stage is Stage.IDLE:
                 idle.append(connection)
-            elif mark.state.stage is not Stage.WORKING:
+            elif progress.state.stage is not Stage.WORKING:
                 waiting.append(connection)
         # The newest have had no time to send their requests.
         ranked = [*waiting[:-n_spare], *idle, *waiting[-n_spare:], *flowing]
@@ -106,27 +106,27 @@ class Watchdog:
             # Time in which the worker itself stood still does not count against its clients.
             self._time += min((now := monotonic()) - before, 2 * TICK_SECONDS)
             before = now
-            for at, connection in enumerate(list(self._marks), 1):
-                if connection in self._marks:
-                    mark = self._marked(connection)
-                    if mark.state.stage in STALLS and self._time - mark.time >= STALL_SECONDS:
-                        self._drop(connection, refusal, STALLED, STALLS[mark.state.stage])
-                if at % RUN == 0:
+            for at, connection in enumerate(list(self._progress), 1):
+                if connection in self._progress:
+                    progress = self._updated(connection)
+                    if progress.state.stage in STALLS and self._time - progress.time >= STALL_SECONDS:
+                        self._drop(connection, refusal, STALLED, STALLS[progress.state.stage])
+                if at % CONNECTIONS_PER_TURN == 0:
                     await asyncio.sleep(0)
             self._log()
 
-    def _marked(self, connection: Connection) -> Mark:
-        mark, state = self._marks[connection], connection.state()
-        if state.stage is not mark.state.stage or state.request is not mark.state.request:
-            mark.state, mark.time, mark.is_flowing = state, self._time, False
-        elif state.n_bytes >= mark.state.n_bytes + LEAST_BYTES:
-            mark.state, mark.time, mark.is_flowing = state, self._time, True
-        elif state.n_bytes < mark.state.n_bytes:
-            mark.state = state
-        return mark
+    def _updated(self, connection: Connection) -> Progress:
+        progress, state = self._progress[connection], connection.state()
+        if state.stage is not progress.state.stage or state.request is not progress.state.request:
+            progress.state, progress.time, progress.is_flowing = state, self._time, False
+        elif state.n_bytes >= progress.state.n_bytes + LEAST_BYTES:
+            progress.state, progress.time, progress.is_flowing = state, self._time, True
+        elif state.n_bytes < progress.state.n_bytes:
+            progress.state = state
+        return progress
 
     def _drop(self, connection: Connection, refusal: Refusal, cell: int, cause: str) -> None:
-        del self._marks[connection]
+        del self._progress[connection]
         self._cells[cell] += 1
         self._unlogged[cause] += 1
         connection.drop(refusal)

@@ -11,9 +11,9 @@ from quickwood.serve.settings import Settings
 Signature: TypeAlias = tuple[tuple[int, ...], ...]
 
 
-class Reading(NamedTuple):
+class LoadResult(NamedTuple):
     name: str
-    parcel: bytes | None  # The pickled model.
+    pickled: bytes | None  # The model.
     interface: Interface | None
     about: str  # What it is, or why there is none.
     warnings: list[str]
@@ -35,25 +35,27 @@ class Watcher:
         self._read: dict[str, Signature] = {}
         self._loader: Child | None = None
 
-    def poll(self) -> Iterator[Reading]:
+    def poll(self) -> Iterator[LoadResult]:
         """Read each changed file that has been still since the last poll, and stays so while it is read."""
         try:
             for name, path in self._settings.paths.items():
                 before, self._seen[name] = self._seen[name], signature_of(path)
                 if before == self._seen[name] != self._read.get(name) and self._is_running():
-                    reading = self._load(name, path)
+                    loaded = self._load(name, path)
                     if signature_of(path) == before and self._is_running():
                         self._read[name] = before
-                        yield reading
+                        yield loaded
         finally:
             self._end_loader(0)
 
-    def _load(self, name: str, path: Path) -> Reading:
+    def _load(self, name: str, path: Path) -> LoadResult:
         self._loader = self._loader or Child("loader")
         try:
-            return Reading(name, *self._loader.ask((path, self._settings.options), self._is_running))
+            return LoadResult(name, *self._loader.ask((path, self._settings.options), self._is_running))
         except EOFError:
-            return Reading(name, None, None, f"the process that read it ended with {self._end_loader(1)}", [])
+            return LoadResult(
+                name, None, None, f"the process that read it ended with {self._end_loader(1)}", []
+            )
 
     def _end_loader(self, seconds: float) -> str | None:
         loader, self._loader = self._loader, None

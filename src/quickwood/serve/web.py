@@ -108,7 +108,7 @@ class Web:
         else:
             body = await self._queued_body(receive, length)
         if coding != b"identity":
-            body = await service.aside(len(body), partial(self._inflate, body))
+            body = await service.in_thread(len(body), partial(self._inflate, body))
         return await service.answer(call, body)
 
     async def _queued_body(self, receive: Receive, length: int) -> bytes:

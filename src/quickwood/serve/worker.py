@@ -30,12 +30,12 @@ SPARE_FILES = 128  # For the worker's own use, and for connections on their way 
 SWITCH_SECONDS = 0.0005  # How long a small request waits for the interpreter while a large one has it.
 
 
-def install(service: Service, parcels: dict[str, bytes], is_loaded: bool) -> dict[str, str]:
+def install(service: Service, pickles: dict[str, bytes], is_loaded: bool) -> dict[str, str]:
     """Build each model whole before it takes the old one's place. Return why any did not."""
     faults = {}
-    for name, parcel in parcels.items():
+    for name, pickled in pickles.items():
         try:
-            service.models[name] = Served(name, pickle.loads(parcel))
+            service.models[name] = Served(name, pickle.loads(pickled))
         except Exception as error:
             if name not in service.models:
                 raise

@@ -1,4 +1,7 @@
-"""Enough of FlatBuffers to read a model, with every offset checked."""
+"""Enough of FlatBuffers to read a model, with every offset checked.
+
+By hand, since the `flatbuffers` package would be one more dependency, and has no verifier in Python.
+"""
 
 import struct
 from typing import Any, Self

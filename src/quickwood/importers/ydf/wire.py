@@ -1,7 +1,7 @@
 """The protobuf wire format, for many messages at once.
 
 Each step of the scan reads the next field of every message. A million nodes therefore take as many NumPy
-steps as the longest of them has fields.
+steps as the longest of them has fields. By hand, since `protobuf` would be one more dependency.
 """
 
 from collections.abc import Iterable

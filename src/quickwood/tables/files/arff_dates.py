@@ -1,4 +1,7 @@
-"""ARFF dates, whose patterns are those of Java's `SimpleDateFormat`, with English names."""
+"""ARFF dates, whose patterns are those of Java's `SimpleDateFormat`, with English names.
+
+By hand, since `strptime` follows the locale, and has other rules for hours, fractions and two-digit years.
+"""
 
 import re
 from datetime import UTC, date, datetime, timedelta

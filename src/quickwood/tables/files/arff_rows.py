@@ -2,7 +2,8 @@
 
 As in Weka, commas and white space both separate, `%` starts a comment, and either quote encloses text with
 backslash escapes. Arrow splits the ordinary lines, which have one comma between cells and nothing else of
-note. Sparse rows, weights and the rest go through the full tokeniser.
+note. Sparse rows, weights and the rest go through the full tokeniser. It is by hand, since an ARFF library
+would be one more dependency.
 """
 
 import math

@@ -3,6 +3,8 @@
 The lines are split at each separator in turn, and the likeliest split is kept. Titles are skipped, and the
 table's first record is then taken as the header or as a row. Where there is a model, its names, width and
 categories are evidence at each step. Otherwise there is only the file itself.
+
+`csv.Sniffer` would not do: it knows neither titles nor the model, and guesses where a file must be refused.
 """
 
 import csv

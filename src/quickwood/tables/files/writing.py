@@ -55,6 +55,7 @@ def _parquet_writer(file: IO[bytes]) -> Iterator[Write]:
 
 
 def _csv_writer(file: Any) -> Write:
+    """Arrow's own writer quotes every cell of text or none, so the cells are joined here."""
     needs_header = True
 
     def write(table: Any) -> None:
