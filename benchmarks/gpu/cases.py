@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from quickwood.forest import Forest, qwf, reference
+from quickwood.forest import Forest, Output, qwf, reference
 from quickwood.importers import lightgbm, xgboost
 
 # Rows on the GPU. Each workload's target is its least speed-up over tuned nvForest.
@@ -60,7 +60,7 @@ class Case:
     @cached_property
     def outputs(self) -> np.ndarray:
         """The scores after the link: probabilities, or a ranker's scores."""
-        return reference.apply_link(self.forest.link, self.raw_scores)
+        return reference.finish(self.forest, Output.LINKED, self.raw_scores).reshape(self.raw_scores.shape)
 
 
 def path_of(name: str, folder: Path) -> Path:

@@ -9,6 +9,7 @@ import quickwood as qw
 from quickwood.forest import Function, Labels, Link, Output, Rows, reference
 from quickwood.jit.target import host_targets
 from tests.forests import assert_same_bits, random_forest
+from tests.steps import forest_with_a_linear_layer
 
 every_target = pytest.mark.parametrize("target", [target.name for target in host_targets()])
 
@@ -64,6 +65,7 @@ def test_links(monkeypatch, target, dtype, function):
         ((2,), 1, Function.SIGMOID, {"from_raw": True, "threshold": 0.0, "threshold_is_inclusive": True}),
         ((2, 2, 2), 3, Function.SIGMOID, {}),
         ((5,), 5, Function.SOFTMAX, {}),
+        ((1000,), 1000, Function.SOFTMAX, {}),
         ((3, 1, 2), 6, Function.IDENTITY, {}),
     ],
 )
@@ -71,3 +73,8 @@ def test_probabilities_and_labels_with_ties(monkeypatch, target, n_classes, n_ou
     labels = Labels(classes=tuple(map(np.arange, n_classes)), predict_dtype=None, **rule)
     forest = random_forest(0, leaves=[], n_outputs=n_outputs, link=Link(function, labels=labels))
     check(monkeypatch, target, forest, [Output.PROBABILITIES, Output.CLASS_INDEX])
+
+
+@every_target
+def test_steps_that_change_the_width_of_the_rows(monkeypatch, target):
+    check(monkeypatch, target, forest_with_a_linear_layer(monkeypatch), [Output.PROBABILITIES])

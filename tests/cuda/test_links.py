@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from quickwood.cuda.programs import finish_program
 from quickwood.forest import Function, Labels, Link, Output
 from tests.cpu.test_driver import scores_to_try
 from tests.cuda.cases import compile_for_gpu, expected
 from tests.forests import assert_same_bits, random_forest
+from tests.steps import forest_with_a_linear_layer
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -36,6 +38,7 @@ def test_links(dtype, function):
         ((2,), 1, Function.SIGMOID, {"from_raw": True, "threshold": 0.0, "threshold_is_inclusive": True}),
         ((2, 2, 2), 3, Function.SIGMOID, {}),
         ((5,), 5, Function.SOFTMAX, {}),
+        ((1000,), 1000, Function.SOFTMAX, {}),
         ((3, 1, 2), 6, Function.IDENTITY, {}),
     ],
 )
@@ -49,3 +52,20 @@ def test_probabilities_and_labels_with_ties(n_classes, n_outputs, function, rule
     assert_same_bits(probabilities, expected(forest, rows, Output.PROBABILITIES, margin))
     index = expected(forest, rows, Output.CLASS_INDEX, margin)
     assert_same_bits(model.predict_label(rows, base_margin=margin), index)
+
+
+@pytest.mark.parametrize("function", Function)
+def test_the_source_does_not_grow_with_the_classes(function):
+    def n_lines(n_classes):
+        link = Link(function, labels=Labels(classes=(np.arange(n_classes),), predict_dtype=None))
+        forest = random_forest(0, leaves=[], n_outputs=n_classes, link=link)
+        return finish_program(forest, Output.CLASS_INDEX).source.count("\n")
+
+    assert n_lines(1000) == n_lines(3)
+
+
+def test_steps_that_change_the_width_of_the_rows(monkeypatch):
+    forest = forest_with_a_linear_layer(monkeypatch)
+    rows, margin = inputs_for(forest)
+    probabilities = compile_for_gpu(forest).predict_proba(rows, base_margin=margin.clip(-9, 9))
+    assert_same_bits(probabilities, expected(forest, rows, Output.PROBABILITIES, margin.clip(-9, 9)))

@@ -21,6 +21,7 @@ from tests.forests import (
     with_trees,
     word_rows,
 )
+from tests.steps import forest_with_a_linear_layer
 
 F32, F64 = np.float32, np.float64
 SHARED = "boosted", "double", "categories", "vector leaves", "linear leaves", "large trees"
@@ -109,6 +110,7 @@ def test_a_link_s_argument_in_c(argument, tmp_path):
         ((2,), 1, Function.SIGMOID, {"from_raw": True, "threshold": 0.0, "threshold_is_inclusive": True}),
         ((2,), 1, Function.NEGATED_EXP, {"threshold": -0.5, "outlier_offset": -0.5}),
         ((2, 2, 2), 3, Function.SIGMOID, {}),
+        ((5,), 5, Function.SOFTMAX, {}),
         ((3, 1, 2), 6, Function.IDENTITY, {}),
     ],
 )
@@ -129,3 +131,7 @@ def test_a_value_that_the_source_refuses_gives_a_status(to, tmp_path):
                 rows = np.zeros((1000, 7))
                 rows[row, column] = value
                 assert predictor.run(Output.RAW, rows).returncode == status
+
+
+def test_steps_that_change_the_width_of_the_rows_in_c(monkeypatch, tmp_path):
+    check(forest_with_a_linear_layer(monkeypatch), "c", tmp_path)

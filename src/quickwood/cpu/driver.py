@@ -8,7 +8,6 @@ the batch. `margin` is null, or replaces the start. The scratch holds a block's 
 `selection` need, and then the kernel's own.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -16,14 +15,14 @@ from numpy.typing import DTypeLike
 
 from quickwood.cpu import lookups, selection
 from quickwood.cpu.program import Program
-from quickwood.forest import Ensemble, Forest, Function, Labels, Link, Output
-from quickwood.forest.arrays import offsets_of
-from quickwood.forest.link import apply_elementwise
+from quickwood.forest import Ensemble, Forest, Output
+from quickwood.forest.blocks import Block
+from quickwood.forest.output_steps import are_in_place, run_steps, steps_from_sums
 from quickwood.jit.blob import LINE_BYTES, Blob, BoundBlob
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.sorting import insertion_sort
 from quickwood.jit.target import Target
-from quickwood.jit.values import Pointer, Value
+from quickwood.jit.values import Index, Pointer, Value
 
 BLOCK_ROWS = 512
 
@@ -33,7 +32,7 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
     single = forest if isinstance(forest, Forest) else None
     deriving = single if forest.encoding.lookups else None
     selecting = single if output.needs_sums and not forest.reduction.is_sum else None
-    blob, kernel = _blob_of(forest), Kernel("driver", target)
+    blob, kernel = _blob_of(forest), _DriverKernel("driver", target)
     base, engine, engine_blob = (
         kernel.pointer_argument(read_only=True),
         kernel.argument(np.int64),
@@ -49,7 +48,7 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
     bound = blob.bind(base, scratch.rest)
     widths = {Output.LEAVES: "n_trees", Output.TEST_COUNTS: "n_columns"}
     width = forest.width_of(output) if output.needs_sums else bound.number(widths[output])
-    in_place = not output.needs_sums or (output is not Output.CLASS_INDEX and width == forest.n_outputs)
+    steps = steps_from_sums(forest, output)
     own_sums = scratch.take(forest.n_outputs, forest.score_dtype)
     if deriving:
         working = scratch.take(lookups.working_width(deriving), np.float64)
@@ -60,7 +59,7 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
     suspect = kernel.variable(0, np.int32)
     for first in kernel.range(0, n_rows, BLOCK_ROWS):
         count, results = kernel.minimum(n_rows - first, BLOCK_ROWS), out + first * width
-        sums = written = results if in_place else own_sums
+        sums = written = results if are_in_place(steps) else own_sums
         block, strides, block_flags = rows + first * row_stride, [row_stride, column_stride], flags
         if deriving:
             lookups.fill(kernel, bound, block, strides, count, flags, working)
@@ -79,7 +78,9 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
         if selecting:
             selection.select(kernel, bound, selecting, found, count, sums)
         if output.needs_sums:
-            _finish(kernel, bound, forest, output, sums, results, count)
+            # What a step takes now overlaps the kernel's scratch, which is free again.
+            scores = Block(kernel, sums, forest.n_outputs, count)
+            run_steps(steps, scores, results, scratch.take, lambda name, _: bound.array(name))
         elif deriving and output is Output.TEST_COUNTS:
             lookups.credit_counts(kernel, bound, counted, count, results)
     return Program(
@@ -93,18 +94,29 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
 
 
 def _blob_of(forest: Ensemble) -> Blob:
-    blob, labels, reduction = Blob(), forest.link.labels, forest.reduction
+    blob, reduction = Blob(), forest.reduction
     blob.add(start=reduction.start, n_trees=forest.n_trees, n_columns=forest.encoding.n_columns)
-    blob.add(divisor=np.array([reduction.divisor], forest.score_dtype))
-    blob.add(scale=np.array([reduction.scale], forest.score_dtype))
-    blob.add(class_start=offsets_of(np.array(labels.n_classes if labels else [0])))
-    if reduction.bias is not None:
-        blob.add(bias=reduction.bias)
+    steps = [step for output in Output for step in steps_from_sums(forest, output)]
+    blob.add(**{name: table for step in steps for name, table in step.tables.items()})
     if isinstance(forest, Forest) and forest.encoding.lookups:
         lookups.store(forest, blob)
     if isinstance(forest, Forest) and not reduction.is_sum:
         selection.store(forest, blob)
     return blob
+
+
+class _DriverKernel(Kernel):
+    """A kernel with the `Loops` that output steps are written over."""
+
+    def map(self, values: Pointer, count: Index, formula: Callable[[Value], Value], /) -> None:
+        lanes = self.target.vector_bytes // 8  # `exp` runs in float64.
+        whole = count & -lanes
+        for begin, end, step in ((0, whole, lanes), (whole, count, 1)):
+            for at in self.range(begin, end, step):
+                values[at] = formula(values.load(at, step))
+
+    def sort(self, values: Pointer, count: Index, /) -> None:
+        insertion_sort(self, values, count)
 
 
 class _Scratch:
@@ -132,120 +144,5 @@ def _start(
             sums[row * width + output] = kernel.pointer(source, sums.dtype)[row * stride + output]
 
 
-def _clear(kernel: Kernel, counts: Pointer, n_counts: Value) -> None:
-    _map(kernel, counts, n_counts, lambda count: count & 0)
-
-
-def _finish(
-    kernel: Kernel,
-    blob: BoundBlob,
-    forest: Ensemble,
-    output: Output,
-    sums: Pointer,
-    results: Pointer,
-    n_rows: Value,
-) -> None:
-    labels, width = forest.link.labels, forest.n_outputs
-    if forest.reduction.divisor != 1:
-        _map(kernel, sums, n_rows * width, lambda total: total / blob.array("divisor")[0])
-    if forest.reduction.scale != 1:
-        _map(kernel, sums, n_rows * width, lambda total: total * blob.array("scale")[0])
-    if forest.reduction.bias is not None:
-        for first in kernel.range(0, n_rows * width, width):
-            for at in kernel.range(width):
-                sums[first + at] += blob.array("bias")[at]
-    if output is not Output.RAW and not (output is Output.CLASS_INDEX and labels and labels.from_raw):
-        _link(kernel, forest.link, sums, n_rows, width)
-    if output is Output.CLASS_INDEX and labels:
-        _decide(kernel, blob, labels, sums, results, n_rows, width)
-    elif forest.width_of(output) > width:
-        for row in kernel.range(n_rows):
-            results[2 * row], results[2 * row + 1] = 1.0 - sums[row], sums[row]
-
-
-def _map(kernel: Kernel, scores: Pointer, count: Value, function: Callable[[Value], Value]) -> None:
-    lanes = kernel.target.vector_bytes // 8
-    whole = count & -lanes
-    for begin, end, step in ((0, whole, lanes), (whole, count, 1)):
-        for at in kernel.range(begin, end, step):
-            scores[at] = function(scores.load(at, step))
-
-
-def _link(kernel: Kernel, link: Link, scores: Pointer, n_rows: Value, width: int) -> None:
-    _map(
-        kernel,
-        scores,
-        n_rows * width,
-        lambda raw: apply_elementwise(kernel, link.function, link.argument(kernel, raw)),
-    )
-    if link.function is Function.SOFTMAX:
-        _softmax(kernel, scores, n_rows, width)
-    elif link.function is Function.SOFTMAX_ZERO:
-        for row in kernel.range(n_rows):
-            _softmax_zero(kernel, scores + row * width, width)
-    elif link.function is Function.MEAN_AND_VARIANCE:
-        for at in kernel.range(width - 1, n_rows * width, width):
-            scores[at] = apply_elementwise(kernel, Function.EXP, scores[at] * 2.0)
-    elif link.function is Function.SORT:
-        for row in kernel.range(n_rows):
-            insertion_sort(kernel, scores + row * width, width)
-    elif link.function is Function.CUMULATIVE_SOFTPLUS:
-        for row in kernel.range(n_rows):
-            for at in kernel.range(row * width + 1, (row + 1) * width):
-                gap = apply_elementwise(kernel, Function.SOFTPLUS, scores[at]) + link.least_gap
-                scores[at] = scores[at - 1] + gap
-
-
-def _softmax(kernel: Kernel, scores: Pointer, n_rows: Value, width: int) -> None:
-    for first in kernel.range(0, n_rows * width, width):
-        highest = kernel.variable(scores[first])
-        for at in kernel.range(first + 1, first + width):
-            highest.value = kernel.maximum(highest.value, scores[at])
-        for at in kernel.range(first, first + width):
-            scores[at] -= highest.value
-    _map(kernel, scores, n_rows * width, lambda x: apply_elementwise(kernel, Function.EXP, x))
-    for first in kernel.range(0, n_rows * width, width):
-        total = kernel.variable(0.0, np.float64)
-        for at in kernel.range(first, first + width):
-            total.value += scores[at].to(np.float64)
-        divisor = total.value.to(scores.dtype)
-        _map(kernel, scores + first, kernel.constant(width, np.int64), divisor.__rtruediv__)
-
-
-def _softmax_zero(kernel: Kernel, scores: Pointer, width: int) -> None:
-    any_takes_part = kernel.variable(0, np.bool_)
-    for at in kernel.range(width):
-        any_takes_part.value |= scores[at] != 0
-        scores[at] = kernel.where(scores[at] != 0, scores[at], -math.inf)
-    _softmax(kernel, scores, kernel.constant(1, np.int64), width)
-    for at in kernel.range(width):
-        scores[at] = kernel.where(any_takes_part.value, scores[at], 0.0)
-
-
-def _decide(
-    kernel: Kernel,
-    blob: BoundBlob,
-    labels: Labels,
-    scores: Pointer,
-    indices: Pointer,
-    n_rows: Value,
-    width: int,
-) -> None:
-    if width != sum(labels.n_classes):
-        for at in kernel.range(n_rows * width):
-            second = (
-                scores[at] >= labels.threshold
-                if labels.threshold_is_inclusive
-                else scores[at] > labels.threshold
-            )
-            indices[at] = second.to(np.int64)
-        return
-    n_targets, class_start = len(labels.classes), blob.array("class_start")
-    for row in kernel.range(n_rows):
-        for target in kernel.range(n_targets):
-            own = scores + row * width + class_start[target]
-            winner, highest = kernel.variable(0), kernel.variable(own[0])
-            for rival in kernel.range(1, class_start[target + 1] - class_start[target]):
-                winner.value = kernel.where(own[rival] > highest.value, rival, winner.value)
-                highest.value = kernel.maximum(highest.value, own[rival])
-            indices[row * n_targets + target] = winner.value
+def _clear(kernel: _DriverKernel, counts: Pointer, n_counts: Value) -> None:
+    kernel.map(counts, n_counts, lambda count: count & 0)

@@ -1,6 +1,5 @@
 """A forest laid out for each kernel, with the source that reads it. Nothing here needs a device."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,23 +7,20 @@ import numpy as np
 
 from quickwood.cuda.groups import Groups
 from quickwood.cuda.plan import MOST_THREADS, Plan
-from quickwood.cuda.source import assemble, print_function
-from quickwood.forest import CascadeForest, Ensemble, Function, Output
+from quickwood.cuda.source import assemble
+from quickwood.forest import CascadeForest, Ensemble, Output
 from quickwood.forest.arrays import Array, offsets_of
+from quickwood.forest.blocks import Block
 from quickwood.forest.layouts import merge_equal_rows, pair_siblings, set_bitmap, thresholds_or_payloads
-from quickwood.forest.link import apply_elementwise
+from quickwood.forest.output_steps import Step, are_in_place, run_steps, steps_from_sums
 from quickwood.forest.splits import Splits, round_down
 from quickwood.jit.blob import Blob
+from quickwood.jit.dialects import CUDA
+from quickwood.jit.printer import Pointer, Printer
 
 INT32 = np.dtype(np.int32)
 TUNING = {"RANKED_ACROSS": 1, "STAGED_ACROSS": 4, "RESIDENT_BLOCKS": 1}
-_ROW_FUNCTIONS = {
-    Function.SOFTMAX: 1,
-    Function.SORT: 2,
-    Function.CUMULATIVE_SOFTPLUS: 3,
-    Function.SOFTMAX_ZERO: 4,
-    Function.MEAN_AND_VARIANCE: 5,
-}
+MOST_REGISTER_SCORES = 16  # The output steps read a row of up to so many scores once, and write it once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,38 +58,36 @@ def forest_program(plan: Plan, input_dtype: np.dtype[Any]) -> Program:
 
 def finish_program(forest: Ensemble, output: Output) -> Program | None:
     """Return what turns sums into this output, or None if they are that already."""
-    link, dtype, labels = forest.link, forest.score_dtype, forest.link.labels
-    decides, reduction = output is Output.CLASS_INDEX, forest.reduction
-    if output is Output.LEAVES or (output is Output.RAW and not reduction.adjusts):
+    if not (steps := steps_from_sums(forest, output)):
         return None
-    threshold, inclusive = (labels.threshold, labels.threshold_is_inclusive) if labels else (0.0, False)
-    functions = {
-        "elementwise": lambda on, x: apply_elementwise(on, link.function, link.argument(on, x)),
-        "exponential": lambda on, x: apply_elementwise(on, Function.EXP, x),
-        "without_zero": lambda on, x: on.where(x != 0.0, x, -math.inf),
-        "gap": lambda on, x: apply_elementwise(on, Function.SOFTPLUS, x) + link.least_gap,
-        "is_second_class": lambda on, x: x >= threshold if inclusive else x > threshold,
-    }
     blob = Blob()
-    blob.add(divisor=np.array([reduction.divisor], dtype), scale=np.array([reduction.scale], dtype))
-    blob.add(bias=np.zeros(0) if reduction.bias is None else reduction.bias)
-    blob.add(class_start=offsets_of(np.array(labels.n_classes if labels else [0])))
+    blob.add(unused=0)  # A device cannot allocate nothing.
+    for step in steps:
+        blob.add(**step.tables)
     source = assemble(
         ["finish.cu"],
         blob.names,
-        [print_function(name, dtype, body) for name, body in functions.items()],
-        score_t=dtype,
+        [_print_steps(steps, forest, output)],
+        score_t=forest.score_dtype,
+        out_t=forest.dtype_of(output),
         N_OUTPUTS=forest.n_outputs,
         OUT_WIDTH=forest.width_of(output),
-        DIVIDES=reduction.divisor != 1,
-        SCALES=reduction.scale != 1,
-        HAS_BIAS=reduction.bias is not None,
-        LINKS=output is not Output.RAW and not (decides and labels is not None and labels.from_raw),
-        ROW_FUNCTION=_ROW_FUNCTIONS.get(link.function, 0),
-        DECIDES=decides,
-        HAS_BINARY_SCORES=forest.has_binary_scores,
+        IN_PLACE=are_in_place(steps),
+        IN_REGISTERS=forest.n_outputs <= MOST_REGISTER_SCORES,
     )
     return Program(source, ("finish",), blob.pack())
+
+
+def _print_steps(steps: list[Step], forest: Ensemble, output: Output) -> str:
+    printer = Printer(CUDA)
+
+    def find_table(name: str, numbers: Array) -> Pointer:
+        item = CUDA.type_name(numbers.dtype)
+        return printer.pointer(f"((const {item}*)((const char*)blob + blob->{name}))", numbers.dtype)
+
+    scores = Block(printer, printer.pointer("scores", forest.score_dtype), forest.n_outputs)
+    run_steps(steps, scores, printer.pointer("out", forest.dtype_of(output)), printer.stack, find_table)
+    return printer.function("run_steps", ["const Blob* blob", "score_t* scores", "out_t* out"])
 
 
 def labels_program(classes: tuple[Array, ...]) -> Program:

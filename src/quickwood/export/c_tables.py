@@ -98,9 +98,8 @@ def of_splits(splits: Splits) -> Values:
     return values
 
 
-@np.errstate(over="ignore")
 def of_leaves(splits: Splits) -> Values:
-    trees, reduction, score = splits.trees, splits.forest.reduction, splits.forest.score_dtype.type
+    trees, reduction = splits.trees, splits.forest.reduction
     rows, row_of_leaf = merge_equal_rows(trees.leaf_value)
     shares_leaves = _n_bytes(rows, row_of_leaf) < _n_bytes(trees.leaf_value)
     has_tree_outputs = bool(trees.tree_output.any())
@@ -114,13 +113,6 @@ def of_leaves(splits: Splits) -> Values:
         "start": reduction.start if reduction.weights is None else None,
         "tree_weight": reduction.weights,
         **{f"is_{way.name.lower()}": way is reduction.combination for way in Combination},
-        "has_divisor": reduction.divisor != 1,
-        "divisor": score(reduction.divisor),
-        "has_scale": reduction.scale != 1,
-        "scale": score(reduction.scale),
-        "has_bias": reduction.bias is not None,
-        "bias": reduction.bias,
-        "adjusts": reduction.adjusts,
         "is_linear": trees.linear is not None,
     }
     if linear := trees.linear:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from quickwood.errors import OptionError
 from quickwood.forest.arrays import Array
+from quickwood.jit.dialects import C99
 from quickwood.system.templates import environment, read_template
 
 LINE_WIDTH = 104
@@ -18,7 +19,6 @@ KEYWORDS = re.compile(
 )
 # All but printable ASCII; quotes and backslashes; and whatever could form a trigraph or a comment's mark.
 UNSAFE = re.compile(rb'[^ -~]|["\\]|(?<=\?)\?|(?<=/)\*|\*(?=/)')
-NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 
 
 def check_name(name: str) -> None:
@@ -33,16 +33,6 @@ def quoted(text: str) -> str:
     """Return a string literal of the text's UTF-8, which is also harmless inside a comment."""
     escaped = UNSAFE.sub(lambda found: b"\\%03o" % ord(found[0]), text.encode(errors="surrogatepass"))
     return f'"{escaped.decode()}"'
-
-
-def type_name(dtype: np.dtype[Any]) -> str:
-    return {"float32": "float", "float64": "double"}.get(dtype.name, f"{dtype.name}_t")
-
-
-def literal(number: np.generic) -> str:
-    """A float gets the fewest digits that read back as the same bits."""
-    suffix = {"float32": "f", "uint64": "u"}.get(number.dtype.name, "")
-    return NOT_FINITE.get(digits := str(number), digits + suffix)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -64,8 +54,8 @@ def lines_of(items: Sequence[str]) -> list[str]:
 
 def table(identifier: str, numbers: Array) -> str:
     numbers = narrowest(numbers)
-    head = f"static const {type_name(numbers.dtype)} {identifier}[{len(numbers)}] = {{"
-    return "\n".join([head, *lines_of([literal(number) for number in numbers]), "};"])
+    head = f"static const {C99.type_name(numbers.dtype)} {identifier}[{len(numbers)}] = {{"
+    return "\n".join([head, *lines_of([C99.literal(number) for number in numbers]), "};"])
 
 
 def template(file_name: str, name: str, values: Mapping[str, Any]) -> str:
@@ -90,5 +80,5 @@ def _read(file_name: str) -> str:
 
 def _as_c(value: object) -> object:
     if isinstance(value, np.dtype):
-        return type_name(value)
-    return literal(value) if isinstance(value, np.generic) else value
+        return C99.type_name(value)
+    return C99.literal(value) if isinstance(value, np.generic) else value

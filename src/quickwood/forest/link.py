@@ -13,7 +13,7 @@ from quickwood.forest.probit import probit
 
 
 class Function(Enum):
-    """An output function. Those from SOFTMAX on act on a whole row of scores."""
+    """An output function."""
 
     IDENTITY = "identity"
     SIGMOID = "sigmoid"
@@ -30,6 +30,16 @@ class Function(Enum):
     MEAN_AND_VARIANCE = "mean and variance"  # The last score is the logarithm of a standard deviation.
     SORT = "sort"
     CUMULATIVE_SOFTPLUS = "cumulative softplus"  # Each later score is the gap to the output before it.
+
+
+# These act on a whole row of scores, and are defined in `output_steps`.
+ROW_FUNCTIONS = (
+    Function.SOFTMAX,
+    Function.SOFTMAX_ZERO,
+    Function.MEAN_AND_VARIANCE,
+    Function.SORT,
+    Function.CUMULATIVE_SOFTPLUS,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,6 +84,16 @@ class Link:
     @property
     def has_probabilities(self) -> bool:
         return self.labels is not None and self.labels.outlier_offset is None
+
+    @property
+    def acts_on_each_score(self) -> bool:
+        """Whether `argument` or `apply_elementwise` changes anything."""
+        is_plain = (self.scale, self.lowest, self.highest) == (1, -math.inf, math.inf)
+        return not is_plain or self.function not in (Function.IDENTITY, *ROW_FUNCTIONS)
+
+    @property
+    def is_identity(self) -> bool:
+        return self.function is Function.IDENTITY and not self.acts_on_each_score
 
     def argument(self, on: Arithmetic, raw: Any) -> Any:
         """Return what the function is applied to."""

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from quickwood.errors import InputError
-from quickwood.forest.arrays import Array, offsets_of
-from quickwood.forest.elementary import NumPyArithmetic
+from quickwood.forest.arrays import Array
+from quickwood.forest.blocks import NumPyBlock
 from quickwood.forest.encoding import Encoding, FeatureRule
 from quickwood.forest.forest import Ensemble, Forest, Output
-from quickwood.forest.link import Function, Labels, Link, apply_elementwise
+from quickwood.forest.output_steps import run_steps, steps_from_raw
 from quickwood.forest.reduction import Combination
 from quickwood.forest.rows import Rows
 from quickwood.forest.trees import Trees
 
-NUMPY = NumPyArithmetic()
 CHECKED_ROWS = 1024  # Walked at a time in search of a refused value, so that the first is found quickly.
 COMBINE: dict[Combination, Callable[[Array, Array], Array]] = {
     Combination.SUM: np.add,
@@ -39,13 +39,14 @@ def predict(forest: Forest, output: Output, rows: Rows, margin: Array | None = N
 @np.errstate(all="ignore")
 def finish(forest: Ensemble, output: Output, raw: Array) -> Array:
     """Return an output from raw scores of shape (n_rows, n_outputs)."""
-    labels = forest.link.labels
-    stays_raw = output is Output.RAW or (output is Output.CLASS_INDEX and labels and labels.from_raw)
-    result = raw if stays_raw else apply_link(forest.link, raw)
-    if output is Output.CLASS_INDEX and labels:
-        result = decide(labels, result)
-    if result.shape[1] < forest.width_of(output):
-        result = np.hstack([1 - result, result])
+
+    def allocate(width: int, dtype: DTypeLike) -> Array:
+        return np.empty((width, len(raw)), dtype)
+
+    result = raw
+    if steps := steps_from_raw(forest, output):
+        last = run_steps(steps, NumPyBlock.copy_of(raw), None, allocate)
+        result = np.ascontiguousarray(last.start.T)
     return result.reshape(len(raw), *forest.row_shape_of(output))
 
 
@@ -180,34 +181,3 @@ def _leaf_values(trees: Trees, features: Array, leaves: Array) -> Array:
                 for product in linear.weight[terms] * inputs:
                     values[row] += product
     return values
-
-
-def apply_link(link: Link, raw: Array) -> Array:
-    scores: Array = link.argument(NUMPY, raw)
-    match link.function:
-        case Function.SOFTMAX:
-            powers = apply_elementwise(NUMPY, Function.EXP, scores - scores.max(axis=1, keepdims=True))
-            scores = powers / np.cumsum(powers, axis=1, dtype=np.float64)[:, -1:].astype(raw.dtype)
-        case Function.SOFTMAX_ZERO:
-            takes_part = scores != 0
-            softmax = apply_link(Link(Function.SOFTMAX), np.where(takes_part, scores, -np.inf))
-            scores = np.where(takes_part.any(axis=1, keepdims=True), softmax, 0.0)
-        case Function.MEAN_AND_VARIANCE:
-            scores = np.hstack([scores[:, :-1], apply_elementwise(NUMPY, Function.EXP, scores[:, -1:] * 2.0)])
-        case Function.SORT:
-            scores = np.sort(scores, axis=1, kind="stable")
-        case Function.CUMULATIVE_SOFTPLUS:
-            gaps = apply_elementwise(NUMPY, Function.SOFTPLUS, scores[:, 1:]) + link.least_gap
-            scores = np.cumsum(np.hstack([scores[:, :1], gaps]), axis=1)
-        case _:
-            scores = apply_elementwise(NUMPY, link.function, scores)
-    return scores
-
-
-def decide(labels: Labels, scores: Array) -> Array:
-    """Return the position of the winning class of each target. The first wins a tie."""
-    if scores.shape[1] != sum(labels.n_classes):
-        second = scores >= labels.threshold if labels.threshold_is_inclusive else scores > labels.threshold
-        return second.astype(np.int64)
-    targets = np.split(scores, offsets_of(np.array(labels.n_classes))[1:-1], axis=1)
-    return np.stack([target.argmax(axis=1) for target in targets], axis=1).astype(np.int64)

@@ -62,11 +62,8 @@ static forest_score forest_median(const forest_value *values) {
 {{ table("tree_output") }}
 {% endif %}
 {% endif %}
-{% if has_bias %}
-{{ table("bias") }}
-{% endif %}
 
-static void forest_raw_scores(const forest_value *values, forest_score *scores) {
+static void forest_sums(const forest_value *values, forest_score *scores) {
 {% if is_median %}
     scores[0] = forest_median(values);
 {% else %}
@@ -88,22 +85,6 @@ static void forest_raw_scores(const forest_value *values, forest_score *scores) 
             if (value {{ "<" if is_minimum else ">" }} own[i]) own[i] = value;
         }
 {% endif %}
-    }
-{% endif %}
-{% if adjusts %}
-    for (size_t i = 0; i < FOREST_N_OUTPUTS; i++) {
-        /* Volatile, so that no compiler fuses these steps with any other. */
-        volatile forest_score score = scores[i];
-{% if has_divisor %}
-        score = score / {{ divisor }};
-{% endif %}
-{% if has_scale %}
-        score = score * {{ scale }};
-{% endif %}
-{% if has_bias %}
-        score = score + (forest_score)forest_bias[i];
-{% endif %}
-        scores[i] = score;
     }
 {% endif %}
 }

@@ -43,8 +43,21 @@
 {% include "trees.c" %}
 
 {% include "scores.c" %}
+{% for step, definition in steps.items() %}
 
-{% include "link.c" %}
+{% if loop.first %}
+/* The steps from sums to outputs use basic operations alone, so that every machine gives the same bits.
+ * No compiler fuses a volatile product. */
+{% endif %}
+{% for key in step.tables %}
+{{ table(key) }}
+{% endfor %}
+{{ definition }}
+{% endfor %}
+{% for definition in outputs %}
+
+{{ definition }}
+{% endfor %}
 {% for function in functions %}
 
 {{ signature(function) }} {

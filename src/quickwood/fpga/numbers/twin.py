@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from quickwood.errors import InputError, ModelError
-from quickwood.forest import FeatureRule, Forest, Rows, reference
+from quickwood.forest import FeatureRule, Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.fpga.numbers.decisions import Decision, decisions_of
 from quickwood.fpga.numbers.inputs import choose_inputs, on_words
@@ -154,7 +154,7 @@ class Twin:
 
     def predictions_of(self, raw: Array) -> Array:
         """Return what the source's `predict` makes of raw scores. The link runs on the host."""
-        link, scores = self.source.link, raw.reshape(len(raw), self.source.n_outputs)
+        link = self.source.link
         if link.labels and link.labels.predict_dtype is not None:
             classes = tuple(names.astype(link.labels.predict_dtype) for names in link.labels.classes)
             index = self.classes_of(raw)
@@ -162,18 +162,17 @@ class Twin:
             return labels_at(classes, index[:, 0] if is_flat else index)
         if link.labels and link.labels.predicts_raw:
             return raw
-        with np.errstate(all="ignore"):
-            return reference.apply_link(link, scores.astype(self.source.score_dtype)).reshape(raw.shape)
+        return self._finished(Output.LINKED, raw).reshape(raw.shape)
 
-    @np.errstate(all="ignore")
     def classes_of(self, raw: Array) -> Array:
         """Return the position of each target's winning class: (n_rows, n_targets)."""
-        link, scores = self.source.link, raw.reshape(len(raw), self.source.n_outputs)
-        assert link.labels
-        scores = scores.astype(self.source.score_dtype)
-        return reference.decide(
-            link.labels, scores if link.labels.from_raw else reference.apply_link(link, scores)
-        )
+        n_targets = self.source.width_of(Output.CLASS_INDEX)
+        return self._finished(Output.CLASS_INDEX, raw).reshape(len(raw), n_targets)
+
+    @np.errstate(all="ignore")
+    def _finished(self, output: Output, raw: Array) -> Array:
+        scores = raw.reshape(len(raw), self.source.n_outputs).astype(self.source.score_dtype)
+        return reference.finish(self.source, output, scores)
 
     @cached_property
     def source_walker(self) -> Model:

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from quickwood.cuda.plan import WARP
-from quickwood.cuda.source import c_type, declare, print_function, read_kernels
+from quickwood.cuda.source import declare, read_kernels
+from quickwood.jit.dialects import CUDA
+from quickwood.jit.printer import print_formula
 from quickwood.train import costs, randomness
 from quickwood.train.bagging import SCALED_WEIGHT
 from quickwood.train.binning import MISSING_BIN
@@ -56,8 +58,8 @@ def levels_program(criterion: Criterion, cost: np.dtype[Any]) -> Program:
     )
 
     def printed(formula: Any, *parameters: str) -> str:
-        return print_function(
-            formula.__name__, cost, lambda on, *values: formula(on, criterion, *values), parameters
+        return print_formula(
+            CUDA, formula.__name__, cost, lambda on, *values: formula(on, criterion, *values), parameters
         )
 
     formulas = [
@@ -90,8 +92,8 @@ def _program(
             MISSING_BIN=MISSING_BIN,
             **{each.name: each for each in randomness.Purpose},
         ),
-        print_function("draw", BITS, lambda _, *values: randomness.draw(*values), ["key", "counter"]),
-        print_function("below", BITS, lambda _, *values: randomness.below(*values), ["bits", "stop"]),
+        print_formula(CUDA, "draw", BITS, lambda _, *values: randomness.draw(*values), ["key", "counter"]),
+        print_formula(CUDA, "below", BITS, lambda _, *values: randomness.below(*values), ["bits", "stop"]),
         *own_lines,
         *(_struct(name, dtype) for name, dtype in records.items()),
         f"struct Job {{ {'; '.join(fields)}; }};",
@@ -102,9 +104,9 @@ def _program(
 
 
 def _type_name(records: Mapping[np.dtype[Any], str], dtype: DTypeLike) -> str:
-    return records.get(np.dtype(dtype)) or c_type(dtype)
+    return records.get(np.dtype(dtype)) or CUDA.type_name(dtype)
 
 
 def _struct(name: str, dtype: np.dtype[Any]) -> str:
-    fields = " ".join(f"{c_type(dtype[field])} {field};" for field in dtype.names or ())
+    fields = " ".join(f"{CUDA.type_name(dtype[field])} {field};" for field in dtype.names or ())
     return f'struct {name} {{ {fields} }};\nstatic_assert(sizeof({name}) == {dtype.itemsize}, "as in NumPy");'
