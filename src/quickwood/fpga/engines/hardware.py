@@ -1,7 +1,7 @@
 """The engines' capacity, their sources, and the image of a model that fits them."""
 
 from quickwood.errors import ModelError
-from quickwood.fpga.engines.programs import Node, linked, most_nodes, routines_of, share_out
+from quickwood.fpga.engines.programs import Node, linked, most_nodes, partition, routines_of
 from quickwood.fpga.hardware import Hardware, Program, Streams
 from quickwood.fpga.image import MAX_ADDRESS, image_of, packed, signature_of
 from quickwood.fpga.numbers.twin import Twin
@@ -26,7 +26,7 @@ class Engines(Hardware):
         self._capacity = {
             "engines": n_engines,
             "nodes_per_engine": options.nodes_per_engine
-            or room_for(most_nodes(share_out(routines_of(twin), n_engines, None)), LEAST_NODES),
+            or room_for(most_nodes(partition(routines_of(twin), n_engines, None)), LEAST_NODES),
             "max_features": options.max_features or room_for(forest.encoding.n_columns, LEAST_FEATURES),
             "max_outputs": options.max_outputs or room_for(forest.n_outputs, LEAST_OUTPUTS),
             "score_bits": options.score_bits or max(twin.scores.bits, LEAST_SCORE_BITS),
@@ -56,9 +56,9 @@ class Engines(Hardware):
 
     def program(self, twin: Twin) -> Program:
         capacity, n_columns, n_outputs = self._capacity, twin.forest.encoding.n_columns, twin.forest.n_outputs
-        shares = share_out(routines_of(twin), capacity["engines"], capacity["nodes_per_engine"])
+        parts = partition(routines_of(twin), capacity["engines"], capacity["nodes_per_engine"])
         needs = {
-            "nodes_per_engine": most_nodes(shares),
+            "nodes_per_engine": most_nodes(parts),
             "max_features": n_columns,
             "max_outputs": n_outputs,
             "score_bits": twin.scores.bits,
@@ -70,12 +70,12 @@ class Engines(Hardware):
                 needs["nodes_per_engine"] > MAX_ADDRESS
             )
             raise ModelError(
-                f"the model does not fit {len(shares):,} engines: it needs {' and '.join(lacks)}{advice}"
+                f"the model does not fit {len(parts):,} engines: it needs {' and '.join(lacks)}{advice}"
             )
         records = [(capacity["engines"], 0, packed((n_outputs - 1, 16), (n_columns - 1, 16)))]
-        for engine, share in enumerate(shares):
-            records += [(engine, address, self._entry(node)) for address, node in enumerate(linked(share))]
-        steps = max(1, *(sum(routine.most_steps for routine in share) for share in shares))
+        for engine, part in enumerate(parts):
+            records += [(engine, address, self._entry(node)) for address, node in enumerate(linked(part))]
+        steps = max(1, *(sum(routine.most_steps for routine in part) for part in parts))
         return Program(
             latency_cycles=n_columns + steps + n_outputs + self._values["sum_levels"],
             cycles_a_row=max(n_columns, 1 + steps + n_outputs),

@@ -14,7 +14,7 @@ EXIT = -1  # As a target: whatever follows this routine.
 class Node(NamedTuple):
     is_leaf: bool
     missing_right: bool
-    place: int  # A split's column, or a leaf's output.
+    column_or_output: int  # Of a split, or of a leaf.
     right: int
     left: int
     value: int
@@ -67,7 +67,7 @@ def _routine(twin: Twin, diagram: Diagram, first_output: int) -> Routine:
     return Routine(nodes, steps[place(diagram.root)])
 
 
-def share_out(routines: list[Routine], n_engines: int, nodes_per_engine: int | None) -> list[list[Routine]]:
+def partition(routines: list[Routine], n_engines: int, nodes_per_engine: int | None) -> list[list[Routine]]:
     """Balance the engines' time if the memories allow it, and otherwise their nodes."""
     by_time = _balanced(routines, n_engines, attrgetter("most_steps"))
     if nodes_per_engine and most_nodes(by_time) <= nodes_per_engine:
@@ -75,26 +75,26 @@ def share_out(routines: list[Routine], n_engines: int, nodes_per_engine: int | N
     return min(by_time, _balanced(routines, n_engines, attrgetter("size")), key=most_nodes)
 
 
-def most_nodes(shares: list[list[Routine]]) -> int:
-    return max(sum(routine.size for routine in share) for share in shares)
+def most_nodes(parts: list[list[Routine]]) -> int:
+    return max(sum(routine.size for routine in part) for part in parts)
 
 
 def _balanced(routines: list[Routine], n_engines: int, cost: Callable[[Routine], int]) -> list[list[Routine]]:
-    shares: list[list[Routine]] = [[] for _ in range(n_engines)]
+    parts: list[list[Routine]] = [[] for _ in range(n_engines)]
     loads = [(0, engine) for engine in range(n_engines)]
     for routine in sorted(routines, key=cost, reverse=True):
         load, engine = loads[0]
-        shares[engine].append(routine)
+        parts[engine].append(routine)
         heapq.heapreplace(loads, (load + cost(routine), engine))
-    return shares
+    return parts
 
 
-def linked(share: list[Routine]) -> Iterator[Node]:
+def linked(part: list[Routine]) -> Iterator[Node]:
     """Yield an engine's memory from address 0. An engine with no work adds zero once."""
     end = 0
-    for routine in share or [Routine([Node(True, False, 0, EXIT, EXIT, 0)], 1)]:
+    for routine in part or [Routine([Node(True, False, 0, EXIT, EXIT, 0)], 1)]:
         end += routine.size
-        following = 0 if not share or routine is share[-1] else end
+        following = 0 if not part or routine is part[-1] else end
         for node in reversed(routine.nodes):
             right, left = (following if it == EXIT else end - 1 - it for it in (node.right, node.left))
             yield node._replace(right=right, left=left)

@@ -66,7 +66,7 @@ def choose_inputs(forest: Forest, options: Options, sample: Array, linear_ranges
     word, n_columns = word_for(forest, options), forest.encoding.n_columns
     if word.is_float:
         return Inputs(word, np.zeros(n_columns, np.int64))
-    columns, landmarks, is_member = landmarks_of(forest, HUGE)
+    columns, landmarks, is_member = tested_values_of(forest, HUGE)
     if options.input_format is not None:
         _, shared_bits, rounding = parse_format(options.input_format)
         inputs = Inputs(word, np.full(n_columns, shared_bits), rounding)
@@ -90,7 +90,7 @@ def choose_inputs(forest: Forest, options: Options, sample: Array, linear_ranges
     return Inputs(word, fraction_bits.clip(-MAX_FRACTION_BITS, MAX_FRACTION_BITS))
 
 
-def landmarks_of(forest: Forest, largest: float) -> tuple[Array, Array, Array]:
+def tested_values_of(forest: Forest, largest: float) -> tuple[Array, Array, Array]:
     """Return the column of each threshold up to that size and each set member, its value, and which it is."""
     trees = forest.trees
     numeric = np.flatnonzero(~trees.is_leaf & (trees.category_set < 0) & (np.abs(trees.threshold) <= largest))

@@ -10,13 +10,13 @@ from quickwood.errors import InputError
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import SortedValues
-from quickwood.fpga.numbers.inputs import landmarks_of
+from quickwood.fpga.numbers.inputs import tested_values_of
 
 
 class Narrowing:
     def __init__(self, forest: Forest) -> None:
         self._encoding = encoding = forest.encoding
-        columns, values, is_member = landmarks_of(forest, np.inf)
+        columns, values, is_member = tested_values_of(forest, np.inf)
         used = self._used = forest.used_columns
         with np.errstate(over="ignore"):
             marker = np.full(len(used), np.float32(encoding.missing_value), np.float64)

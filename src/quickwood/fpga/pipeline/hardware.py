@@ -9,7 +9,7 @@ from quickwood.fpga.image import MAX_ADDRESS, MAX_UNITS, image_of, signature_of
 from quickwood.fpga.numbers.twin import Twin
 from quickwood.fpga.options import Options
 from quickwood.fpga.pipeline.packing import Layout
-from quickwood.fpga.pipeline.shape import needs_of, with_free_room
+from quickwood.fpga.pipeline.shape import needs_of, with_spare_capacity
 from quickwood.fpga.text import library
 
 LINEAR_CYCLES = 3  # Before the terms are added: pick, scale, multiply.
@@ -26,7 +26,7 @@ class Pipeline(Hardware):
     def __init__(self, twin: Twin, options: Options) -> None:
         self.name, self._clumps, self._devices = options.name, options.clumps or 1, options.devices or 1
         leaf_width = 1 if twin.forest.trees.leaf_width == 1 else twin.forest.n_outputs
-        shape = with_free_room(needs_of(twin, diagrams_of(twin), leaf_width))
+        shape = with_spare_capacity(needs_of(twin, diagrams_of(twin), leaf_width))
         shape = replace(shape, score_bits=options.score_bits or shape.score_bits)
         if self._clumps * self._devices > shape.rounds:
             raise OptionError(

@@ -7,7 +7,7 @@ from quickwood.fpga.branches import Diagram
 from quickwood.fpga.image import packed
 from quickwood.fpga.numbers.twin import Twin
 from quickwood.fpga.numbers.words import index_bits
-from quickwood.fpga.pipeline.shape import Shape, Share, shares_of
+from quickwood.fpga.pipeline.shape import Contribution, Shape, contributions_of
 
 EXPONENT_BITS = 8
 EXPONENT_OF_ONE = 127
@@ -44,19 +44,19 @@ class Layout:
     def records(self, twin: Twin, diagrams: list[Diagram]) -> Iterator[tuple[int, int, int]]:
         """The first round's leaves carry the bias. A tree that the model does not need adds nothing."""
         shape, width = self.shape, self.leaf_width
-        by_place = shares_of(twin, diagrams, width, shape.outputs)
+        by_slot = contributions_of(twin, diagrams, width, shape.outputs)
         bias = twin.scores.bias.tolist() + [0] * shape.outputs
-        for tree in range(shape.rounds * len(by_place)):
-            round_, place = divmod(tree, len(by_place))
-            share = by_place[place][round_] if round_ < len(by_place[place]) else None
-            diagram = share.diagram if share else Diagram(root=~0)
+        for tree in range(shape.rounds * len(by_slot)):
+            round_, slot = divmod(tree, len(by_slot))
+            contribution = by_slot[slot][round_] if round_ < len(by_slot[slot]) else None
+            diagram = contribution.diagram if contribution else Diagram(root=~0)
             unit, level = tree * (shape.depth + 1), {0: diagram.root}
             for depth in range(shape.depth):
                 entries, level = self._splits(diagram, level, doubles=depth < self.pointer_bits)
                 yield from ((unit + depth, address, entry) for address, entry in entries.items())
-            starts = bias[place * width : (place + 1) * width] if round_ == 0 else [0] * width
+            starts = bias[slot * width : (slot + 1) * width] if round_ == 0 else [0] * width
             for address, target in level.items():
-                yield unit + shape.depth, address, self._leaf(twin, share, ~target, starts)
+                yield unit + shape.depth, address, self._leaf(twin, contribution, ~target, starts)
 
     def _splits(
         self, diagram: Diagram, level: dict[int, int], doubles: bool
@@ -79,15 +79,17 @@ class Layout:
             )
         return entries, below or {address: target for target, address in addresses.items()}
 
-    def _leaf(self, twin: Twin, share: Share | None, leaf: int, starts: list[int]) -> int:
+    def _leaf(self, twin: Twin, contribution: Contribution | None, leaf: int, starts: list[int]) -> int:
         shape, guard = self.shape, self.operand_bits - 1
-        values = dict(enumerate(twin.scores.leaves[leaf].tolist(), -share.offset)) if share else {}
+        values = (
+            dict(enumerate(twin.scores.leaves[leaf].tolist(), -contribution.offset)) if contribution else {}
+        )
         lanes = [start + values.get(lane, 0) for lane, start in enumerate(starts)]
         if not shape.terms:
             return packed(*((value, shape.score_bits) for value in reversed(lanes)))
 
         plain, constant, terms = lanes[0], lanes[0] << guard, []
-        if share and (linear := twin.scores.linear):
+        if contribution and (linear := twin.scores.linear):
             constant, own = (
                 int(linear.constant[leaf]) + (starts[0] << guard),
                 slice(*linear.start[leaf : leaf + 2]),

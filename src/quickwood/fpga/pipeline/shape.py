@@ -14,7 +14,7 @@ FREE_INDEX_BITS = 9  # A block RAM holds 512 nodes for the price of 32.
 FREE_WEIGHT_BITS = 18  # The same for a multiplier.
 
 
-class Share(NamedTuple):
+class Contribution(NamedTuple):
     """What a tree adds to some outputs: lane k in the hardware gets value `k + offset` of a leaf."""
 
     diagram: Diagram
@@ -33,17 +33,19 @@ class Shape:
     score_bits: int
 
 
-def shares_of(twin: Twin, diagrams: list[Diagram], leaf_width: int, n_outputs: int) -> list[list[Share]]:
+def contributions_of(
+    twin: Twin, diagrams: list[Diagram], leaf_width: int, n_outputs: int
+) -> list[list[Contribution]]:
     """Return the work of each of a round's trees, whose leaves are one output wide or else all of them."""
     trees = twin.forest.trees
-    shares: list[list[Share]] = [[] for _ in range(n_outputs // leaf_width)]
+    contributions: list[list[Contribution]] = [[] for _ in range(n_outputs // leaf_width)]
     for diagram, first in zip(diagrams, trees.tree_output.tolist(), strict=True):
         if leaf_width > 1:
-            shares[0].append(Share(diagram, -first))
+            contributions[0].append(Contribution(diagram, -first))
         else:
             for offset in range(trees.leaf_width):
-                shares[first + offset].append(Share(diagram, offset))
-    return shares
+                contributions[first + offset].append(Contribution(diagram, offset))
+    return contributions
 
 
 def needs_of(twin: Twin, diagrams: list[Diagram], leaf_width: int) -> Shape:
@@ -58,7 +60,7 @@ def needs_of(twin: Twin, diagrams: list[Diagram], leaf_width: int) -> Shape:
     return Shape(
         columns=twin.forest.encoding.n_columns,
         outputs=n_outputs,
-        rounds=max(map(len, shares_of(twin, diagrams, leaf_width, max(n_outputs, leaf_width)))),
+        rounds=max(map(len, contributions_of(twin, diagrams, leaf_width, max(n_outputs, leaf_width)))),
         depth=depth,
         nodes_a_level=widest,
         terms=max(1, int(np.diff(linear.start).max())) if linear else 0,
@@ -67,7 +69,7 @@ def needs_of(twin: Twin, diagrams: list[Diagram], leaf_width: int) -> Shape:
     )
 
 
-def with_free_room(needs: Shape) -> Shape:
+def with_spare_capacity(needs: Shape) -> Shape:
     bits = max(index_bits(needs.nodes_a_level), min(needs.depth, FREE_INDEX_BITS))
     weight_bits = needs.weight_bits and max(needs.weight_bits, FREE_WEIGHT_BITS)
     return replace(needs, nodes_a_level=1 << bits, weight_bits=weight_bits)

@@ -1,4 +1,4 @@
-"""Each decision as a truth in the graph. A comparison is built once, however many trees make it."""
+"""Each decision as a Boolean in the graph. A comparison is built once, however many trees make it."""
 
 from collections import Counter
 

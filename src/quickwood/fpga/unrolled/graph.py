@@ -1,6 +1,6 @@
 """The unrolled design as a dataflow graph, scheduled as it is built.
 
-A value is a truth or an unsigned number. Each operation has a delay, in levels of six-input logic, and
+A value is a Boolean or an unsigned number. Each operation has a delay, in levels of six-input logic, and
 starts as soon as its operands are there; if it would overrun the stage, it opens the next one.
 """
 
@@ -16,7 +16,7 @@ LUT_INPUTS = 6
 class Node:
     name: str
     operation: "Operation"
-    high: int | None  # The greatest value; None for a truth.
+    high: int | None  # The greatest value; None for a Boolean.
     comment: str
     serial: int
     stage: int
@@ -42,7 +42,7 @@ class IsMissing(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """An OR of ANDs. Each factor is a truth and the value that it must have."""
+    """An OR of ANDs. Each factor is a Boolean and the value that it must have."""
 
     terms: tuple[tuple[tuple[Node, bool], ...], ...]
 

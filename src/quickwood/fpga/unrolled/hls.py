@@ -1,7 +1,7 @@
 """The graph as HLS C++, which has no stages: the tool places its own registers."""
 
 from quickwood.fpga.unrolled.graph import Node
-from quickwood.fpga.unrolled.printer import Printer, flowed, indented
+from quickwood.fpga.unrolled.printer import Printer, indented, wrapped
 
 
 class Hls(Printer):
@@ -14,17 +14,17 @@ class Hls(Printer):
         tables = []
         for node, values in self.tables:
             tables.append(f"const {_type(node)} table_{node.name}[{len(values)}] = {{")
-            tables.append(flowed([str(value) for value in values], 16) + "};")
+            tables.append(wrapped([str(value) for value in values], 16) + "};")
         body = [
-            f"const word_t {port.name} = x[{column}];{self.remark(port)}" for port, column in self.columns
+            f"const word_t {port.name} = x[{column}];{self.comment_on(port)}" for port, column in self.columns
         ]
         body += [
-            f"const {_type(node)} {node.name} = {self.expression(node)};{self.remark(node)}"
+            f"const {_type(node)} {node.name} = {self.expression(node)};{self.comment_on(node)}"
             for node in self.graph.computed
         ]
         body += [f"score[{output}] = {node.name};" for output, node in enumerate(self.graph.outputs)]
         header = {f"{self.hardware.name}.h": self.hardware.render("header.h")}
-        return header | self.filled("axis.cpp", tables="\n".join(tables), body=indented(body))
+        return header | self.rendered("axis.cpp", tables="\n".join(tables), body=indented(body))
 
     def signal(self, node: Node, stage: int) -> str:
         return node.name

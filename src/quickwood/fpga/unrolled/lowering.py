@@ -149,16 +149,16 @@ def _sum(builder: Builder, output: int, tables: list[tuple[str, Table]], bias: i
     widest = max(tables, key=lambda named: max(named[1].values))[1]
     ready: list[tuple[int, int, int, int, Node]] = []
 
-    def offer(node: Node) -> None:
+    def push(node: Node) -> None:
         heapq.heappush(ready, (node.stage, node.finish, node.high or 0, node.serial, node))
 
     for name, table in tables:
         comment = "with the bias" * (table is widest)
         values = [(value + bias * (table is widest)) & mask for value in table.values]
         delay = 1 + max(0, index_bits(len(values)) - LUT_INPUTS + 1) // 2
-        offer(builder.add(f"y{output}_{name}", Table(table.codes, values), max(values), delay, comment))
+        push(builder.add(f"y{output}_{name}", Table(table.codes, values), max(values), delay, comment))
     for number in range(1, len(tables)):
         (*_, first_high, _, first), (*_, second_high, _, second) = heapq.heappop(ready), heapq.heappop(ready)
         high = min(first_high + second_high, mask)
-        offer(builder.add(f"y{output}_sum{number}", Add(first, second), high, ADDER_DELAY))
+        push(builder.add(f"y{output}_sum{number}", Add(first, second), high, ADDER_DELAY))
     return ready[0][-1]

@@ -42,7 +42,7 @@ class Printer(ABC):
     def look_up(self, node: Node, codes: dict[str, int]) -> str:
         """Return the read of a node's table, given each code's name and width."""
 
-    def filled(self, part: str, **values: object) -> dict[str, str]:
+    def rendered(self, part: str, **values: object) -> dict[str, str]:
         text = self.hardware.render(f"unrolled/{part}", **self._values, **values)
         return {f"{self.hardware.name}_{part}": text}
 
@@ -92,7 +92,7 @@ class Printer(ABC):
             return f"{opening} {if_true}{middle} {if_false}{closing}"
         return opening + f"\n{if_true}{middle}\n{if_false}{closing}".replace("\n", "\n    ")
 
-    def remark(self, node: Node) -> str:
+    def comment_on(self, node: Node) -> str:
         return f"  {self.comment_mark} {node.comment}" if node.comment else ""
 
     @property
@@ -108,7 +108,7 @@ def indented(lines: list[str], indent: int = 4) -> str:
     return textwrap.indent("\n".join(lines), " " * indent)
 
 
-def flowed(items: list[str], a_line: int, separator: str = ", ") -> str:
+def wrapped(items: list[str], a_line: int, separator: str = ", ") -> str:
     """Return items in indented lines of equal counts."""
     lines = (separator.join(items[begin : begin + a_line]) for begin in range(0, len(items), a_line))
     return "    " + f"{separator.rstrip()}\n    ".join(lines)

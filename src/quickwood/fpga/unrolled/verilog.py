@@ -14,7 +14,7 @@ class Verilog(Printer):
     def sources(self) -> dict[str, str]:
         graph, streams = self.graph, self.streams
         bits, outputs = streams.score_bits, list(enumerate(graph.outputs))
-        ports = [f"input  wire {_span(port)}{port.name},{self.remark(port)}" for port in graph.ports]
+        ports = [f"input  wire {_span(port)}{port.name},{self.comment_on(port)}" for port in graph.ports]
         ports += [f"output wire signed [{bits - 1}:0] score_{output}," for output, _ in outputs]
         body = [line for node, values in self.tables for line in self._table(node, values)]
         body += [line for stage in graph.stages for line in self._stage(stage)]
@@ -28,8 +28,8 @@ class Verilog(Printer):
         wiring += [f".score_{output}(scores[{output * bits} +: {bits}])," for output, _ in outputs]
         return (
             library("output")
-            | self.filled("core.v", ports=indented(ports), body=indented(body))
-            | self.filled("axis.v", wiring=indented(wiring, 8))
+            | self.rendered("core.v", ports=indented(ports), body=indented(body))
+            | self.rendered("axis.v", wiring=indented(wiring, 8))
         )
 
     def look_up(self, node: Node, codes: dict[str, int]) -> str:
@@ -51,7 +51,7 @@ class Verilog(Printer):
         return [
             f"// Stage {now}",
             *(
-                f"wire {_span(it)}{it.name} = {self.expression(it)};{self.remark(it)}"
+                f"wire {_span(it)}{it.name} = {self.expression(it)};{self.comment_on(it)}"
                 for it in stage.computed
             ),
             "",

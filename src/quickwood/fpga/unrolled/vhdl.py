@@ -1,7 +1,7 @@
 """The graph as VHDL-2008."""
 
 from quickwood.fpga.unrolled.graph import Node, Stage
-from quickwood.fpga.unrolled.printer import Printer, flowed, indented
+from quickwood.fpga.unrolled.printer import Printer, indented, wrapped
 
 
 class Vhdl(Printer):
@@ -16,7 +16,8 @@ class Vhdl(Printer):
         graph, streams = self.graph, self.streams
         bits, outputs = streams.score_bits, list(enumerate(graph.outputs))
         ports = [
-            f"{it.name} : in std_logic_vector({it.bits - 1} downto 0);{self.remark(it)}" for it in graph.ports
+            f"{it.name} : in std_logic_vector({it.bits - 1} downto 0);{self.comment_on(it)}"
+            for it in graph.ports
         ]
         ports += [f"score_{output} : out signed({bits - 1} downto 0);" for output, _ in outputs]
         declared = [line for node, values in self.tables for line in self._table(node, values)]
@@ -31,10 +32,10 @@ class Vhdl(Printer):
         lowest = [(port, column * streams.word_lane) for port, column in self.columns]
         wiring = [f"{port.name} => s_axis_tdata({low + port.bits - 1} downto {low})," for port, low in lowest]
         wiring += [f"score_{output} => scores({output})," for output, _ in outputs]
-        core = self.filled(
+        core = self.rendered(
             "core.vhd", ports=indented(ports, 8), declared=indented(declared), body=indented(body)
         )
-        return core | self.filled("axis.vhd", wiring=indented(wiring, 12))
+        return core | self.rendered("axis.vhd", wiring=indented(wiring, 12))
 
     def look_up(self, node: Node, codes: dict[str, int]) -> str:
         joined = next(iter(codes)) if len(codes) == 1 else f"unsigned'({' & '.join(codes)})"
@@ -43,14 +44,14 @@ class Vhdl(Printer):
     def _table(self, node: Node, values: list[int]) -> list[str]:
         return [
             f"constant table_{node.name} : table(0 to {len(values) - 1})({node.bits - 1} downto 0) := (",
-            flowed([self.number.format(bits=node.bits, value=value) for value in values], 8) + ");",
+            wrapped([self.number.format(bits=node.bits, value=value) for value in values], 8) + ");",
         ]
 
     def _stage(self, stage: Stage) -> list[str]:
         now, after = stage.number, stage.number + 1
         return [
             f"-- Stage {now}",
-            *(f"{node.name} <= {self.expression(node)};{self.remark(node)}" for node in stage.computed),
+            *(f"{node.name} <= {self.expression(node)};{self.comment_on(node)}" for node in stage.computed),
             f"\nstage_{now} : process (clk) begin",
             "    if rising_edge(clk) and enable = '1' then",
             *(
