@@ -15,7 +15,7 @@ EXTRAS = test,lint
 
 # With no cap. The file that is left out needs skl2onnx, which would impose one on scikit-learn.
 NEWEST = scikit-learn lightgbm catboost numpy pandas polars scipy skops onnx onnxruntime ydf conifer
-NEWEST_TESTS = tests/importers tests/pipeline tests/train --ignore tests/importers/test_onnx.py
+NEWEST_TESTS = tests/importers tests/model/pipeline tests/train --ignore tests/importers/test_onnx.py
 # Recent releases of Arrow need NumPy 2, and do not tell the installer so.
 OLDEST = 'llvmlite==0.44.*' 'numpy==1.26.*' 'pyarrow==16.*' scikit-learn
 OLDEST_TESTS = tests/jit tests/cpu/test_engines.py tests/cpu/test_driver.py

@@ -24,7 +24,7 @@ from quickwood.jit.blob import aligned_bytes
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.shuffles import permute_entries
 from quickwood.jit.target import Target
-from quickwood.model import cpu_plan_of, forest_of
+from quickwood.model import forest_of
 
 STAGES = ("columns", "comparisons", "trees", "leaves")
 N_CHAINS, N_STEPS = 12, 10_000
@@ -34,7 +34,7 @@ FLOAT32 = np.dtype(np.float32)
 
 def measure(contest: Contest) -> Results:
     """Return nanoseconds a row. A stage's time is what it adds to a kernel that stops before it."""
-    trained, forest, plan = contest.trained, forest_of(contest.model), cpu_plan_of(contest.model)
+    trained, forest, plan = contest.trained, forest_of(contest.model), contest.model.backend.cpu_plan
     splits, calls = Splits(forest, FLOAT32), trained.batch_calls()
     contenders = {
         "whole": trained.public_call(contest.model),

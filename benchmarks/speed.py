@@ -17,7 +17,6 @@ from benchmarks.peers import PEERS, Settings
 from benchmarks.timing import Predict, best_seconds
 from benchmarks.workloads import Trained
 from quickwood.jit.target import AVX2, host_targets
-from quickwood.model import cpu_plan_of
 
 OURS, OURS_AVX2 = "quickwood", "quickwood, AVX2"
 ONE_THREAD, TWO_THREADS = "one thread", "two threads"
@@ -103,7 +102,7 @@ def one_row(contest: Contest) -> Race:
 
 def sizes(contest: Contest) -> dict[int, Race]:
     """Powers of two, and both sides of each size at which the planner changes kernel."""
-    changes = [choice.rows.start for choice in cpu_plan_of(contest.model).choices[1:]]
+    changes = [choice.rows.start for choice in contest.model.backend.cpu_plan.choices[1:]]
     counts = {2**power for power in range(1, 13)} | {size - before for size in changes for before in (0, 1)}
     races = {}
     for size in sorted(count for count in counts if 2 <= count <= 2**12):

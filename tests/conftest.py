@@ -3,6 +3,8 @@ import platform
 
 import pytest
 
+from quickwood.errors import Message
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_kernel_cache(tmp_path_factory):
@@ -30,4 +32,17 @@ def unfused_gradient_boosting():
         if platform.machine() not in ("x86_64", "AMD64"):
             patch.setattr("sklearn.ensemble._gb.predict_stages", add_stages)
             patch.setattr("sklearn.ensemble._gb.predict_stage", add_stage)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def messages_keep_their_options():
+    """An f-string would keep only Python's spelling of an option, and a command would then print that."""
+
+    def format_plain(message, spec):
+        assert all(isinstance(part, str) for part in message.parts), f"join this with +: {message!s}"
+        return format(str(message), spec)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Message, "__format__", format_plain)
         yield

@@ -26,8 +26,8 @@ from tests.cli.test_arff_input import as_arff
 from tests.cuda.conftest import build_folder, host_device  # noqa: F401 (fixtures)
 from tests.importers.test_tmva import weights_xml
 from tests.serve.running import Server
+from tests.system_tools import require_tool
 from tests.tables.trained import people, target_of
-from tests.tools import require_tool
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

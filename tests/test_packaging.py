@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 ROOT = Path(__file__).parent.parent
 # The dependencies and the build back end come from the tests' environment, so no network is needed.

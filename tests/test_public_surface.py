@@ -7,12 +7,16 @@ from pathlib import Path
 import typer
 
 from quickwood.cli.app import app
-from quickwood.explain import Explanation
+from quickwood.export import ExportReport
 from quickwood.fpga.synthesis import Synthesis
+from quickwood.tools.bench import BenchReport, DevicesReport
+from quickwood.tools.check import CheckReport
+from quickwood.tools.inspection import Inspection
 
 MODULES = "quickwood", "quickwood.train", "quickwood.fpga", "quickwood.serve", "quickwood.cluster"
-RESULTS = Explanation, Synthesis  # Users are handed these, and never make one.
-MADE_FOR_USERS = "Model", "Design", "QuickwoodError", *(kind.__name__ for kind in RESULTS)
+# Users are handed these, and never make one.
+RESULTS = Synthesis, CheckReport, BenchReport, DevicesReport, Inspection, ExportReport
+MADE_FOR_USERS = "Model", "Design", "Explanation", *(kind.__name__ for kind in RESULTS)
 
 
 def signature_of(function):
@@ -21,7 +25,8 @@ def signature_of(function):
 
 
 def lines_of(name, member):
-    yield name + ("" if member.__name__ in MADE_FOR_USERS else signature_of(member))
+    is_made = member.__name__ in MADE_FOR_USERS or member.__name__.endswith("Error")
+    yield name + ("" if is_made else signature_of(member))
     if inspect.isclass(member):
         ours = [kind for kind in reversed(member.__mro__) if kind.__module__.startswith("quickwood")]
         fields = dict.fromkeys(getattr(member, "__dataclass_fields__", ()))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from benchmarks.gpu.card import Card
-from quickwood.cuda.plan import KERNELS
+from quickwood.cuda.plan import KERNELS, LaunchSettings
 from quickwood.forest import Forest, Function, Labels, Link, Output, Rows, reference
-from quickwood.model import Model
+from quickwood.model import Model, Settings
 from quickwood.train.random_forest import RandomForestClassifier
 from tests.cuda.training import check_fit, check_trees, mixed_rows
 from tests.forests import assert_same_bits, edge_rows, random_forest
@@ -23,7 +23,7 @@ def main(card: Card) -> None:
     for kernel in KERNELS:
         print(kernel, flush=True)
         for block_rows, block_threads in BLOCKS:
-            settings = {"kernel": kernel, "block_rows": block_rows, "block_threads": block_threads}
+            settings = LaunchSettings(kernel, block_rows, block_threads)
             _run(card, scalar, settings, np.float32)
             _run(card, with_sets, settings, np.float64)
     _train()
@@ -38,8 +38,8 @@ def _train() -> None:
     check_fit(RandomForestClassifier(2, max_depth=3), rows, target > 1)
 
 
-def _run(card: Card, forest: Forest, settings: dict[str, object], dtype: type) -> None:
-    model = Model(forest, device="cuda", settings=settings)
+def _run(card: Card, forest: Forest, settings: LaunchSettings, dtype: type) -> None:
+    model = Model(forest, Settings(device="cuda", launch=settings))
     rows = edge_rows(forest, N_ROWS, dtype)
 
     def expect(output: Output) -> np.ndarray:

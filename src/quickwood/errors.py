@@ -1,8 +1,92 @@
-"""The refusals that quickwood raises."""
+"""The refusals that quickwood raises, and the options that their messages mention.
+
+An option is a keyword in Python and a flag in a command. A message therefore keeps it as data:
+
+    error = ModelError("a GPU does not run this; use " + option("device", "cpu"))
+
+`str(error)` ends in `device='cpu'`, and the command prints `--device cpu`. Join the parts with `+`, since an
+f-string keeps only Python's spelling.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+NO_VALUE = ...
+
+
+@dataclass(frozen=True)
+class Option:
+    """A keyword argument that a message mentions, and the value that it shows with it, if any."""
+
+    name: str
+    value: object = NO_VALUE
+
+    def __str__(self) -> str:
+        return f"{self.name}=" if self.value is NO_VALUE else f"{self.name}={self.value!r}"
+
+
+@dataclass(frozen=True, repr=False)
+class Placeholder:
+    """Words that differ between Python and a command, such as what stands for an option's value."""
+
+    in_python: str
+    in_command: str
+
+    def __repr__(self) -> str:
+        return self.in_python
+
+
+class Message(str):
+    """Text as Python's users read it, which also keeps its `parts`: plain strings and options."""
+
+    parts: tuple[str | Option | Placeholder, ...]
+
+    def __new__(cls, *parts: str | Option | Placeholder) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = tuple(it for part in parts for it in getattr(part, "parts", [part]))
+        return message
+
+    def __add__(self, other: str) -> "Message":
+        return Message(self, other)
+
+    def __radd__(self, other: str) -> "Message":
+        return Message(other, self)
+
+    def removeprefix(self, prefix: str, /) -> "Message":
+        first, *rest = self.parts
+        return Message(first.removeprefix(prefix) if isinstance(first, str) else first, *rest)
+
+
+def option(name: str, value: object = NO_VALUE) -> Message:
+    """Mention an option, to be joined to the rest of a message with `+`."""
+    return Message(Option(name, value.item() if isinstance(value, np.generic) else value))
+
+
+CATEGORY_LISTS = option("categories", Placeholder("{column: list}", "FILE.json"))
+
+
+def message_of(raised: BaseException | str) -> Message:
+    """Return the message of any error or warning, with the options that it was given."""
+    given = raised.args[0] if isinstance(raised, BaseException) and len(raised.args) == 1 else None
+    return Message(
+        given if isinstance(given, Message) else raised if isinstance(raised, str) else str(raised)
+    )
 
 
 class QuickwoodError(Exception):
-    """Base of every refusal."""
+    """Base of every refusal. Its message names the cause and the way out."""
+
+    @property
+    def message(self) -> Message:
+        """The message, with the options that it mentions kept apart from its text."""
+        return message_of(self)
+
+    @property
+    def option(self) -> str | None:
+        """The name of the keyword argument that the refusal concerns, if there is one."""
+        return next((part.name for part in self.message.parts if isinstance(part, Option)), None)
 
 
 class ModelError(QuickwoodError, ValueError):

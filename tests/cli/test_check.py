@@ -10,10 +10,9 @@ import xgboost
 from sklearn import ensemble
 
 import quickwood as qw
-from quickwood import compiler
 from quickwood.forest import Rows, reference
 from quickwood.forest.probes import N_PROBES, random_rows, threshold_rows
-from quickwood.model import forest_of
+from quickwood.model import compiler, forest_of
 from tests.tables.trained import LIBRARIES, numbers, on_numbers, on_people
 
 X = numbers(300)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 
 import quickwood as qw
-from tests.pipeline.fitted import fitted, table
+from tests.model.pipeline.fitted import fitted, table
 from tests.tables.trained import NAMES, numbers, on_people, people
 
 FRAME = people(50, seed=7)

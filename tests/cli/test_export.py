@@ -4,7 +4,8 @@ import joblib
 import pytest
 
 import quickwood as qw
-from quickwood.model import retuned
+from quickwood.model.settings import Changes
+from quickwood.model.variants import retuned
 from tests.cascades import SHAPES, random_layers
 from tests.fpga.designs import trained
 
@@ -103,7 +104,9 @@ def test_a_refusal_writes_nothing(run, files, tmp_path, monkeypatch, flags, mess
 
 
 def test_an_object_has_a_saved_model_s_plan(run, files, tmp_path):
-    retuned(qw.compile(files / "numbers.ubj"), {"engine": "walk:interleaved"}).save(tmp_path / "tuned.qwf")
+    retuned(qw.compile(files / "numbers.ubj"), Changes(engine="walk:interleaved")).save(
+        tmp_path / "tuned.qwf"
+    )
     flags = "--to", "object", "--name", "spam", "--target", "arm64-linux", "-o", tmp_path / "new/folder"
     report = json.loads(run("export", tmp_path / "tuned.qwf", *flags, "--json").out)
     assert report["files"] == [str(tmp_path / "new/folder" / name) for name in ("spam.h", "spam.o")]

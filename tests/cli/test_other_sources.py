@@ -17,7 +17,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 
-from tests.pipeline.fitted import FOREST, PIPELINES, TARGET, TRAINING, fitted, table
+from tests.model.pipeline.fitted import FOREST, PIPELINES, TARGET, TRAINING, fitted, table
 
 ROWS = table(40, seed=1)
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}

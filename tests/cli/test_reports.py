@@ -6,7 +6,7 @@ import pytest
 import xgboost
 
 import quickwood as qw
-from quickwood.cli.bench import N_ROUNDS, best_times
+from quickwood.tools.bench import N_ROUNDS, best_times
 from tests.tables.trained import COLOURS, NAMES, ZONES, people
 
 

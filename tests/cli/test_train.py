@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from datetime import date
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -221,6 +222,7 @@ def test_the_output_is_checked_first(train, tmp_path):
 def test_without_scikit_learn_it_says_what_to_install(train, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     monkeypatch.delitem(sys.modules, "quickwood.train")
+    monkeypatch.delitem(sys.modules, "quickwood.train.from_file", raising=False)
     assert "pip install 'quickwood[train]'" in train(FRAME).refusal
 
 
@@ -242,13 +244,15 @@ def test_ctrl_c_leaves_an_earlier_model_as_it_was(tmp_path, model):
 
 
 def test_ctrl_c_while_libraries_load_is_reported_as_an_interruption(train, monkeypatch):
-    def load_as_an_extension_does(*_):
+    def load_as_an_extension_does(name):
         try:
             signal.raise_signal(signal.SIGINT)
         except KeyboardInterrupt as error:
             raise ImportError("initialization failed") from error
 
-    monkeypatch.setattr("quickwood.cli.train._estimator", load_as_an_extension_does)
+    stand_in = ModuleType("quickwood.train.from_file")
+    stand_in.__getattr__ = load_as_an_extension_does
+    monkeypatch.setitem(sys.modules, stand_in.__name__, stand_in)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     try:
         result = train(FRAME)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import quickwood as qw
-from quickwood import tuning
 from quickwood.cli.options import parse_size
+from quickwood.tools import tune as tuning
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +36,8 @@ def test_the_winner_is_saved_and_every_command_takes_the_file(run, tmp_path):
     [
         (("--cache-size", "big"), "--cache-size must be"),
         (("--table-parts", 2), "need --engine bolt"),
-        (("--engine", "bolt", "--table-parts", 0), "table_parts must be"),
-        (("--seconds", 0), "seconds must be"),
+        (("--engine", "bolt", "--table-parts", 0), "--table-parts must be"),
+        (("--seconds", 0), "--seconds must be"),
         (("-o", "people.json"), "is an input"),
         (("-o", "absent/model.qwf"), "cannot save"),
     ],

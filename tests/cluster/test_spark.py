@@ -32,7 +32,7 @@ from tests.cluster.cases import (
     trained,
     watched,
 )
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 pytestmark = [
     pytest.mark.extended,

@@ -10,7 +10,7 @@ import pytest
 import quickwood as qw
 from quickwood.cluster import vectors, worker
 from quickwood.cluster.job import Job
-from quickwood.model import Model, options_of
+from quickwood.model import Model, Settings
 from tests.forests import assert_same_bits, random_forest
 
 
@@ -20,7 +20,7 @@ def no_models(monkeypatch):
 
 
 def parcel_of(seed, **options):
-    return Job(Model(random_forest(seed), **options)).parcels(1, pickle.dumps)[0]
+    return Job(Model(random_forest(seed), Settings(**options))).parcels(1, pickle.dumps)[0]
 
 
 def test_threads_that_ask_at_once_share_one_model():
@@ -30,11 +30,11 @@ def test_threads_that_ask_at_once_share_one_model():
 
 @pytest.mark.parametrize(("threads", "cores", "most"), [(None, 1, 1), (None, 2, 2), (8, 2, 2), (1, 2, 1)])
 def test_a_model_has_no_more_threads_than_its_task_has_cores(threads, cores, most):
-    assert options_of(worker.scorer_for(parcel_of(0, threads=threads), cores).model)["threads"] == most
+    assert worker.scorer_for(parcel_of(0, threads=threads), cores).model.settings.threads == most
 
 
 def test_no_worker_spins():
-    assert not pickle.loads(parcel_of(0, engine=qw.Bolt(spin=True)).data).engine["spin"]
+    assert not pickle.loads(parcel_of(0, engine=qw.Bolt(spin=True)).data).settings.engine.spin
 
 
 @pytest.mark.parametrize("limit", ["MOST_KEPT", "MOST_KEPT_BYTES"])

@@ -104,7 +104,7 @@ def test_any_parts_give_one_threads_bits(four_cores, parts, spin):
 def test_a_worker_takes_its_own_part_of_a_single_row(four_cores):
     forest = random_forest(1, leaves=[30] * 30, allows_missing=False)
     model = qw.compile(forest, engine=qw.Bolt(dictionary_parts=2, spin=True), threads=2).warm_up()
-    mailbox, row = model._backend.pool.mailboxes[0], np.full(7, np.nan, np.float32)
+    mailbox, row = model.backend.kernels.pool.mailboxes[0], np.full(7, np.nan, np.float32)
 
     def states_after_a_refused_row():
         """Only a worker reports a suspect value through the mailbox."""
@@ -141,7 +141,7 @@ def test_a_forked_child_restarts_its_workers_while_it_predicts(four_cores):
     model = qw.compile(FOREST, engine=qw.Bolt(4, 4, spin=True), threads=2).warm_up()
 
     def child(model):
-        assert not model._backend.pool.mailboxes.any()  # No mailbox claims to have workers.
+        assert not model.backend.kernels.pool.mailboxes.any()  # No mailbox claims to have workers.
         with ThreadPoolExecutor(1) as pool:
             results = pool.map(lambda _: model.predict(ROWS[:12]), range(300))
             model.warm_up()

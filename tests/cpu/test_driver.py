@@ -44,7 +44,7 @@ def check(monkeypatch, target, forest, outputs):
     if forest.link.function is Function.SOFTMAX:
         margin = margin.clip(-1e30, 1e30)
     for output in outputs:
-        actual = qw.compile(forest, engine="walk")._backend.run(output, rows, margin)
+        actual = qw.compile(forest, engine="walk").backend.kernels.run(output, rows, margin)
         assert_same_bits(actual, reference.predict(forest, output, rows, margin))
 
 

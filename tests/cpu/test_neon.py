@@ -16,7 +16,7 @@ from quickwood.jit.shuffles import look_up
 from quickwood.jit.target import NEON
 from tests.cpu.kernels import CASES, REFUSALS
 from tests.forests import assert_same_bits, edge_rows
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 pytestmark = pytest.mark.extended
 

@@ -5,9 +5,10 @@ from functools import cache
 import pytest
 
 import quickwood as qw
-from quickwood.cuda.plan import KERNELS
+from quickwood.cuda.plan import KERNELS, LaunchSettings
 from quickwood.forest import Output, Rows, reference
 from quickwood.importers import import_forest
+from quickwood.model import Settings
 from tests.cpu import kernels
 from tests.cpu.kernels import F32, F64
 from tests.forests import ZERO_BAND, edge_rows, random_forest
@@ -33,8 +34,8 @@ unlimited_kernels = pytest.mark.parametrize("kernel", [name for name in KERNELS 
 
 def compile_for_gpu(source, kernel=None, chunk_bytes=SMALL_CHUNK, threads=None, **settings):
     """`quickwood.compile` takes no launch settings, so this passes them as the tuner does."""
-    settings |= {"kernel": kernel, "chunk_bytes": chunk_bytes}
-    return qw.Model(import_forest(source), device="cuda", threads=threads, settings=settings)
+    launch = LaunchSettings(kernel, chunk_bytes=chunk_bytes, **settings)
+    return qw.Model(import_forest(source), Settings(device="cuda", threads=threads, launch=launch))
 
 
 def expected(forest, rows, output=Output.RAW, margin=None):

@@ -11,7 +11,7 @@ import pytest
 from tests.cuda.array_libraries import CupyArrays, HostArrays, TorchArrays
 from tests.cuda.host_compilers import Fibers
 from tests.cuda.host_device import H100, LIMITS, HostDevice
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 ON_GPU = os.environ.get("QUICKWOOD_TEST_GPU") == "1"
 REHEARSES = os.environ.get("QUICKWOOD_TEST_GPU") == "rehearsal"

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.cuda.host_memory import DeviceFault
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 NATIVE = Path(__file__).parent / "native"
 # Fortified longjmp refuses to move between stacks, which is how fibers switch.

@@ -5,7 +5,9 @@ import pytest
 import scipy.sparse
 
 import quickwood as qw
+from quickwood.cuda.plan import LaunchSettings
 from quickwood.forest import stack_layers
+from quickwood.model import Settings
 from tests.cascades import N_COLUMNS, SHAPES, chain, random_classifier, random_layers, rows_for
 from tests.forests import assert_same_bits
 
@@ -29,7 +31,7 @@ def test_host_rows_give_the_bits_of_the_chained_reference(device, shape):
 
 def test_chunks_and_sparse_rows_equal_the_cpu(device):
     layers = random_layers("mixed, binary")
-    model = qw.Model(stack_layers(layers), device="cuda", settings={"chunk_bytes": 2**14})
+    model = qw.Model(stack_layers(layers), Settings(device="cuda", launch=LaunchSettings(chunk_bytes=2**14)))
     X, on_cpu = rows_for(layers, 500, np.float64), qw.compile(model)
     for rows in (X, scipy.sparse.csr_array(X)):
         assert_same_bits(model.predict_raw(rows), on_cpu.predict_raw(rows))

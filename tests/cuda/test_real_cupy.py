@@ -108,7 +108,7 @@ def test_every_program_builds_with_nothing_inexact(open_card, monkeypatch, name,
     from cupy_backends.cuda.libs import nvrtc
 
     program, listings, get_cubin = PROGRAMS[name](), [], nvrtc.getCUBIN
-    monkeypatch.setattr("quickwood.jit.cache.read", lambda key: None)
+    monkeypatch.setattr("quickwood.system.cache.read", lambda key: None)
     monkeypatch.setattr(
         nvrtc, "getCUBIN", lambda made: listings.append(nvrtc.getPTX(made)) or get_cubin(made)
     )

@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 
 import quickwood as qw
-from quickwood import tuning
-from quickwood.model import hardware_of
+from quickwood.model.backends import hardware_of
+from quickwood.tools import tune as tuning
 from tests.forests import assert_same_bits, edge_rows, random_forest
 
 FOREST = random_forest(2, leaves=[8] * 40, style="balanced")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import quickwood as qw
 from quickwood import Model
 from quickwood.errors import OptionError
 from quickwood.forest import FeatureRule
@@ -70,10 +71,10 @@ def test_bits_depend_on_no_target_batch_size_thread_count_or_memory_limit(option
     forest = random_forest(15, n_columns=24, n_categories=4, width=2, leaves=(3, 200, 200))
     X = edge_rows(forest, 600, np.float32)
     options = {"background": X[:9]} if "background" in options else options
-    expected = Model(forest, threads=1).explain(X, **options).values
+    expected = qw.compile(forest, threads=1).explain(X, **options).values
     for target in host_targets():
         monkeypatch.setenv("QUICKWOOD_ISA", target.name)
-        model = Model(forest, threads=3)
+        model = qw.compile(forest, threads=3)
         for rows in (5, slice(1, 2), slice(2, 4), slice(7, 24), slice(None)):
             assert_same_bits(model.explain(X[rows], **options).values, expected[rows])
     with pytest.raises(OptionError, match="more than the memory_limit") as caught:

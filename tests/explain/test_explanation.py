@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import quickwood as qw
 from tests.forests import median_forest, random_forest, with_trees
-from tests.pipeline.fitted import fitted, table
+from tests.model.pipeline.fitted import fitted, table
 from tests.tables.trained import NAMES, numbers, on_numbers, on_people, people
 
 FRAME, X = people(30, seed=4), numbers(200)

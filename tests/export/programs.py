@@ -11,7 +11,7 @@ from quickwood.export.interface import OUTPUTS
 from quickwood.forest import Output, Rows, reference
 from quickwood.jit.target import host_targets
 from tests.forests import assert_same_bits
-from tests.tools import emulated, require_tool
+from tests.system_tools import emulated, require_tool
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 # A compiler that fuses whatever it may, and a program that stops at any index out of bounds.

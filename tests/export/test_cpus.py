@@ -14,7 +14,7 @@ from quickwood.jit import cpuid
 from quickwood.jit.target import TARGETS, host_targets
 from tests.export.programs import STRICT, Predictor, build, export
 from tests.forests import assert_same_bits, edge_rows, random_forest
-from tests.tools import emulated, require_tool
+from tests.system_tools import emulated, require_tool
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it links with this machine's compiler")
 ONE_KERNEL = "walk:interleaved"

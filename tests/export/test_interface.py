@@ -21,7 +21,7 @@ from quickwood.forest.city_hash import category_hash
 from quickwood.model import forest_of
 from tests.export.programs import HOST, STRICT, Predictor, build, export, output_of
 from tests.forests import assert_same_bits, edge_rows, forest_with_lookups, random_forest
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
 ONE_KERNEL = "walk:interleaved"  # The quickest to build.

@@ -11,8 +11,8 @@ from sklearn import datasets, ensemble
 from quickwood.fpga import bench
 from quickwood.fpga.vectors import edge_words
 from quickwood.train import CompactForestClassifier
+from tests.system_tools import require_tool
 from tests.tables.trained import on_people, people
-from tests.tools import require_tool
 
 SIMULATORS = {"verilog": "iverilog", "vhdl": "ghdl", "hls": "g++"}
 TARGETS = [

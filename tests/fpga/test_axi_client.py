@@ -7,7 +7,7 @@ from cocotb_tools.runner import get_runner
 
 from quickwood import fpga
 from tests.fpga.designs import CLOCKED, SIMULATORS, on_each, trained
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 
 @on_each(CLOCKED)

@@ -7,7 +7,7 @@ from quickwood import fpga
 from quickwood.model import Model
 from tests.forests import random_forest
 from tests.fpga.designs import CLOCKED, SIMULATORS, TARGETS, assert_matches_twin, on_each, trained
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 SMALL = (1, 2, 3, 6, 9, 14)
 RANGES = dict.fromkeys(range(7), (-3, 3))

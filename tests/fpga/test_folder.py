@@ -14,7 +14,7 @@ import quickwood as qw
 from quickwood import fpga
 from quickwood.fpga import tools
 from tests.fpga.designs import SIMULATORS, TARGETS, on_each, trained
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 ODD_NAMES = [
     "module",

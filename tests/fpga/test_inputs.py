@@ -72,7 +72,7 @@ def test_every_double_is_within_the_bound_or_refused(seed):
     forest = random_forest(seed, n_categories=5, dtype=np.float64, zero_band=1e-35, missing_value=0.3)
     design, rows = fpga.build(Model(forest)), edge_rows(forest, 200, np.float64, seed)
     n_refused = 0
-    for row, expected in zip(rows, Model(forest, engine="walk").predict_raw(rows), strict=True):
+    for row, expected in zip(rows, qw.compile(forest, engine="walk").predict_raw(rows), strict=True):
         try:
             assert_within_bound(design, row, expected)
         except InputError:

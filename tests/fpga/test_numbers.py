@@ -15,7 +15,7 @@ from quickwood.fpga.numbers.words import ROUNDINGS
 from quickwood.model import Model
 from tests.forests import edge_rows, random_forest
 from tests.fpga.designs import trained
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 PLAIN = ["xgboost-cancer", "xgboost-wine", "forest-wine", "boosting-cancer"]
 PLAIN += [f"{library}-people" for library in ("xgboost", "lightgbm", "histogram")]

@@ -10,7 +10,7 @@ from quickwood.fpga import bench
 from quickwood.model import Model
 from tests.forests import random_forest
 from tests.fpga.designs import CLOCKED, LOADED, SIMULATORS, TARGETS, on_each, play, script_for, send, trained
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 SPLIT = {"clumps": 2, "devices": 2}
 

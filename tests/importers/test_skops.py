@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 import quickwood as qw
 from quickwood.errors import ModelError, QuickwoodError
 from tests.importers.agreement import CLASSES, Imported, X, Y, assert_same_outputs
-from tests.pipeline.fitted import PIPELINES, TRAINING, fitted
+from tests.model.pipeline.fitted import PIPELINES, TRAINING, fitted
 
 FEW = {"n_estimators": 2, "random_state": 0}
 

@@ -19,9 +19,10 @@ from quickwood.errors import ToolError
 from quickwood.jit import compiler, llvm
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.target import GENERIC, host_targets
-from quickwood.model import retuned
+from quickwood.model.settings import Changes
+from quickwood.model.variants import retuned
 from tests.forests import assert_same_bits, edge_rows, random_forest
-from tests.tools import emulated
+from tests.system_tools import emulated
 
 
 def run_python(script, *arguments, cpu=None):
@@ -145,7 +146,7 @@ except qw.QuickwoodError as error:
 def test_a_cache_a_pickle_and_a_tuned_file_move_to_a_lesser_cpu(tmp_path, monkeypatch):
     forest = random_forest(0, leaves=[9, 16] * 4, style="balanced")
     plain, rows = qw.compile(forest, engine="walk"), edge_rows(forest, 3, np.float32)
-    tuned = retuned(plain, {"engine": "walk:quickscorer"})
+    tuned = retuned(plain, Changes(engine="walk:quickscorer"))
     tuned.save(tmp_path / "tuned.qwf")
     job = [pickle.dumps(model) for model in (plain, tuned)], rows, tuned.predict_raw(rows)
     (tmp_path / "job").write_bytes(pickle.dumps(job))

@@ -16,7 +16,7 @@ from quickwood.jit.kernel import Kernel
 from quickwood.jit.linking import Module, address_of
 from quickwood.jit.target import GENERIC
 from tests.forests import random_forest
-from tests.tools import require_tool
+from tests.system_tools import require_tool
 
 MEMORY = {"memcpy", "memmove", "memset"}
 # Each is in the system's C library, or is part of every program that its compiler links.

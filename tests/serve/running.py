@@ -16,7 +16,7 @@ import xgboost
 from prometheus_client.parser import text_string_to_metric_families
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
 
-from tests.pipeline.fitted import fitted
+from tests.model.pipeline.fitted import fitted
 from tests.tables.trained import numbers, on_numbers, on_people
 
 PATIENCE = 120  # Seconds. Only a failing test waits so long.

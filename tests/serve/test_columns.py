@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 import quickwood as qw
 from quickwood.errors import InputError
 from quickwood.serve.served import Served
-from tests.pipeline.fitted import fitted, table
+from tests.model.pipeline.fitted import fitted, table
 
 
 def served_after(step, rows):

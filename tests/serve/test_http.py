@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from openapi_spec_validator import validate as validate_openapi
 
 import quickwood as qw
-from tests.pipeline.fitted import table
+from tests.model.pipeline.fitted import table
 from tests.serve.running import PATIENCE, sources, tensor_request, wait_until
 from tests.tables.trained import numbers, people
 

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import quickwood as qw
+from quickwood.model.backends import Backend
 from quickwood.serve import served
 from quickwood.serve.interface import Interface
 
@@ -22,7 +23,7 @@ SMALL = {"n_estimators": 2, "n_jobs": 1, "verbose": -1, "min_child_samples": 2, 
 
 @pytest.fixture(autouse=True)
 def cold(monkeypatch):
-    monkeypatch.setattr(served, "warm_predictions", lambda _: None)  # No kernel is called.
+    monkeypatch.setattr(Backend, "warm_predictions", lambda _: None)  # No kernel is called.
 
 
 def table(plans=("basic", "gold"), seed=0):

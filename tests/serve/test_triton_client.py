@@ -9,7 +9,7 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 import quickwood as qw
-from tests.pipeline.fitted import table
+from tests.model.pipeline.fitted import table
 from tests.serve.running import sources
 from tests.serve.triton import Triton
 from tests.tables.trained import numbers, people

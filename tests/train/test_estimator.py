@@ -11,7 +11,6 @@ from sklearn.exceptions import NotFittedError
 
 import quickwood as qw
 from quickwood import train
-from quickwood.model import ensemble_of
 
 Y = np.arange(60) % 3
 
@@ -115,7 +114,7 @@ def test_from_dtype_takes_the_category_columns_of_a_frame_and_none_of_an_array(e
         (pl.DataFrame({"a": pl.Series(list("xyz") * 20, dtype=pl.Categorical)}), [0]),
         (frame.to_numpy(), []),
     ):
-        assert list(ensemble_of(qw.compile(estimator.fit(X, Y))).encoding.categories) == nominal
+        assert list(qw.compile(estimator.fit(X, Y)).forest.encoding.categories) == nominal
         assert_array_equal(estimator.predict(X), Y)
 
 

@@ -23,7 +23,7 @@ from quickwood.cli.serve import serve
 from quickwood.cli.terminal import say
 from quickwood.cli.train import train
 from quickwood.cli.tune import tune
-from quickwood.errors import OptionError, QuickwoodError
+from quickwood.errors import OptionError, QuickwoodError, message_of
 
 REFUSED, MISUSED, INTERRUPTED = 1, 2, 130
 # Left alone, each ends a process on the spot. Terminals, batch schedulers and CPU limits send them.
@@ -75,7 +75,7 @@ def _describe(error: Exception) -> str:
         stop = "" if message.endswith((".", "?", ")")) else "."
         return f"{message}{stop} See '{context.command_path if context else 'quickwood'} --help'."
     if isinstance(error, QuickwoodError):
-        return str(error)
+        return error.message
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
     if isinstance(error, MemoryError):
@@ -84,7 +84,7 @@ def _describe(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say("warning", str(message))
+    say("warning", message_of(message))
 
 
 @contextmanager

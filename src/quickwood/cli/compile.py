@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from quickwood import compiler
+import quickwood
 from quickwood.cli import options, outputs
 from quickwood.cli.terminal import show, show_json
 
@@ -22,7 +22,7 @@ def compile(
 ) -> None:
     """Save a model and its options as a .qwf file, which opens without its library and runs no code."""
     outputs.check_model_output(output, context)
-    model = compiler.compile(model_path, engine=engine, threads=threads, **importing)
+    model = quickwood.compile(model_path, engine=engine, threads=threads, **importing)
     model.save(output)
     report = {"n_trees": model.n_trees, "n_features": model.n_features_in_, "saved_to": str(output)}
     if as_json:

@@ -10,17 +10,17 @@ import numpy as np
 from typer import Context, Option
 
 from quickwood.cli import options, outputs
-from quickwood.cli.explain_output import ReasonTable, ValueTable, line_of, reasons_of
-from quickwood.cli.explain_plot import Plot
-from quickwood.cli.reading import all_rows, cut_batches, open_rows
-from quickwood.cli.terminal import progress_bar, show_json
-from quickwood.compiler import compile
-from quickwood.destination import whole_output
+from quickwood.cli.terminal import show_json
 from quickwood.errors import InputError, OptionError
 from quickwood.explain import Explanation, require_explainable
+from quickwood.explain.picture import Plot
+from quickwood.explain.tables import ReasonTable, ValueTable, reasons_of
 from quickwood.forest.category_numbers import array_refusal
-from quickwood.model import Model, ensemble_of, forest_of, restated
-from quickwood.pipeline import split_steps
+from quickwood.model import Model, compile, forest_of, split_steps, with_category_meaning
+from quickwood.system.files import whole_output
+from quickwood.system.progress import progress_bar
+from quickwood.system.reports import printable
+from quickwood.tools.reading import DataFile, all_rows, cut_batches, open_rows
 
 ROWS_AT_ONCE, VALUES_AT_ONCE = 2**12, 2**23
 DEFAULT_REASONS = 3
@@ -73,11 +73,11 @@ def explain(
             raise OptionError(f"-o and --plot would both write {plot}")
     limit = options.parse_size(memory_limit, "--memory-limit")
     steps, model = split_steps(compile(model_path, threads=threads, **importing))
-    require_explainable(ensemble_of(model), background is not None)
+    require_explainable(model.forest, background is not None)
     forest, kept = forest_of(model), list(dict.fromkeys(keep or ()))
     if kept and plot and not (output or as_json) and (steps.column_names if steps else forest.encoding.names):
         raise OptionError("a plot has no place for --keep; leave it out, or add -o or --json")
-    others, others_kind = all_rows(background, steps, forest, csv) if background else (None, None)
+    others, others_kind = all_rows(DataFile(background, csv), steps, forest) if background else (None, None)
 
     def explained(rows: Any, by: Model = model) -> Explanation:
         found = by.explain(rows, background=others, interactions=interactions, memory_limit=limit)
@@ -85,10 +85,10 @@ def explain(
 
     no_rows = np.zeros((0, forest.encoding.n_columns))
     # With no rows, no number can be in doubt.
-    empty = explained(no_rows, restated(model, "source") if array_refusal(forest) else model)
+    empty = explained(no_rows, with_category_meaning(model, "source") if array_refusal(forest) else model)
     picture, reasons = plot and Plot(plot, image, forest, subject), []
     with ExitStack() as stack:
-        table = stack.enter_context(open_rows(data, steps, forest, csv, kept, others_kind))
+        table = stack.enter_context(open_rows(DataFile(data, csv), steps, forest, kept, others_kind))
         if output:
             values = ReasonTable(empty, kept, subject, top) if top else ValueTable(empty, kept, subject)
             outputs.check_distinct(values.names)
@@ -109,7 +109,7 @@ def explain(
                 cells = dict(zip(kept, batch.kept, strict=True))
                 own = reasons_of(found, raw, first, batch.positions, cells, top or DEFAULT_REASONS, subject)
                 if lines:
-                    lines.write("".join(f"{line_of(entry)}\n" for entry in own).encode())
+                    lines.write("".join(f"{_line_of(entry)}\n" for entry in own).encode())
                 else:
                     reasons += own
             n_done += len(batch.places)
@@ -137,3 +137,13 @@ def _chosen(batches: Iterator[Any], row: int | None) -> Iterator[tuple[int, Any]
         first = int(numbers.max(initial=first - 1)) + 1
     if row is not None:
         raise OptionError(f"--row {row} is past the file's {first - 1:,} rows")
+
+
+def _line_of(row: dict[str, Any]) -> str:
+    if row["raw"] is None:
+        return f"row {row['row']}: empty"
+    label = "".join(f", {name} {cell}" for name, cell in row["kept"].items())
+    subject = f" for {row['for']}" if row["for"] else ""
+    reasons = ", ".join(f"{reason['feature']} {reason['value']:+.3g}" for reason in row["reasons"])
+    scores = f"raw {row['raw']:.4g}{subject}, base {row['base']:.4g}"
+    return printable(f"row {row['row']}{label}: {scores}: {reasons or 'no feature changes it'}")

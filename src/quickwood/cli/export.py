@@ -1,22 +1,19 @@
 """`quickwood export`: a model as an object file, a C file or hardware."""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Context, Option
 
+import quickwood
 from quickwood.cli import options
-from quickwood.cli.reading import Codebook
-from quickwood.cli.terminal import show, show_json
-from quickwood.compiler import compile
-from quickwood.errors import ModelError, OptionError, QuickwoodError
+from quickwood.cli.terminal import show, show_json, show_report
+from quickwood.errors import ModelError, OptionError
 from quickwood.forest.category_numbers import export_refusal
 from quickwood.jit.target import TARGETS
-from quickwood.model import Model, cpu_plan_of, forest_of
-
-if TYPE_CHECKING:
-    from quickwood.export import Export
+from quickwood.model import forest_of
+from quickwood.tools.codebook import Codebook
+from quickwood.tools.reading import DataFile
 
 HARDWARE = ("verilog", "vhdl", "hls")
 COMMON_OPTIONS = {"model_path", "to", "output", "name", "as_json"}  # With those of importing.
@@ -24,12 +21,6 @@ CSV_OPTIONS = {"delimiter", "decimal", "header", "encoding"}
 OBJECT_OPTIONS = {"target", "isa", "engine", "cluster_threshold"}  # All the rest are for hardware.
 
 MOST_SAMPLE_CELLS = 2**25
-# The library's messages name its keyword arguments, which are options here.
-KEYWORD = re.compile(
-    r"(?<!\S)(?:'[^']*'"  # What is in quotes is the user's own text.
-    r"|((?:input|score|max)_[a-z]+|logic_per_stage|nodes_per_engine"
-    r"|(?:architecture|name|engines|clumps|devices)(?==| must| is for))\b(?:='?([\w.+-]+)'?)?)"
-)
 
 
 def _panel(panel: str, metavar: str, text: str) -> Any:
@@ -85,48 +76,40 @@ def export(
 ) -> None:
     """Write a model as an object file with a C header, as one C file, or as FPGA hardware."""
     _check_options(context, to, {*COMMON_OPTIONS, *importing})
-    model = compile(
+    model = quickwood.compile(
         model_path, engine=options.parse_engine(engine, cluster_threshold, None, None), **importing
     )
-    if refusal := export_refusal(forest_of(model)):
-        raise ModelError(refusal)
     if to not in HARDWARE:
-        software = _software(model, to, name, target, isa)
-        software.write(output)
-        report = {"files": [str(output / file_name) for file_name in software.files], **software.report}
-        (show_json if as_json else _show_software)(report)
+        show_report(model.export(output, to, name=name, target=target, isa=isa), as_json)
         return
 
     from quickwood import fpga
 
     forest, sample = forest_of(model), None
+    if refusal := export_refusal(forest):
+        raise ModelError(refusal)
     if data:
-        codebook = Codebook(forest)
-        sample = codebook.as_input(
-            codebook.read(data, None, csv, MOST_SAMPLE_CELLS // model.n_features_in_ + 1)
-        )
-    try:
-        design = fpga.build(
-            model,
-            sample,
-            architecture,
-            name=name,
-            input_bits=input_bits,
-            input_format=input_format,
-            input_ranges=dict(_parse_range(text, forest.encoding.names or ()) for text in input_range or []),
-            score_error=score_error,
-            score_bits=score_bits,
-            logic_per_stage=logic_per_stage,
-            engines=engines,
-            nodes_per_engine=nodes_per_engine,
-            max_features=max_features,
-            max_outputs=max_outputs,
-            clumps=clumps,
-            devices=devices,
-        )
-        report = design.report
-    except QuickwoodError as error:
-        raise type(error)(KEYWORD.sub(_as_option, str(error))) from None
+        codebook, most_rows = Codebook(forest), MOST_SAMPLE_CELLS // model.n_features_in_ + 1
+        sample = codebook.as_input(codebook.read(DataFile(data, csv), None, most_rows))
+    design = fpga.build(
+        model,
+        sample,
+        architecture,
+        name=name,
+        input_bits=input_bits,
+        input_format=input_format,
+        input_ranges=dict(_parse_range(text, forest.encoding.names or ()) for text in input_range or []),
+        score_error=score_error,
+        score_bits=score_bits,
+        logic_per_stage=logic_per_stage,
+        engines=engines,
+        nodes_per_engine=nodes_per_engine,
+        max_features=max_features,
+        max_outputs=max_outputs,
+        clumps=clumps,
+        devices=devices,
+    )
+    report = design.report
     design.write(output, to)
     if as_json:
         show_json(report)
@@ -147,34 +130,6 @@ def _check_options(context: Context, to: str, common: set[str]) -> None:
             raise OptionError(f"{flags} is for --to {'|'.join(takers)}, not --to {to}")
         if option.name in CSV_OPTIONS and not context.params["data"]:
             raise OptionError(f"{flags} needs --data")
-
-
-def _software(model: Model, to: str, name: str, target: str | None, isa: str | None) -> "Export":
-    from quickwood.export import Platform, as_c, as_object
-
-    forest = forest_of(model)
-    if to == "c":
-        return as_c(forest, name)
-    plan = cpu_plan_of(model)  # It knows the engine that a .qwf file holds.
-    return as_object(forest, name, Platform.named(target, isa), plan.asked if plan else "auto")
-
-
-def _show_software(report: dict[str, Any]) -> None:
-    lines = [f"Functions: {', '.join(report['functions'])}", f"Tables: {report['table_bytes']:,} bytes"]
-    if "isa" in report:
-        lines += [
-            "Scratch: {scratch_bytes:,} bytes; {row_scratch_bytes:,} for one row".format_map(report),
-            "For {target}, with the instruction set {isa}".format_map(report),
-            *report["kernels"],
-        ]
-    show(*lines, f"Written to {' and '.join(report['files'])}")
-
-
-def _as_option(found: re.Match[str]) -> str:
-    if not found[1]:
-        return found[0]
-    flag = found[1].replace("_", "-").replace("ranges", "range")
-    return f"--{flag} {found[2] or ''}".strip()
 
 
 def _parse_range(text: str, names: tuple[str, ...]) -> tuple[str | int, tuple[float, float]]:

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from typer import Context
 
-from quickwood.destination import check_replaceable, holds_data, not_replaced
 from quickwood.errors import OptionError
 from quickwood.forest import qwf
-from quickwood.saved import is_saved
+from quickwood.model.saving import is_saved
+from quickwood.system.files import check_replaceable, holds_data, not_replaced
 
 INPUTS = ("model_path", "data", "background", "categories")  # The parameters that name files to read.
 # A table from `predict` or `explain` has a column of the first kind, and ends in one of the second.

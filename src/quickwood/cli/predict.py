@@ -6,13 +6,11 @@ from typing import Annotated
 from typer import Context, Option
 
 from quickwood.cli import options, outputs
-from quickwood.cli.reading import open_rows
-from quickwood.cli.terminal import progress_bar
-from quickwood.compiler import compile
-from quickwood.destination import whole_output
-from quickwood.model import ensemble_of
-from quickwood.pipeline import split_steps
-from quickwood.results import result_columns, result_names
+from quickwood.model import compile, split_steps
+from quickwood.model.results import result_columns, result_names
+from quickwood.system.files import whole_output
+from quickwood.system.progress import progress_bar
+from quickwood.tools.reading import DataFile, open_rows
 
 OUTPUT_HELP = "Where to write: .csv, .csv.gz or .parquet. Without it, CSV goes to standard output."
 
@@ -40,12 +38,12 @@ def predict(
         outputs.check_table_output(output, context)
     model = compile(model_path, engine=engine, device=device, threads=threads, **importing)
     steps, model = split_steps(model)
-    forest = ensemble_of(model)
+    forest = model.forest
     kept = list(dict.fromkeys(keep or ()))
     names = [*kept, *result_names(forest)]
     outputs.check_distinct(names)
     with (
-        open_rows(data, steps, forest, csv, kept) as table,
+        open_rows(DataFile(data, csv), steps, forest, kept) as table,
         whole_output(output) as file,
         table_writer(file, output) as write,
         progress_bar("predicting") as report,

@@ -1,108 +1,85 @@
-"""What people read: messages and progress on standard error, reports on standard output."""
+"""What a command prints: reports on standard output, and messages on standard error."""
 
 import json
 import re
+import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
 from rich.text import Text
 
-# The library's messages name its keyword arguments, which are options here.
-OPTIONS = {
-    name: name.replace("_", "-")
-    for name in ("rounds", "engine", "device", "threads", "background", "memory_limit")
+from quickwood.errors import NO_VALUE, Option, Placeholder
+from quickwood.system.reports import Part, Report, as_text, parts_of, printable
+
+# The keywords whose flag is not just the keyword with dashes.
+FLAGS = {
+    "cache_bytes": "--cache-size",
+    "folder": "-o",
+    "input_ranges": "--input-range",
+    "n_rows": "--rows",
+    "output": "--for",
 }
-OPTIONS["output"] = "for"
-KEYWORD = re.compile(
-    rf"(?<![\w'\"])(?:(?:compile it with )?trust_pickle=True|({'|'.join(OPTIONS)})=(?:'(\w+)'|(\d+))?)"
-)
-MOST_VALUES = 8
-UNLIMITED_WIDTH = 1000  # For a file or a pipe, where wrapped lines only hinder grep.
+PLAIN_WORD = re.compile(r"[\w:.+-]*\w")
 
 
 def say(kind: str, message: str) -> None:
     """Print an error or a warning as one line."""
-    message = KEYWORD.sub(_as_option, " ".join(message.strip().splitlines()))
+    message = " ".join(with_flags(message).strip().splitlines())
     label = (f"{kind}:", "bold red" if kind == "error" else "yellow")
     Console(stderr=True).print(Text.assemble(label, " ", printable(message)), soft_wrap=True)
 
 
-def _as_option(found: re.Match[str]) -> str:
-    if found[1]:
-        return f"--{OPTIONS[found[1]]} {found[2] or found[3] or ''}".strip()
-    return "pass --trust-pickle" if found[0].startswith("compile") else "--trust-pickle"
+def with_flags(message: str) -> str:
+    """Return a message with the options that it mentions as a command takes them."""
+    return "".join(map(_in_command, getattr(message, "parts", [message])))
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name in a model or a file cannot drive the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def abridged(values: list[Any]) -> str:
-    rest = f" and {len(values) - MOST_VALUES:,} more" if len(values) > MOST_VALUES else ""
-    return ", ".join(map(str, values[:MOST_VALUES])) + rest
+def _in_command(part: object) -> str:
+    if isinstance(part, Placeholder):
+        return part.in_command
+    if not isinstance(part, Option):
+        return str(part)
+    flag = FLAGS.get(part.name, f"--{part.name.replace('_', '-')}")
+    if part.value is NO_VALUE or part.value is True:
+        return flag
+    if part.value is False:
+        return f"--no-{flag[2:]}"
+    value = _in_command(part.value)
+    if isinstance(part.value, str) and not PLAIN_WORD.fullmatch(value):
+        value = shlex.quote(value) if "'" in value else f"'{value}'"
+    return f"{flag} {value}"
 
 
 def show_json(report: Any) -> None:
     print(json.dumps(report, indent=2, allow_nan=False))
 
 
-def show(*parts: str | Table, wrap: bool = True) -> None:
-    """Print lines and tables. No text is read as markup."""
-    console = Console(width=None if wrap and sys.stdout.isatty() else UNLIMITED_WIDTH)
-    with console.capture() as captured:
-        for part in parts:
-            console.print(
-                Text(printable(part)) if isinstance(part, str) else part, soft_wrap=isinstance(part, str)
-            )
-    text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
-    sys.stdout.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
-
-
-def table_of(
-    header: Sequence[str] | None, rows: Iterable[Sequence[object]], *, numeric: Sequence[int] = ()
-) -> Table:
-    """Return a borderless table, with the columns in `numeric` aligned to the right."""
-    cells = [[Text(printable(str(cell))) for cell in row] for row in rows]
-    table = Table(box=None, pad_edge=False, show_header=header is not None)
-    for at, title in enumerate(header or [""] * len(cells[0])):
-        table.add_column(Text(title), justify="right" if at in numeric else "left", overflow="fold")
-    for row in cells:
-        table.add_row(*row)
-    return table
-
-
-@contextmanager
-def progress_bar(verb: str, unit: str = "rows") -> Iterator[Callable[[int, float | None], None]]:
-    """Yield a function that takes the units done and, if known, their share. Only a terminal shows it."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn(verb),
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[n_done]:,} " + unit),
-    )
-    with Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    ) as progress:
-        task = progress.add_task(verb, total=None, n_done=0)
-        yield lambda n_done, share: progress.update(
-            task, completed=share, total=None if share is None else 1, n_done=n_done
+def show(*parts: Part) -> None:
+    worded = (
+        with_flags(part)
+        if isinstance(part, str)
+        else replace(
+            part,
+            rows=[[with_flags(cell) if isinstance(cell, str) else cell for cell in row] for row in part.rows],
         )
-
-
-def duration(seconds: float) -> str:
-    unit, size = next(
-        pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= pair[1]
+        for part in parts
     )
-    return f"{seconds / (size or 1e-9):,.1f} {unit}"
+    text, encoding = as_text(worded, sys.stdout.isatty()), sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def show_report(report: Report, as_json: bool) -> None:
+    if as_json:
+        show_json(report.to_dict())
+    else:
+        show(*parts_of(report))
+
+
+def show_saved_report(report: Report, as_json: bool, saved_to: object) -> None:
+    """For a command that makes a model, which `-o` saves."""
+    if as_json:
+        show_json(report.to_dict() | {"saved_to": saved_to and str(saved_to)})
+    else:
+        show(*parts_of(report), f"Saved to {saved_to}" if saved_to else "To keep it, add -o model.qwf")

@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 
 from quickwood.cluster.worker import Parcel, Recipe, columns_from_raw
+from quickwood.cpu import Bolt
 from quickwood.errors import InputError, ModelError, OptionError
 from quickwood.forest import Forest, qwf
 from quickwood.forest.slicing import split_forest
-from quickwood.model import Model, ensemble_of, options_of
-from quickwood.pipeline import split_steps
-from quickwood.pipeline.files import input_of
-from quickwood.results import result_names
+from quickwood.model import Model
+from quickwood.model.pipeline.files import input_of
+from quickwood.model.results import result_names
 from quickwood.tables.fields import NO_LIST
 from quickwood.tables.schema import Schema
 
 
 class Job:
     def __init__(self, model: Model) -> None:
-        self.steps, last = split_steps(model)
-        self._forest = forest = ensemble_of(last)
-        self._options = options_of(last)
+        self.steps, self._settings = model.steps, model.settings
+        self._forest = forest = model.forest
         self.schema = Schema(input_of(self.steps, forest) if self.steps else forest)
         self.input_names = self.schema.names or [str(at) for at in range(self.schema.n_columns)]
         self.result_names = result_names(forest)
@@ -62,13 +61,13 @@ class Job:
     def refuse_forgotten(self, labels: list[Any]) -> None:
         """Raise if the model lacks the categories to read these columns by, which are in its own order."""
         for column in self.schema.forgotten_columns:
-            raise InputError(f"column {labels[column]!r} held categories in training, {NO_LIST}")
+            raise InputError(f"column {labels[column]!r} held categories in training, " + NO_LIST)
 
     def refuse_type(self, column: int, label: Any, type_name: str, *, is_text: bool) -> None:
         """Raise for a column that holds no numbers, unless the model can read it."""
         schema = self.schema
         if column in schema.encoding.forgotten_categories and is_text:
-            raise InputError(f"column {label!r} holds text, {NO_LIST}")
+            raise InputError(f"column {label!r} holds text, " + NO_LIST)
         takes_text = column in schema.encoding.categories or schema.encoding.positional_categories
         if not (self.steps or (is_text and takes_text)):
             wanted = "categories" if column in schema.encoding.categories else "numbers"
@@ -87,9 +86,10 @@ class Job:
     def parcels(self, n_parts: int, dumps: Callable[[Any], bytes]) -> list[Parcel]:
         """Pack the model. `dumps` is the library's own pickler, which takes a pipeline's lambdas too."""
         forests = [self._forest] if n_parts == 1 else split_forest(self._splittable(n_parts), n_parts)
-        engine, device, threads = (self._options[name] for name in ("engine", "device", "threads"))
-        engine = {**engine, "spin": False} if isinstance(engine, dict) else engine  # Cores are shared.
-        recipes = (Recipe(qwf.dumps(forest), engine, device, threads, n_parts > 1) for forest in forests)
+        settings = self._settings
+        if isinstance(settings.engine, Bolt):  # Cores are shared.
+            settings = replace(settings, engine=replace(settings.engine, spin=False))
+        recipes = (Recipe(qwf.dumps(forest), settings, n_parts > 1) for forest in forests)
         steps = self.steps.steps if self.steps else None
         return [
             Parcel.of(dumps(recipe if at else replace(recipe, steps=steps)))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from quickwood.cluster.job import Job
 from quickwood.cluster.worker import Parcel, scorer_for
-from quickwood.errors import InputError
+from quickwood.errors import CATEGORY_LISTS, InputError
 from quickwood.forest.arrays import Array
 
 CORES = 1  # A worker runs a task on each of its threads already.
@@ -78,7 +78,7 @@ def _is_coded(job: Job, column: int, dtype: Any) -> bool:
 def _unfixed_codes(label: Any) -> InputError:
     return InputError(
         f"the model reads column {label!r} by its codes, which may differ between partitions; give it the "
-        "CategoricalDtype of training, or compile with categories={column: list}"
+        "CategoricalDtype of training, or compile with " + CATEGORY_LISTS
     )
 
 

@@ -6,9 +6,8 @@ from numbers import Integral
 from typing import Any
 
 from quickwood.cluster.job import Job
-from quickwood.compiler import compile
 from quickwood.errors import InputError, OptionError
-from quickwood.model import Model
+from quickwood.model import Model, compile
 
 
 def predict(model: object, frame: Any, *, columns: str | Sequence[str] | None = None, parts: int = 1) -> Any:

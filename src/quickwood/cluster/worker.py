@@ -10,10 +10,10 @@ from typing import Any, Self
 from quickwood.forest import Ensemble, Reduction, qwf
 from quickwood.forest.arrays import Array
 from quickwood.importers.wrappers import Step
-from quickwood.model import Model
-from quickwood.pipeline import Steps
-from quickwood.pipeline.files import transform_table
-from quickwood.results import as_columns, from_raw, result_columns, result_kinds
+from quickwood.model import Model, Settings
+from quickwood.model.pipeline import Steps
+from quickwood.model.pipeline.files import transform_table
+from quickwood.model.results import as_columns, from_raw, result_columns, result_kinds
 
 MOST_KEPT = 8
 MOST_KEPT_BYTES = 2**30  # Of their parcels. The newest model is kept whatever its size.
@@ -24,9 +24,7 @@ class Recipe:
     """A forest and its options. It holds no compiled code, since the worker's CPU may be another."""
 
     forest: bytes
-    engine: str | dict[str, Any]
-    device: str
-    threads: int | None
+    settings: Settings
     is_part: bool
     steps: list[Step] | None = None
 
@@ -54,8 +52,8 @@ class Scorer:
         self._forest = forest = qwf.loads(recipe.forest)
         if recipe.is_part:  # The divisor, scale and bias wait for the last tree of the last part.
             forest = replace(forest, reduction=Reduction(forest.reduction.start))
-        threads = min(cores, recipe.threads or cores)
-        self.model = Model(forest, engine=recipe.engine, device=recipe.device, threads=threads)
+        threads = min(cores, recipe.settings.threads or cores)
+        self.model = Model(forest, replace(recipe.settings, threads=threads))
 
     def transform(self, rows: Any) -> Any:
         """Return a frame, an Arrow table or a matrix as the forest takes it."""

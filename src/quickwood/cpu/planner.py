@@ -11,7 +11,7 @@ from quickwood.cpu.engine import Cost, Engine
 from quickwood.cpu.quickscorer.engine import QuickScorer
 from quickwood.cpu.walk.interleaved import InterleavedWalk
 from quickwood.cpu.walk.vectorized import VectorizedWalk
-from quickwood.errors import ModelError, OptionError
+from quickwood.errors import Message, ModelError, OptionError, option
 from quickwood.forest.splits import Splits
 from quickwood.jit.target import Target
 
@@ -94,7 +94,7 @@ class Plan:
             if choice.rows.stop == ANY_ROWS:
                 rows = f"{first:,} or more rows"
             lines.append(f"{rows}: {choice.engine.name}, which {choice.engine.method}")
-        return [*lines, "Why:", *(f"  {note}" for note in self.notes)]
+        return [*lines, "Why:", *("  " + note for note in self.notes)]
 
     def __repr__(self) -> str:
         return "\n".join([self.heading, *self.details])
@@ -108,7 +108,7 @@ def kernel_name(engine: Engine) -> str:
 def check_engine(name: object) -> None:
     names = ["auto", *dict.fromkeys(engine.name for engine in ENGINES)]
     if not isinstance(name, Bolt) and name not in [*names, *map(kernel_name, ENGINES), *RELEASED_NAMES]:
-        raise OptionError(f"engine= must be one of {', '.join(map(repr, names))}, not {name!r}")
+        raise OptionError(option("engine") + f" must be one of {', '.join(map(repr, names))}, not {name!r}")
 
 
 def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: int) -> Plan:
@@ -118,7 +118,7 @@ def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: 
     for engine in _candidates(engine_name, splits, target):
         label = kernel_name(engine)
         if reason := engine.why_unsupported(splits, target):
-            notes.append(f"{label} cannot take this forest: {reason}")
+            notes.append(f"{label} cannot take this forest: " + reason)
             continue
         costs[engine] = cost = engine.estimate(splits, target)
         each = cost.cycles(LARGE_BATCH) / LARGE_BATCH
@@ -126,7 +126,11 @@ def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: 
             f"{label}: an estimated {cost.cycles(1):,.0f} cycles for one row, {each:,.0f} a row for many"
         )
     if not costs:
-        raise ModelError("; ".join(note for note in notes if "cannot" in note))
+        raise ModelError(
+            Message(*(part for note in notes if "cannot" in note for part in (note, "; ")))
+            + "choose another "
+            + option("engine")
+        )
 
     return Plan(target, threads, _cheapest_by_rows(costs), tuple(notes), engine_name)
 

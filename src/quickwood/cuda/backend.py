@@ -1,7 +1,6 @@
 """Runs a forest on a GPU, for rows on the host or on the device."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,18 +28,6 @@ def open_device(index: int) -> Device:
     return open_gpu(index)
 
 
-@dataclass(frozen=True)
-class NoShortcut:
-    """A GPU call costs far more than Python's checks, so none is skipped."""
-
-    output: Output
-
-    def call(self, X: Any) -> Any:
-        return None
-
-    call_converted = call
-
-
 class CudaBackend:
     def __init__(
         self, forest: Forest | CascadeForest, index: int, settings: LaunchSettings, n_threads: int | None
@@ -57,9 +44,6 @@ class CudaBackend:
     @property
     def plan(self) -> object:
         return self._runner.plan
-
-    def shortcut(self, output: Output) -> NoShortcut:
-        return NoShortcut(output)
 
     def warm_up(self, outputs: Iterable[Output]) -> None:
         with self._device.selected():

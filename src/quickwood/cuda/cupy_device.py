@@ -13,9 +13,9 @@ import numpy as np
 
 from quickwood.cuda.device import Limits
 from quickwood.cuda.source import COMPILER_OPTIONS
-from quickwood.errors import DeviceError, InputError
+from quickwood.errors import DeviceError, InputError, option
 from quickwood.forest.arrays import Array
-from quickwood.jit import cache as code_cache
+from quickwood.system import cache as code_cache
 
 OUT_OF_MEMORY, NOT_INITIALIZED = 2, 3  # In the runtime's numbering of errors, and in the driver's.
 AFTER_FORK = "a process forked after the GPU was used cannot use it; start workers with 'spawn'"
@@ -29,14 +29,16 @@ def open_gpu(index: int) -> "CupyDevice":
         if error.name != "cupy":
             raise DeviceError(f"CuPy is installed, but cannot be imported: {error}") from error
         raise DeviceError(
-            "device='cuda' needs CuPy: pip install 'quickwood[cuda13]', "
+            option("device", "cuda") + " needs CuPy: pip install 'quickwood[cuda13]', "
             "or 'quickwood[cuda12]' if nvidia-smi shows CUDA 12"
         ) from error
     try:
         n_devices = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
         advice = _advice_without_gpu(cupy, error)
-        raise DeviceError(f"no GPU can be used ({error}): {advice}, or use device='cpu'") from error
+        raise DeviceError(
+            f"no GPU can be used ({error}): {advice}, or use " + option("device", "cpu")
+        ) from error
     if index >= n_devices:
         raise DeviceError(f"there is no cuda:{index}; this process sees {n_devices} GPUs, numbered from 0")
     return CupyDevice(cupy, index)
@@ -62,8 +64,13 @@ def _change_to_cuda_12(release: int) -> str:
 
 
 def _too_little_memory(index: int) -> DeviceError:
-    advice = "free some, choose another GPU with device='cuda:N', or use device='cpu'"
-    return DeviceError(f"cuda:{index} has too little free memory: {advice}")
+    advice = (
+        "free some, choose another GPU with "
+        + option("device", "cuda:N")
+        + ", or use "
+        + option("device", "cpu")
+    )
+    return DeviceError(f"cuda:{index} has too little free memory: " + advice)
 
 
 class CupyDevice:
@@ -182,7 +189,7 @@ class CupyDevice:
                 advice = f"{_change_to_cuda_12(release)}, or " if major > 12 else ""
             raise DeviceError(
                 f"NVRTC {major}.{minor} does not compile for {self.limits.name}, which is "
-                f"sm_{self._architecture}: {advice}use device='cpu'"
+                f"sm_{self._architecture}: {advice}use " + option("device", "cpu")
             )
         return nvrtc
 

@@ -9,7 +9,7 @@ import numpy as np
 from quickwood.cuda.device import Device, Memory, Stream
 from quickwood.cuda.plan import LaunchSettings, Plan
 from quickwood.cuda.programs import Program, finish_program, forest_program
-from quickwood.errors import ModelError
+from quickwood.errors import ModelError, option
 from quickwood.forest import Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits, comparison_dtype
@@ -103,7 +103,9 @@ class _Route:
 class ForestRunner:
     def __init__(self, forest: Forest, device: Device, settings: LaunchSettings) -> None:
         if part := forest.cpu_only_part:
-            raise ModelError(f"the model uses {part}, which a GPU does not run; use device='cpu'")
+            raise ModelError(
+                f"the model uses {part}, which a GPU does not run; use " + option("device", "cpu")
+            )
         self._forest, self._limits, self._settings = forest, device.limits, settings
         self.may_refuse = not (forest.encoding.allows_missing and forest.encoding.allows_infinity)
         self._uploads = Uploads(device)

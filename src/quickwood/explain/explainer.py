@@ -11,7 +11,7 @@ from quickwood.cpu.bitslice.engine import MAX_NODES
 from quickwood.cpu.bitslice.wires import TILE_ROWS
 from quickwood.cpu.loaded import Loaded
 from quickwood.cpu.planner import CYCLES_PER_MICROSECOND, THREAD_MICROSECONDS
-from quickwood.errors import InputError, ModelError, OptionError
+from quickwood.errors import InputError, ModelError, OptionError, option
 from quickwood.explain.decisions import Decider
 from quickwood.explain.games import AgainstBackground, ByCover, Game
 from quickwood.explain.interventions import build_interventions
@@ -45,13 +45,17 @@ def why_unexplainable(forest: Ensemble, has_background: bool = False) -> str | N
         return "a leaf's value is not finite"
     if not has_background and (trees.cover is None or not np.all((trees.cover >= 0) & (trees.cover < 1e300))):
         lack = "no cover" if trees.cover is None else "a negative or infinite cover"
-        return f"it has {lack} (the training weight that reached each node); give rows as background= instead"
+        return (
+            f"it has {lack} (the training weight that reached each node); give rows as "
+            + option("background")
+            + " instead"
+        )
     return None
 
 
 def require_explainable(forest: Ensemble, has_background: bool = False) -> None:
     if reason := why_unexplainable(forest, has_background):
-        raise ModelError(f"this model cannot be explained: {reason}")
+        raise ModelError("this model cannot be explained: " + reason)
 
 
 class Explainer:
@@ -114,7 +118,9 @@ class Explainer:
             if (n_fitting := int(limit) // n_bytes) >= (n_threads if step == WORD_ROWS else 1):
                 return step, min(n_threads, n_fitting)
         raise OptionError(
-            f"explaining one row takes {n_bytes:,} bytes, more than the memory_limit= of {limit:,}"
+            f"explaining one row takes {n_bytes:,} bytes, more than the "
+            + option("memory_limit")
+            + f" of {limit:,}"
         )
 
     def _read(self, rows: Rows, begin: int, n_rows: int) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import OptionError, ToolError
+from quickwood.errors import OptionError, ToolError, option
 from quickwood.forest import Ensemble
 from quickwood.forest.arrays import Array
 
@@ -119,7 +119,7 @@ def position_of(forest: Ensemble, output: Any) -> int:
     for position, choice in enumerate(choices):
         if isinstance(output, Hashable) and output in (choice, str(choice)):
             return position
-    raise OptionError(f"output= must be one of {reprlib.repr(list(choices))}, not {output!r}")
+    raise OptionError(option("output") + f" must be one of {reprlib.repr(list(choices))}, not {output!r}")
 
 
 def outputs_for(explanation: Explanation, output: Any) -> Array:
@@ -131,7 +131,7 @@ def outputs_for(explanation: Explanation, output: Any) -> Array:
         best: Array = (values.sum(axis=tuple(range(1, values.ndim - 1))) + explanation._base).argmax(axis=1)
         return best
     if forest.n_outputs > 1 and not classes:
-        raise OptionError(f"the model has {forest.n_outputs} outputs; choose one with output=")
+        raise OptionError(f"the model has {forest.n_outputs} outputs; choose one with " + option("output"))
     return np.full(len(values), forest.n_outputs - 1)
 
 

@@ -4,5 +4,6 @@ from quickwood.export.c_file import as_c
 from quickwood.export.folder import Export
 from quickwood.export.object_file import as_object
 from quickwood.export.platforms import Platform
+from quickwood.export.software import ExportReport, export_forest
 
-__all__ = ["Export", "Platform", "as_c", "as_object"]
+__all__ = ["Export", "ExportReport", "Platform", "as_c", "as_object", "export_forest"]

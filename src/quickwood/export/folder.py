@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from quickwood.destination import whole_output
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
+from quickwood.system.files import whole_output
 
 MARK = "/* Written by quickwood export."  # How the file with the declarations starts.
 
@@ -23,7 +23,9 @@ class Export:
             raise OptionError(f"{folder} is a file; -o names the folder to write in")
         if not _is_marked(paths[0]) and (taken := [path for path in paths if path.exists()]):
             raise OptionError(
-                f"{taken[0]} exists, and is not part of an export; use another --name or folder"
+                f"{taken[0]} exists, and is not part of an export; use another "
+                + option("name")
+                + " or folder"
             )
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as drafts:  # None takes its place until all are written.

@@ -14,7 +14,7 @@ from quickwood.cpu.bolt.options import Bolt
 from quickwood.cpu.driver import build_driver
 from quickwood.cpu.planner import ANY_ROWS, make_plan
 from quickwood.cpu.program import Program
-from quickwood.errors import ModelError
+from quickwood.errors import ModelError, option
 from quickwood.export.folder import Export
 from quickwood.export.interface import FLOAT, Function, Interface, Status
 from quickwood.export.platforms import Platform
@@ -88,7 +88,13 @@ def _link(program: Program, module: Module) -> _Linked:
     if module.data_bytes > MOST_BLOB_BYTES:
         raise ModelError(
             f"the model's tables take at least {module.data_bytes:,} bytes; an object's limit is "
-            f"{MOST_BLOB_BYTES:,}. One --isa or one --engine needs fewer, and --to c far fewer"
+            f"{MOST_BLOB_BYTES:,}. One "
+            + option("isa")
+            + " or one "
+            + option("engine")
+            + " needs fewer, and "
+            + option("to", "c")
+            + " far fewer"
         )
     needs = {n_rows: program.scratch_bytes(n_rows) for n_rows in (1, ANY_ROWS)}
     return _Linked(module.add_function(program.source), blob, needs)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.jit import llvm
 from quickwood.jit.target import GENERIC, NEON, TARGETS, Target
 
@@ -32,8 +32,9 @@ class Platform:
         architecture, system = ARCHITECTURES.get(first), _system_of(rest or host_system)
         if not (architecture and system):
             raise OptionError(
-                "--target must be x86_64 or aarch64 with Linux, macOS or Windows, such as aarch64-linux-gnu, "
-                f"not {triple!r}; --to c suits any other machine"
+                option("target")
+                + " must be x86_64 or aarch64 with Linux, macOS or Windows, such as aarch64-linux-gnu, "
+                f"not {triple!r}; " + option("to", "c") + " suits any other machine"
             )
         choices = [name for name, target in TARGETS.items() if target.architecture in (architecture, "")]
         if isa is None:
@@ -42,9 +43,11 @@ class Platform:
             )
             return cls(f"{architecture}-{system}", served)
         if isa not in choices:
-            advice = f", which needs --target {TARGETS[isa].architecture}" if isa in TARGETS else ""
+            advice = ", which needs " + option("target", TARGETS[isa].architecture) if isa in TARGETS else ""
             raise OptionError(
-                f"--isa must be one of {', '.join(choices)} for {architecture}, not {isa!r}{advice}"
+                option("isa")
+                + f" must be one of {', '.join(choices)} for {architecture}, not {isa!r}"
+                + advice
             )
         return cls(f"{architecture}-{system}", (TARGETS[isa],))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.forest.arrays import Array
 from quickwood.jit.dialects import C99
 from quickwood.system.templates import environment, read_template
@@ -24,7 +24,8 @@ UNSAFE = re.compile(rb'[^ -~]|["\\]|(?<=\?)\?|(?<=/)\*|\*(?=/)')
 def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or KEYWORDS.fullmatch(name):
         raise OptionError(
-            "--name must be a C identifier that is not a keyword: a letter, then up to 63 letters, digits "
+            option("name")
+            + " must be a C identifier that is not a keyword: a letter, then up to 63 letters, digits "
             f"and underscores; not {name!r}"
         )
 

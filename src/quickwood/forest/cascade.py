@@ -99,7 +99,7 @@ class CascadeForest(Ensemble):
             try:
                 prepared[member] = prepare(member.forest)
             except ModelError as error:
-                raise ModelError(f"the cascade's {member.name}: {error}") from None
+                raise ModelError(f"the cascade's {member.name}: " + error.message) from None
         return prepared
 
     def steps(self, output: Output) -> Iterator[tuple[Member, Output]]:

@@ -9,6 +9,7 @@ from math import nan
 
 import numpy as np
 
+from quickwood.errors import option
 from quickwood.forest.arrays import require
 from quickwood.forest.encoding import Categories, CategoryNumbers, Encoding
 
@@ -73,7 +74,7 @@ def _shared_category_numbers(encodings: dict[str, Encoding]) -> CategoryNumbers:
     require(
         not {"codes", "values"} <= meanings.keys(),
         f"the cascade's {meanings.get('codes')} takes category codes and {meanings.get('values')} takes "
-        "values; compile the cascade with categories='codes' or 'values'",
+        "values; compile the cascade with " + option("categories", "codes") + " or 'values'",
     )
     by_precedence: tuple[CategoryNumbers, ...] = ("codes", "values", "unstated", "source")
     return next(meaning for meaning in by_precedence if meaning in meanings)

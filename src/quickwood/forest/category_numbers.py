@@ -7,6 +7,7 @@ code, so they answer for the category 2. A column that no tree reads leaves no d
 import reprlib
 from dataclasses import replace
 
+from quickwood.errors import option
 from quickwood.forest.encoding import Categories, CategoryNumbers
 from quickwood.forest.forest import Ensemble, Forest
 
@@ -29,7 +30,9 @@ def array_refusal(forest: Ensemble) -> str | None:
         values = "a list for each category column" if encoding.positional_categories else "'values'"
         return (
             f"{doubt}, so a number in an array could be a value or a code (a position in that list). Pass a "
-            f"frame or a dict, or say which by compiling with categories='codes' or {values} (--categories)"
+            f"frame or a dict, or say which by compiling with "
+            + option("categories", "codes")
+            + f" or {values}"
         )
     return None
 
@@ -45,7 +48,7 @@ def export_refusal(forest: Ensemble) -> str | None:
     if doubt := _describe_doubt(forest, skipped=[]):
         return (
             f"{doubt}, and an export takes their codes (positions in that list), not their values. "
-            "Confirm that its caller passes codes with categories='codes' (--categories codes)"
+            "Confirm that its caller passes codes with " + option("categories", "codes")
         )
     return None
 

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from quickwood.compiler import compile
 from quickwood.errors import DeviceError, ModelError, OptionError
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
@@ -25,7 +24,7 @@ from quickwood.fpga.report import lines_of, report_of
 from quickwood.fpga.synthesis import Synthesis, synthesize
 from quickwood.fpga.unrolled.hardware import Unrolled
 from quickwood.importers.category_option import CategoryOption
-from quickwood.model import Model, forest_of
+from quickwood.model import Model, compile, forest_of
 
 HARDWARE: dict[str, Callable[[Twin, Options], Hardware]] = {
     kind.architecture: kind for kind in (Unrolled, Engines, Pipeline)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.destination import whole_output
 from quickwood.errors import OptionError
 from quickwood.forest import Rows
 from quickwood.fpga import bench
@@ -18,6 +17,7 @@ from quickwood.fpga.numbers.words import Kind
 from quickwood.fpga.report import lines_of
 from quickwood.fpga.text import identifiers, quoted
 from quickwood.fpga.vectors import edge_words
+from quickwood.system.files import whole_output
 
 N_VECTORS = 64  # Rows of the sample, and as many again on thresholds.
 RECORD = "quickwood.json"  # The report, and the files that were written with it.

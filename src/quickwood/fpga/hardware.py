@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from quickwood.errors import ModelError, OptionError
+from quickwood.errors import ModelError, OptionError, option
 from quickwood.forest.arrays import Array
 from quickwood.fpga.numbers.twin import Twin
 from quickwood.fpga.numbers.words import Word, lane_bits
@@ -122,4 +122,4 @@ class Program:
 
 def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise ModelError(f"a tree has more than {MAX_DEPTH} levels; use architecture='engines'")
+        raise ModelError(f"a tree has more than {MAX_DEPTH} levels; use " + option("architecture", "engines"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.fpga.numbers.words import MAX_INPUT_BITS, parse_format
 
 ARCHITECTURES = ("unrolled", "engines", "pipeline")
@@ -47,35 +47,50 @@ class Options:
     def __post_init__(self) -> None:
         if self.architecture not in ARCHITECTURES:
             raise OptionError(
-                f"architecture must be unrolled, engines or pipeline, not {self.architecture!r}"
+                option("architecture") + f" must be unrolled, engines or pipeline, not {self.architecture!r}"
             )
         if not (isinstance(self.name, str) and NAME.fullmatch(self.name)):
-            raise OptionError(f"name must be letters and digits with single underscores, not {self.name!r}")
-        for option, (least, most, takers) in COUNTS.items():
-            if (count := getattr(self, option)) is None:
+            raise OptionError(
+                option("name") + f" must be letters and digits with single underscores, not {self.name!r}"
+            )
+        for name, (least, most, takers) in COUNTS.items():
+            if (count := getattr(self, name)) is None:
                 continue
             if self.architecture not in takers:
-                raise OptionError(f"{option} is for architecture={takers[0]!r}, not {self.architecture!r}")
+                raise OptionError(
+                    option(name)
+                    + " is for "
+                    + option("architecture", takers[0])
+                    + f", not {self.architecture!r}"
+                )
             if isinstance(count, bool) or not isinstance(count, Integral) or not least <= int(count) <= most:
-                raise OptionError(f"{option} must be a whole number from {least} to {most:,}, not {count!r}")
-            object.__setattr__(self, option, int(count))
+                raise OptionError(
+                    option(name) + f" must be a whole number from {least} to {most:,}, not {count!r}"
+                )
+            object.__setattr__(self, name, int(count))
         if self.input_format is not None:
             parse_format(self.input_format)
             if self.input_bits is not None:
-                raise OptionError("give input_bits or input_format, not both")
+                raise OptionError(
+                    "give " + option("input_bits") + " or " + option("input_format") + ", not both"
+                )
         if not (_is_finite(self.score_error) and self.score_error > 0):
-            raise OptionError(f"score_error must be a positive number, not {self.score_error!r}")
+            raise OptionError(option("score_error") + f" must be a positive number, not {self.score_error!r}")
         if self.input_ranges is not None:
             _check_ranges(self.input_ranges)
 
 
 def _check_ranges(declared: object) -> None:
     if not isinstance(declared, Mapping):
-        raise OptionError("input_ranges must be a dict from a column's name or number to (least, greatest)")
+        raise OptionError(
+            option("input_ranges") + " must be a dict from a column's name or number to (least, greatest)"
+        )
     for column, span in declared.items():
         is_pair = hasattr(span, "__len__") and len(span) == 2 and all(map(_is_finite, span))
         if not (is_pair and span[0] <= span[1]):
-            raise OptionError(f"input_ranges must give (least, greatest) for {column!r}, not {span!r}")
+            raise OptionError(
+                option("input_ranges") + f" must give (least, greatest) for {column!r}, not {span!r}"
+            )
 
 
 def _is_finite(number: object) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError, OptionError
+from quickwood.errors import ModelError, OptionError, option
 from quickwood.forest import Forest
 from quickwood.importers import files
 from quickwood.importers.options import Rounds, check_missing, check_missing_is_no_code, check_rounds
@@ -60,13 +60,15 @@ def _read_file(path: files.FilePath, rounds: Rounds) -> Forest:
             _read_object(booster, None)  # It is refused if they differ.
         return forest
     except ModelError as error:
-        raise ModelError(f"{os.fspath(path)}: {error}") from None
+        raise ModelError(f"{os.fspath(path)}: " + error.message) from None
 
 
 def _read_object(source: object, rounds: Rounds) -> Forest:
     if isinstance(source, Forest):
         if rounds is not None:
-            raise OptionError("rounds= cannot change a compiled model; compile its source with it instead")
+            raise OptionError(
+                option("rounds") + " cannot change a compiled model; compile its source with it instead"
+            )
         return source
     if isinstance(source, type):
         raise ModelError(f"{source.__name__} is a class, not a model: pass a fitted instance of it")

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.forest import Categories, Encoding, Forest
 from quickwood.forest.categories import Category, category_of
 from quickwood.forest.category_numbers import forgotten_columns, with_category_numbers
@@ -17,29 +17,29 @@ from quickwood.importers.options import check_missing_is_no_code
 CategoryOption: TypeAlias = Literal["codes", "values"] | Mapping[Any, Iterable[Any]] | None
 
 
-def check_categories(option: object) -> None:
-    is_word = isinstance(option, str) and option in ("codes", "values")
-    if not (option is None or is_word or isinstance(option, Mapping)):
+def check_categories(given: object) -> None:
+    is_word = isinstance(given, str) and given in ("codes", "values")
+    if not (given is None or is_word or isinstance(given, Mapping)):
         raise OptionError(
             "categories must be 'codes', 'values' or a dict from columns to their training categories, "
-            f"not {reprlib.repr(option)}"
+            f"not {reprlib.repr(given)}"
         )
 
 
-def with_categories(forest: Forest, option: CategoryOption) -> Forest:
-    if option is None:
+def with_categories(forest: Forest, given: CategoryOption) -> Forest:
+    if given is None:
         return forest
-    if not isinstance(option, str):
-        return replace(forest, encoding=_with_lists(forest, option))
+    if not isinstance(given, str):
+        return replace(forest, encoding=_with_lists(forest, given))
     encoding = forest.encoding
-    if option == "values" and (encoding.positional_categories or forgotten_columns(forest)):
+    if given == "values" and (encoding.positional_categories or forgotten_columns(forest)):
         raise OptionError(
             "the model does not record each column's categories, so it cannot look values up; "
-            "give categories= a list for each category column instead"
+            "give " + option("categories") + " a list for each category column instead"
         )
-    if option == "codes" and encoding.unlisted_categories == "values":
+    if given == "codes" and encoding.unlisted_categories == "values":
         _check_has_codes(forest)
-    return with_category_numbers(forest, option)
+    return with_category_numbers(forest, given)
 
 
 def _check_has_codes(forest: Forest) -> None:
@@ -49,7 +49,9 @@ def _check_has_codes(forest: Forest) -> None:
         if column not in encoding.categories:
             raise OptionError(
                 f"the trees test the values of {encoding.describe_column(column)} themselves, so it has no "
-                "codes; leave out categories='codes', and pass the numbers that it held in training"
+                "codes; leave out "
+                + option("categories", "codes")
+                + ", and pass the numbers that it held in training"
             )
 
 
@@ -57,7 +59,7 @@ def _with_lists(forest: Forest, lists: Mapping[Any, Iterable[Any]]) -> Encoding:
     encoding, given = forest.encoding, dict[int, tuple[Category, ...]]()
     for key, values in lists.items():
         if (column := _column_of(encoding, key)) in given:
-            raise OptionError(f"categories= lists {encoding.describe_column(column)} twice")
+            raise OptionError(option("categories") + f" lists {encoding.describe_column(column)} twice")
         given[column] = _values_of(values, encoding.describe_column(column))
     listed = {**encoding.categories, **_tie_stored_lists(encoding, given)}
     added = {}
@@ -87,26 +89,32 @@ def _column_of(encoding: Encoding, key: Any) -> int:
     if is_position and 0 <= int(key) < encoding.n_columns:
         return int(key)
     known = reprlib.repr(list(names)) if names else f"unnamed, and numbered 0 to {encoding.n_columns - 1}"
-    raise OptionError(f"categories= names the column {key!r}, and the model's columns are {known}")
+    raise OptionError(
+        option("categories") + f" names the column {key!r}, and the model's columns are {known}"
+    )
 
 
 def _values_of(listed: Any, label: str) -> tuple[Category, ...]:
     listed = getattr(listed, "categories", listed)  # A pandas dtype or Categorical, or a Polars Enum.
     if isinstance(listed, str | bytes | set | frozenset | Mapping) or not isinstance(listed, Iterable):
         raise OptionError(
-            f"categories= needs a list for {label}, in the order of training, not {reprlib.repr(listed)}"
+            option("categories")
+            + f" needs a list for {label}, in the order of training, not {reprlib.repr(listed)}"
         )
     values: dict[Category, None] = {}
     for item in listed:
         if (value := category_of(item)) is None:
-            raise OptionError(f"categories= lists {reprlib.repr(item)} for {label}; it cannot be a category")
+            raise OptionError(
+                option("categories") + f" lists {reprlib.repr(item)} for {label}; it cannot be a category"
+            )
         if value in values:
             raise OptionError(
-                f"categories= lists {value!r} twice for {label}; give each once, as its dtype does"
+                option("categories")
+                + f" lists {value!r} twice for {label}; give each once, as its dtype does"
             )
         values[value] = None
     if not values:
-        raise OptionError(f"categories= has an empty list for {label}")
+        raise OptionError(option("categories") + f" has an empty list for {label}")
     return tuple(values)
 
 
@@ -118,7 +126,8 @@ def _tie_stored_lists(encoding: Encoding, given: dict[int, tuple[Category, ...]]
             stored = reprlib.repr([list(known.values) for known in encoding.positional_categories])
             raise OptionError(
                 f"the model stores the category lists {stored}, in the order of their columns; "
-                "categories= must give each of them to its column"
+                + option("categories")
+                + " must give each of them to its column"
             )
         tied[column] = known
     return tied
@@ -126,11 +135,13 @@ def _tie_stored_lists(encoding: Encoding, given: dict[int, tuple[Category, ...]]
 
 def _check_agrees(known: Categories, values: tuple[Category, ...], label: str) -> None:
     if known.hashed:
-        raise OptionError(f"the model hashes the categories of {label}; leave it out of categories=")
+        raise OptionError(
+            f"the model hashes the categories of {label}; leave it out of " + option("categories")
+        )
     if known.values != values:
         raise OptionError(
             f"the model itself lists the categories of {label} as {reprlib.repr(list(known.values))}, "
-            f"not {reprlib.repr(list(values))}; leave it out of categories="
+            f"not {reprlib.repr(list(values))}; leave it out of " + option("categories")
         )
 
 
@@ -144,6 +155,7 @@ def _check_covers_codes(forest: Forest, column: int, n_values: int) -> None:
     )
     if highest >= n_values:
         raise OptionError(
-            f"categories= lists {n_values} for {forest.encoding.describe_column(column)}, but the trees test "
+            option("categories")
+            + f" lists {n_values} for {forest.encoding.describe_column(column)}, but the trees test "
             f"its code {highest:.0f}; list every category of the training frame, in its order"
         )

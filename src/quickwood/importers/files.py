@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from quickwood.errors import ModelError
+from quickwood.errors import ModelError, option
 from quickwood.forest.arrays import require
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -20,9 +20,8 @@ XGBOOST_BINARY = rb"binf.{7}\x00|.{137}\x00{7}[a-z]+:[a-z]+"
 SAVE_AGAIN = "save the model with save_model"
 FOLDER = b"\x00a YDF folder"  # Stands for the first bytes of what has none.
 LIBRARIES = "XGBoost, LightGBM, scikit-learn, CatBoost, ONNX, YDF, conifer or TMVA"
-UNTRUSTED = (
-    "opening one runs whatever code it holds. If you trust its author, compile it with trust_pickle=True"
-)
+TRUST = "If you trust its author, pass " + option("trust_pickle", True)
+UNTRUSTED = "opening one runs whatever code it holds. " + TRUST
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,12 @@ FORMATS = (
     Format(re.escape(FOLDER), library="ydf"),
     Format(
         rb"\x80[\x02-\x05]|ccopy_reg\n",
-        refusal=f"is a pickle or joblib file, and {UNTRUSTED}",
+        refusal="is a pickle or joblib file, and " + UNTRUSTED,
         may_be_pickle=True,
     ),
     Format(
         rb"\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00\x00|\x04\x22\x4d\x18",
-        refusal=f"is compressed. Unpack it, unless it is a joblib file: {UNTRUSTED}",
+        refusal="is compressed. Unpack it, unless it is a joblib file: " + UNTRUSTED,
         may_be_pickle=True,
     ),
     Format(rb"PK\x03\x04", refusal="is a zip archive", may_be_skops=True),
@@ -86,7 +85,7 @@ def format_of(path: FilePath) -> Format:
 def library_of(path: FilePath) -> str:
     """Return the name of the file's importer, or refuse the file for what it is."""
     kind = format_of(path)
-    require(kind.library, f"{os.fspath(path)} {kind.refusal}")
+    require(kind.library, f"{os.fspath(path)} " + kind.refusal)
     return kind.library
 
 

@@ -13,7 +13,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -106,14 +105,6 @@ def source_of_file(path: Path, forest: Forest, rounds: Rounds, threads: int) -> 
 
 def _running(library: str) -> Any:
     return importlib.import_module(f"quickwood.importers.{library}.running")
-
-
-def _adapt(library: str, model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source | None:
-    source: Source | None = _running(library).source_of(model, forest, rounds, threads)
-    return source
-
-
-ADAPTERS = {library: partial(_adapt, library) for library in RUNNABLE}
 
 
 class NotInstalledError(QuickwoodError):

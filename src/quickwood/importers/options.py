@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.forest import Encoding
 from quickwood.forest.arrays import require
 
@@ -36,7 +36,8 @@ def check_missing_is_no_code(missing: float, encoding: Encoding) -> None:
     for label, known in lists:
         if code.is_integer() and 0 <= code < len(known.values):
             raise OptionError(
-                f"missing={missing} is also the code of the category {known.values[int(code)]!r} in {label}; "
+                option("missing", missing)
+                + f" is also the code of the category {known.values[int(code)]!r} in {label}; "
                 "replace that value with NaN in the input instead"
             )
 
@@ -44,7 +45,7 @@ def check_missing_is_no_code(missing: float, encoding: Encoding) -> None:
 def refuse_rounds(rounds: Rounds, kind: str) -> None:
     """For a model whose trees are not a series of rounds."""
     if not isinstance(rounds, str | None):
-        raise OptionError(f"rounds={rounds} needs a boosted model, and {kind} is not one")
+        raise OptionError(option("rounds", rounds) + f" needs a boosted model, and {kind} is not one")
 
 
 def count_rounds(rounds: Rounds, n_rounds: int, n_best: int | None = None) -> int:
@@ -57,5 +58,5 @@ def count_rounds(rounds: Rounds, n_rounds: int, n_best: int | None = None) -> in
     if rounds == "all":
         return n_rounds
     if rounds > n_rounds:
-        raise OptionError(f"rounds={rounds} is more than the model's {n_rounds} rounds")
+        raise OptionError(option("rounds", rounds) + f" is more than the model's {n_rounds} rounds")
     return int(rounds)

@@ -92,7 +92,4 @@ def _load_skops(path: files.FilePath, trusts_all: bool) -> object:
             return skops.io.loads(data, trusted=types)
     except Exception as error:  # Each class restores itself, and raises what it likes.
         raise ModelError(f"skops cannot load {name}: {type(error).__name__}: {first_line(error)}") from error
-    raise ModelError(
-        f"{name} uses {', '.join(unknown[:5])}, which could run any code. "
-        "If you trust its author, compile it with trust_pickle=True"
-    )
+    raise ModelError(f"{name} uses {', '.join(unknown[:5])}, which could run any code. " + files.TRUST)

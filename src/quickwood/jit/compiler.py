@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from quickwood.jit import cache, llvm
+from quickwood.jit import llvm
 from quickwood.jit.kernel import Source
 from quickwood.jit.target import Target
+from quickwood.system import cache
 
 OPTIONS_VERSION = 2  # Raise it when the passes or options below change, to leave old cache entries behind.
 

@@ -9,8 +9,8 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest import Categories, Ensemble
 from quickwood.forest.arrays import Array
-from quickwood.pipeline import Steps
-from quickwood.pipeline.files import input_of, transform_table
+from quickwood.model.pipeline import Steps
+from quickwood.model.pipeline.files import input_of, transform_table
 from quickwood.serve.tensors import TEXT
 from quickwood.tables.schema import FLOAT32, Schema
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from quickwood.compiler import compile
-from quickwood.errors import QuickwoodError
+from quickwood.errors import QuickwoodError, message_of
+from quickwood.model import compile
 from quickwood.serve.children import pipe_to_supervisor
 from quickwood.serve.interface import Interface
 from quickwood.serve.served import Served
@@ -26,10 +26,10 @@ def load(path: Path, options: dict[str, Any]) -> tuple[bytes | None, Interface |
             pickled, interface = pickle.dumps(model), Interface.of(served)
             about = f"{served.forest.origin}, {served.forest.n_trees:,} trees"
         except QuickwoodError as error:
-            about = str(error)
+            about = error.message
         except Exception as error:
             about = f"{type(error).__name__}: {error}"
-    return pickled, interface, about, [str(warning.message) for warning in caught]
+    return pickled, interface, about, [message_of(warning.message) for warning in caught]
 
 
 if __name__ == "__main__":

@@ -12,9 +12,8 @@ from quickwood.explain import Explanation, why_unexplainable
 from quickwood.explain.explanation import feature_names_of
 from quickwood.forest import Output
 from quickwood.forest.arrays import Array
-from quickwood.model import Model, cpu_plan_of, ensemble_of, warm_predictions
-from quickwood.pipeline import split_steps
-from quickwood.results import result_functions, result_kinds, results_of
+from quickwood.model import Model, split_steps
+from quickwood.model.results import result_functions, result_kinds, results_of
 from quickwood.serve.columns import Columns
 from quickwood.serve.settings import MOST_RESULTS, Refusal
 from quickwood.serve.tensors import DATATYPES, TEXT
@@ -27,8 +26,8 @@ class Served:
     def __init__(self, name: str, model: Model) -> None:
         self.name = name
         self.steps, last = split_steps(model)
-        self.forest = forest = ensemble_of(last)
-        warm_predictions(last)
+        self.forest = forest = last.forest
+        last.backend.warm_predictions()
         self.columns = Columns(self.steps, forest)
         self.usual_outputs = [*result_kinds(forest), "raw"]
         self.functions = result_functions(last, forest) | {"salient_features": last.salient_features}
@@ -41,7 +40,7 @@ class Served:
             row_shape = forest.encoding.n_columns + 1, *forest.row_shape_of(Output.RAW)
             self.empty["explanation"] = np.empty((0, *row_shape))
         self._widths = {kind: int(np.prod(empty.shape[1:])) for kind, empty in self.empty.items()}
-        plan = None if self.steps else cpu_plan_of(last)
+        plan = None if self.steps else last.backend.cpu_plan
         self._most_quick_rows = plan.choose(1).rows_in(QUICK_MICROSECONDS) if plan else -1
 
     @cached_property

@@ -112,10 +112,10 @@ class Supervisor:
     def _accept_or_refuse(self, loaded: LoadResult) -> None:
         name, cells = loaded.name, self._metrics.supervised(loaded.name)
         for warning in loaded.warnings:
-            self._say("warning", f"{name}: {warning}")
+            self._say("warning", f"{name}: " + warning)
         if loaded.pickled is None or loaded.interface is None:
             if name not in self._pickles:
-                raise ModelError(f"{name}: {loaded.about}")
+                raise ModelError(f"{name}: " + loaded.about)
             self._keep_old(name, _unreadable(loaded.about))
         elif change := next(filter(None, map(loaded.interface.change_from, self._interfaces[name])), None):
             detail = f"the new one does not suit its callers: {change.detail}. {WAY_OUT}"
@@ -127,11 +127,11 @@ class Supervisor:
                 self._pickles = self._pickles | {name: loaded.pickled}
             cells[LOADS] += 1
             cells[LOADED_AT] = time.time()
-            self._say("loaded", f"{name}: {loaded.about}")
+            self._say("loaded", f"{name}: " + loaded.about)
 
     def _keep_old(self, name: str, change: Change) -> None:
         self._metrics.supervised(name)[FIRST_REFUSAL + REFUSAL_REASONS.index(change.reason)] += 1
-        self._say("error", f"{name} keeps its old model, since {change.detail}")
+        self._say("error", f"{name} keeps its old model, since " + change.detail)
 
     def _withdraw(self, name: str, pickled: bytes, fault: str) -> None:
         """Go back from a model that a worker could not take, so that all workers, and later ones, agree."""
@@ -199,4 +199,4 @@ class Supervisor:
 
 
 def _unreadable(fault: str) -> Change:
-    return Change("unreadable", f"the new one does not load: {fault}")
+    return Change("unreadable", "the new one does not load: " + fault)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import CATEGORY_LISTS, InputError, option
 from quickwood.forest import Categories, Encoding
 from quickwood.forest.arrays import Array
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
@@ -18,13 +18,19 @@ from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 NOT_NUMBERS = (str, bytes, bytearray, np.complexfloating, np.datetime64, np.timedelta64)
 NO_LIST = (
     "and the model did not keep the categories of training, as XGBoost does not before 3.1, or before 3.4 "
-    "for names beyond ASCII. List them in order, by compiling with categories={column: list} "
-    "(--categories FILE.json), or pass their codes in place of them, with categories='codes'"
+    "for names beyond ASCII. List them in order, by compiling with "
+    + CATEGORY_LISTS
+    + ", or pass their codes in place of them, with "
+    + option("categories", "codes")
 )
 ONLY_NUMBERS = (
     "and the model did not keep the categories of training: it saw only numbers there. If those were the "
-    "values themselves, compile with categories='values'. If they were codes, give their order with "
-    "categories={column: list}, or pass this column's own with categories='codes' (--categories)"
+    "values themselves, compile with "
+    + option("categories", "values")
+    + ". If they were codes, give their order with "
+    + CATEGORY_LISTS
+    + ", or pass this column's own with "
+    + option("categories", "codes")
 )
 
 
@@ -84,13 +90,13 @@ class Field:
         # Nothing shows that this frame numbers its categories as the training frame did.
         is_in_doubt = meaning == "unstated" and self._is_used
         if declared is None or (is_in_doubt and any(it != code for code, it in enumerate(declared))):
-            raise InputError(f"{self.label} holds categories, {ONLY_NUMBERS}")
+            raise InputError(f"{self.label} holds categories, " + ONLY_NUMBERS)
         return True
 
     def refusal(self, value: Any, row: int | None) -> InputError:
         where = self.label if row is None else f"row {row}, {self.label}"
         value = value.item() if isinstance(value, np.str_ | np.floating) else value
-        return InputError(f"{where} holds {reprlib.repr(value)}, {self._objection(value)}")
+        return InputError(f"{where} holds {reprlib.repr(value)}, " + self._objection(value))
 
     def _objection(self, value: Any) -> str:
         if isinstance(value, str) and self._column in self._encoding.forgotten_categories:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.forest import Ensemble, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
@@ -77,7 +77,9 @@ class RowReader:
     def _read_other(self, X: Any) -> Array | Rows:
         """Take any other frame that Narwhals knows, or any array. It costs too much a call for the rest."""
         if is_resident(X):
-            raise InputError("the input is on a GPU; compile with device='cuda', or move it to the host")
+            raise InputError(
+                "the input is on a GPU; compile with " + option("device", "cuda") + ", or move it to the host"
+            )
         import narwhals
 
         frame = narwhals.from_native(X, pass_through=True)

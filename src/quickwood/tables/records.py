@@ -67,7 +67,7 @@ class RecordReader:
         try:
             positions = self._schema.locate(labels)
         except InputError as error:
-            raise InputError(str(error) if row is None else f"row {row}: {error}") from None
+            raise InputError(error.message if row is None else f"row {row}: " + error.message) from None
         return self.read_values([values[at] for at in positions], row)
 
     def read_list(self, items: Sequence[Any]) -> Array | Rows:
@@ -131,7 +131,7 @@ class RecordReader:
         try:
             pick = picker([keys[at] for at in self._schema.locate(keys)])
         except InputError as error:
-            raise InputError(str(error) if row is None else f"row {row}: {error}") from None
+            raise InputError(error.message if row is None else f"row {row}: " + error.message) from None
         self._pick = pick  # The next dict most likely has the same keys.
         return pick(record)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import CATEGORY_LISTS, InputError
 from quickwood.forest import Ensemble
 from quickwood.forest.category_numbers import array_refusal, forgotten_columns
 from quickwood.tables.fields import CategoryField, Field, ForgottenField
@@ -113,7 +113,7 @@ class Schema:
         return InputError(
             f"the model was trained on {len(lists)} category columns without recording which, and {problem}; "
             f"pass a frame with the column types of training, or give each of {reprlib.repr(lists)} to its "
-            "column by compiling with categories={column: list} (--categories)"
+            "column by compiling with " + CATEGORY_LISTS
         )
 
     def require_unambiguous_numbers(self) -> None:

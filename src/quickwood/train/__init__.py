@@ -15,3 +15,6 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # The name that pickles use, so that the files may move.

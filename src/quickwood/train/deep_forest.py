@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cascade import Cascade
 from quickwood.forest import CascadeForest, FeatureRule, Forest, Rows, stack_layers
 from quickwood.forest.arrays import Array
-from quickwood.model import Model, check_device, ensemble_of
+from quickwood.model import Cascade, Model, Settings
+from quickwood.model.settings import check_device
 from quickwood.train.estimator import Classifier
 from quickwood.train.folds import deal_folds
 from quickwood.train.random_forest import RandomForestClassifier
@@ -98,7 +98,7 @@ class DeepForestClassifier(Classifier):
     @property
     def cascade_(self) -> Cascade:
         """The layers, with each forest as a `Model`."""
-        cascade = ensemble_of(self._quickwood_model())
+        cascade = self._quickwood_model().forest
         assert isinstance(cascade, CascadeForest)
         return Cascade([[Model(forest) for forest in layer] for layer in cascade.layers])
 
@@ -146,7 +146,14 @@ class _Trainer:
             # The table's blocks hold category codes already.
             forest = replace(forest, encoding=replace(forest.encoding, categories={}))
             # It is used once, and the walker is the quickest engine to build. A GPU ignores the choice.
-            model = Model(forest, engine="walk", device=self.settings["device"], threads=self.n_threads)
+            model = Model(
+                forest,
+                Settings(
+                    engine="walk" if (device := self.settings["device"]) == "cpu" else "auto",
+                    device=device,
+                    threads=self.n_threads,
+                ),
+            )
             for begin, block in table.blocks():
                 rows = np.flatnonzero(held_out[begin : begin + len(block)])
                 probabilities[begin + rows] = model.predict_proba(block[rows])

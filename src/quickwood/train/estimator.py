@@ -20,7 +20,7 @@ from sklearn.utils.validation import (
 from quickwood.errors import InputError, OptionError
 from quickwood.forest import CascadeForest, Forest, Labels
 from quickwood.forest.arrays import Array
-from quickwood.model import Model
+from quickwood.model import Model, Settings
 from quickwood.system.threads import granted_cores
 from quickwood.train.categories import names_no_column
 from quickwood.train.cells import is_mixed, number_labels, require_targets, with_cells_intact
@@ -113,7 +113,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return targets
 
     def _finish(self, forest: Forest | CascadeForest, device: str = "cpu") -> None:
-        self._model = Model(forest, device=device, threads=self._n_threads())
+        self._model = Model(forest, Settings(device=device, threads=self._n_threads()))
 
     def _predict_with(self, method: str, X: Any) -> Any:
         model = self._quickwood_model()

@@ -19,7 +19,8 @@ from quickwood.forest import Forest, Link, Reduction
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import before_rounding
 from quickwood.forest.trees import MAX_DEPTH, MAX_NODES
-from quickwood.model import check_device, forest_of
+from quickwood.model import forest_of
+from quickwood.model.settings import check_device
 from quickwood.system.threads import granted_cores
 from quickwood.train import targets
 from quickwood.train.bagging import Bagging, whole_weights

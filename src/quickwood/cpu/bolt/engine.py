@@ -11,6 +11,7 @@ from quickwood.cpu.bolt.options import DEFAULT_MEMORY_LIMIT, Bolt
 from quickwood.cpu.bolt.paths import Clusters, Paths, cluster_paths, enumerate_paths
 from quickwood.cpu.bolt.table import slot_bits
 from quickwood.cpu.engine import Context, Cost, Engine, read_cycles
+from quickwood.errors import Message, Placeholder, option
 from quickwood.forest.layouts import MAX_SET_BITS, set_bit_starts
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import LINE_BYTES
@@ -85,8 +86,15 @@ class BoltEngine(Engine):
             needed = max(needed, _rough_bytes(splits, 0)[0])
         if needed > limit:
             return (
-                f"at cluster_threshold={threshold} it needs about {needed:,} bytes; the limit is {limit:,}: "
-                "change them with engine=Bolt(cluster_threshold=..., memory_limit=...)"
+                "at "
+                + option("cluster_threshold", threshold)
+                + f" it needs about {needed:,} bytes; the limit is {limit:,}: "
+                + Message(
+                    Placeholder(
+                        "change them with engine=Bolt(cluster_threshold=..., memory_limit=...)",
+                        "lower it with --cluster-threshold",
+                    )
+                )
             )
         return None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from numbers import Integral
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 
 MAX_THRESHOLD = 16
 MAX_PARTS = 256
@@ -40,11 +40,16 @@ class Bolt:
             if value is None and optional:
                 continue
             if not isinstance(value, Integral) or not least <= int(value) <= most:
-                raise OptionError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+                raise OptionError(
+                    option(name) + f" must be a whole number from {least} to {most:,}, not {value!r}"
+                )
             object.__setattr__(self, name, int(value))
         if self._n_parts > MAX_PARTS:
             raise OptionError(
-                f"dictionary_parts times table_parts is {self._n_parts}; the limit is {MAX_PARTS}"
+                option("dictionary_parts")
+                + " times "
+                + option("table_parts")
+                + f" is {self._n_parts}; the limit is {MAX_PARTS}"
             )
 
     @property

@@ -1,6 +1,6 @@
 """The engines' capacity, their sources, and the image of a model that fits them."""
 
-from quickwood.errors import ModelError
+from quickwood.errors import ModelError, option
 from quickwood.fpga.engines.programs import Node, linked, most_nodes, partition, routines_of
 from quickwood.fpga.hardware import Hardware, Program, Streams
 from quickwood.fpga.image import MAX_ADDRESS, image_of, packed, signature_of
@@ -63,15 +63,17 @@ class Engines(Hardware):
             "max_outputs": n_outputs,
             "score_bits": twin.scores.bits,
         }
-        if lacks := [
-            f"{it}={need} (they have {capacity[it]})" for it, need in needs.items() if need > capacity[it]
-        ]:
-            advice = f". No engine holds over {MAX_ADDRESS:,} nodes" * (
-                needs["nodes_per_engine"] > MAX_ADDRESS
-            )
-            raise ModelError(
-                f"the model does not fit {len(parts):,} engines: it needs {' and '.join(lacks)}{advice}"
-            )
+        if lacks := [name for name, need in needs.items() if need > capacity[name]]:
+            message = f"the model does not fit {len(parts):,} engines: it needs "
+            for name in lacks:
+                message += (
+                    " and " * (name != lacks[0])
+                    + option(name, needs[name])
+                    + f" (they have {capacity[name]})"
+                )
+            if needs["nodes_per_engine"] > MAX_ADDRESS:
+                message += f". No engine holds over {MAX_ADDRESS:,} nodes"
+            raise ModelError(message)
         records = [(capacity["engines"], 0, packed((n_outputs - 1, 16), (n_columns - 1, 16)))]
         for engine, part in enumerate(parts):
             records += [(engine, address, self._entry(node)) for address, node in enumerate(linked(part))]

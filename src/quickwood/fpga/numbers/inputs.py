@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array, owners_of, ranges
 from quickwood.fpga.numbers.words import MAX_FRACTION_BITS, ROUNDINGS, Kind, Word, parse_format
@@ -85,7 +85,9 @@ def choose_inputs(forest: Forest, options: Options, sample: Array, linear_ranges
     if len(cramped := np.flatnonzero(has_members & (fraction_bits < 0))):
         needed = word.bits - fraction_bits[cramped].min()
         where = forest.encoding.describe_column(int(cramped[fraction_bits[cramped].argmin()]))
-        raise OptionError(f"the category codes of {where} need input_bits={needed}, not {word.bits}")
+        raise OptionError(
+            f"the category codes of {where} need " + option("input_bits", needed) + f", not {word.bits}"
+        )
     fraction_bits[has_members & ~has_fractions & ~linear_ranges.any(axis=0)] = 0
     return Inputs(word, fraction_bits.clip(-MAX_FRACTION_BITS, MAX_FRACTION_BITS))
 
@@ -114,7 +116,7 @@ def _check_format(
     if len(beyond := np.flatnonzero((tested < low - TINY) | (tested > high))):
         warnings.warn(
             f"{holds}, but the model tests {describe(columns[beyond[0]])} at {tested[beyond[0]]:g}; "
-            f"{len(beyond)} such tests cannot be exact. Scale the inputs, or use input_bits",
+            f"{len(beyond)} such tests cannot be exact. Scale the inputs, or use " + option("input_bits"),
             stacklevel=2,
         )
 

@@ -9,7 +9,7 @@ from numbers import Integral
 
 import numpy as np
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.forest import Forest, LinearLeaves
 from quickwood.forest.arrays import Array, owners_of, ranges
 from quickwood.fpga.numbers.inputs import Inputs
@@ -39,11 +39,11 @@ def linear_ranges(forest: Forest, sample: Array, declared: Mapping[object, objec
         elif isinstance(name, Integral) and 0 <= int(name) < encoding.n_columns:
             known[:, int(name)] = span
         else:
-            raise OptionError(f"input_ranges names {name!r}, which is not a column of the model")
+            raise OptionError(option("input_ranges") + f" names {name!r}, which is not a column of the model")
     if len(unknown := np.flatnonzero(is_read & np.isnan(known[0]))):
         raise OptionError(
             f"linear leaves read {encoding.describe_column(int(unknown[0]))}, whose range is unknown: "
-            "give sample rows, or declare it in input_ranges"
+            "give sample rows, or declare it in " + option("input_ranges")
         )
     return np.where(is_read, known, 0.0)
 

@@ -6,7 +6,7 @@ nearest float32, 0.30000001, goes right. So a value takes its other neighbour wh
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import SortedValues
@@ -46,6 +46,8 @@ class Narrowing:
                 raise InputError(
                     f"row {first_row + row}, {self._encoding.describe_column(column)} holds {values[row]}, "
                     "where the model's thresholds are closer together than float32 inputs can tell apart. "
-                    "Build with input_bits=32, or subtract an offset from that column and train again"
+                    "Build with "
+                    + option("input_bits", 32)
+                    + ", or subtract an offset from that column and train again"
                 )
         return words

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quickwood.errors import ModelError, OptionError
+from quickwood.errors import ModelError, OptionError, option
 from quickwood.forest import Forest, Reduction
 from quickwood.forest.arrays import Array, owners_of
 from quickwood.fpga.numbers.linear import FixedLinear, Operands, fix_linear, rounding_of
@@ -41,7 +41,8 @@ def choose_scores(forest: Forest, score_error: float, operands: Operands | None)
     budget = score_error - source_error if source_error <= score_error / 2 else score_error
     if operands and (inherent := rounding_of(forest, operands)) >= budget:
         raise OptionError(
-            f"score_error={score_error:g} is out of reach: through the linear leaves, the inputs' rounding "
+            option("score_error", score_error)
+            + f" is out of reach: through the linear leaves, the inputs' rounding "
             f"alone can move a score by {inherent:.3g}. Use wider inputs, narrower ranges or a larger error"
         )
     largest = max(np.abs(trees.leaf_value).max(), np.abs(forest.reduction.start).max(), score_error)
@@ -50,13 +51,14 @@ def choose_scores(forest: Forest, score_error: float, operands: Operands | None)
         fraction_bits += 1
     if scores is None:
         raise OptionError(
-            f"score_error={score_error:g} needs scores of more than {MAX_SCORE_BITS} bits, or products of "
+            option("score_error", score_error)
+            + f" needs scores of more than {MAX_SCORE_BITS} bits, or products of "
             "more than 62; allow a larger error"
         )
     if source_error > score_error / 2:
         warnings.warn(
             f"the source's own {forest.score_dtype} sums can be {source_error:.3g} from the exact ones, "
-            f"which error_bound adds to score_error={score_error:g}",
+            f"which error_bound adds to " + option("score_error", score_error),
             stacklevel=2,
         )
     return replace(scores, error_bound=scores.error_bound + source_error)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quickwood.errors import InputError, ModelError
+from quickwood.errors import InputError, ModelError, option
 from quickwood.forest import FeatureRule, Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.fpga.numbers.decisions import Decision, decisions_of
@@ -19,7 +19,8 @@ from quickwood.fpga.numbers.linear import choose_operands, linear_ranges, read_b
 from quickwood.fpga.numbers.narrowing import Narrowing
 from quickwood.fpga.numbers.scores import choose_scores
 from quickwood.fpga.options import Options
-from quickwood.model import Model, labels_at
+from quickwood.model import Model, Settings
+from quickwood.model.backends import labels_at
 from quickwood.tables import RowReader
 
 MAX_NODES = 4_000_000  # Several times what the memory of the largest FPGA holds.
@@ -90,7 +91,9 @@ class Twin:
                 row, column = n_done + absent[0, 0], self.source.encoding.describe_column(used[absent[0, 1]])
                 raise InputError(
                     f"row {row}, {column} is missing, and {self.inputs.type_of(0)} has no word for that; "
-                    "use input_bits, or a value that means missing and that the format holds"
+                    "use "
+                    + option("input_bits")
+                    + ", or a value that means missing and that the format holds"
                 )
             words = self.inputs.words_of(block)
             if within_bound and self.scores.linear:
@@ -121,7 +124,7 @@ class Twin:
             raise InputError(
                 f"row {first_row + row}, {self.source.encoding.describe_column(column)} holds "
                 f"{present[row, column]:g}, and the design's linear leaves hold from {least[column]:g} to "
-                f"{most[column]:g} there; build it with wider input_ranges"
+                f"{most[column]:g} there; build it with wider " + option("input_ranges")
             )
 
     @np.errstate(over="ignore")
@@ -183,7 +186,7 @@ class Twin:
 def _walker_of(forest: Forest) -> Model:
     """Return a model that takes categories as codes, and numbers its leaves through the whole forest."""
     encoding = replace(forest.encoding, categories={}, category_numbers="codes")
-    return Model(replace(forest.with_leaves_in_order(), encoding=encoding), engine="walk")
+    return Model(replace(forest.with_leaves_in_order(), encoding=encoding), Settings(engine="walk"))
 
 
 def _check(forest: Forest, options: Options) -> None:
@@ -200,7 +203,11 @@ def _check(forest: Forest, options: Options) -> None:
     if trees.linear is None:
         return
     if options.architecture != "pipeline":
-        raise ModelError(f"linear leaves need architecture='pipeline', not {options.architecture!r}")
+        raise ModelError(
+            "linear leaves need " + option("architecture", "pipeline") + f", not {options.architecture!r}"
+        )
     rules = encoding.feature_rule[trees.linear.feature]
     if (rules != FeatureRule.PLAIN).any() or not (options.input_bits or np.isnan(encoding.missing_value)):
-        raise ModelError("linear leaves on an FPGA cannot read a number as missing, except with input_bits")
+        raise ModelError(
+            "linear leaves on an FPGA cannot read a number as missing, except with " + option("input_bits")
+        )

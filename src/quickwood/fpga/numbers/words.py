@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import round_down
 
@@ -91,7 +91,7 @@ def parse_format(text: object) -> tuple[Word, int, str]:
     found = FIXED_TYPE.fullmatch("".join(text.split())) if isinstance(text, str) else None
     if not found:
         raise OptionError(
-            f"input_format must be an ap_fixed, ap_ufixed, ap_int or ap_uint type, such as "
+            option("input_format") + f" must be an ap_fixed, ap_ufixed, ap_int or ap_uint type, such as "
             f"'ap_fixed<18,8>', not {text!r}"
         )
     unsigned, integer, width, whole, rounding, overflow = found.groups()
@@ -99,13 +99,18 @@ def parse_format(text: object) -> tuple[Word, int, str]:
     fraction_bits = bits - int(integer or whole)
     if not 2 <= bits <= MAX_INPUT_BITS or abs(fraction_bits) > MAX_FRACTION_BITS:
         raise OptionError(
-            f"input_format {text!r} is out of range: it may have 2 to {MAX_INPUT_BITS} bits, and up to "
+            option("input_format")
+            + f" {text!r} is out of range: it may have 2 to {MAX_INPUT_BITS} bits, and up to "
             f"{MAX_FRACTION_BITS} either side of the point"
         )
     if rounding not in (None, *ROUNDINGS):
-        raise OptionError(f"input_format has the rounding {rounding}; expected one of {', '.join(ROUNDINGS)}")
+        raise OptionError(
+            option("input_format") + f" has the rounding {rounding}; expected one of {', '.join(ROUNDINGS)}"
+        )
     if overflow not in (None, "AP_SAT"):
-        raise OptionError(f"input_format has the overflow mode {overflow}; inputs must saturate (AP_SAT)")
+        raise OptionError(
+            option("input_format") + f" has the overflow mode {overflow}; inputs must saturate (AP_SAT)"
+        )
     word = Word(Kind.UNSIGNED if unsigned else Kind.SIGNED, bits)
     return word, fraction_bits, rounding or ("AP_TRN_ZERO" if integer else "AP_TRN")
 

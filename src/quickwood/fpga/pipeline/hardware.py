@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from quickwood.errors import ModelError, OptionError
+from quickwood.errors import ModelError, OptionError, option
 from quickwood.fpga.branches import diagrams_of
 from quickwood.fpga.hardware import Hardware, Program, Streams
 from quickwood.fpga.image import MAX_ADDRESS, MAX_UNITS, image_of, signature_of
@@ -30,7 +30,10 @@ class Pipeline(Hardware):
         shape = replace(shape, score_bits=options.score_bits or shape.score_bits)
         if self._clumps * self._devices > shape.rounds:
             raise OptionError(
-                f"clumps={self._clumps} on devices={self._devices} needs a tree for each, but the model has "
+                option("clumps", self._clumps)
+                + " on "
+                + option("devices", self._devices)
+                + f" needs a tree for each, but the model has "
                 f"{shape.rounds:,} for an output"
             )
         n_stages = shape.rounds * shape.outputs // leaf_width * (shape.depth + 1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from quickwood.errors import option
 from quickwood.forest import Forest
 from quickwood.forest.arrays import require
 from quickwood.importers.document import Section
@@ -23,7 +24,7 @@ def rounds_of_saver(model: Learner) -> Rounds:
         model.version >= (1, 0) or model.n_best in (None, model.n_rounds),
         f"this model's best round is {model.n_best} of {model.n_rounds}, and a file from before XGBoost "
         "1.0 does not say whether an estimator saved it, which stops there, or a Booster, which uses all. "
-        "Choose with rounds='best' or rounds='all' (--rounds)",
+        "Choose with " + option("rounds", "best") + " or " + option("rounds", "all"),
     )
     return "all"
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from quickwood.errors import InputError, OptionError
+from quickwood.errors import InputError, OptionError, option
 from quickwood.forest.arrays import Array
 
 # From a file's column names, and those of them that are a pandas index, to the positions worth reading.
@@ -30,24 +30,26 @@ class CsvOptions:
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and not re.fullmatch(r'(?!["\w])[\t -~]', self.delimiter):
-            raise OptionError(f"--delimiter must be 'tab' or one punctuation mark, not {self.delimiter!r}")
+            raise OptionError(
+                option("delimiter") + f" must be 'tab' or one punctuation mark, not {self.delimiter!r}"
+            )
         if self.decimal not in (None, ".", ","):
-            raise OptionError(f"--decimal must be '.' or ',', not {self.decimal!r}")
+            raise OptionError(option("decimal") + f" must be '.' or ',', not {self.decimal!r}")
         try:
             codecs.lookup(self.encoding)
             "a".encode(self.encoding)
         except LookupError:
-            raise OptionError(f"--encoding {self.encoding!r} is not a known text encoding") from None
+            raise OptionError(option("encoding", self.encoding) + " is not a known text encoding") from None
 
     def require_used_by(self, kind: str | None) -> None:
         """Refuse options that a kind of file, or None for no file, would ignore."""
-        given = {"--delimiter": self.delimiter, "--decimal": self.decimal}
-        given |= {"--header" if self.header else "--no-header": None if self.header is None else "given"}
+        given = {option("delimiter"): self.delimiter, option("decimal"): self.decimal}
+        given[option("header", self.header)] = None if self.header is None else "given"
         if kind != "ARFF" and codecs.lookup(self.encoding).name != "utf-8":
-            given["--encoding"] = self.encoding
-        if kind != "CSV" and (flag := next((flag for flag, value in given.items() if value), None)):
+            given[option("encoding")] = self.encoding
+        if kind != "CSV" and (unused := next((name for name, value in given.items() if value), None)):
             reason = f"the file is {kind}" if kind else "no file of rows is given"
-            raise OptionError(f"{flag} is for CSV, and {reason}; leave it out")
+            raise OptionError(unused + f" is for CSV, and {reason}; leave it out")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,5 +118,7 @@ def placing_errors(places: Array, unit: str) -> Iterator[None]:
         yield
     except InputError as error:
         if found := re.match(r"row (\d+)", str(error)):
-            raise InputError(f"{unit} {places[int(found[1])]}{str(error)[found.end() :]}") from None
+            raise InputError(
+                f"{unit} {places[int(found[1])]}" + error.message.removeprefix(found[0])
+            ) from None
         raise

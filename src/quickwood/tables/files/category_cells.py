@@ -57,7 +57,7 @@ class CategoryReader:
             except InputError as error:
                 row = pc.index(encoded.indices, at).as_py()
                 raise InputError(
-                    f"row {row}, {self._field.label} holds {reprlib.repr(cell)}, {error}"
+                    f"row {row}, {self._field.label} holds {reprlib.repr(cell)}, " + error.message
                 ) from None
         return self._array_of(values, encoded.indices)
 

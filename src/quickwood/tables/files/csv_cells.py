@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.tables.fields import CategoryField, Field, ForgottenField
 from quickwood.tables.files.category_cells import MISSING, TRUTH, CategoryReader, category_reader, holds_text
 from quickwood.tables.files.decimal_mark import ANY_GROUPED, MARK_NAMES, OTHER_MARK, DecimalMark
@@ -68,7 +68,9 @@ class CellReader:
         if self._decimal and other in cell and is_number(cell.strip()):
             return InputError(
                 f"{where}, and the decimal mark is taken to be a {MARK_NAMES[self._mark]}; "
-                f"pass --decimal '{other}' if the {MARK_NAMES[other]} marks all of the file's decimals"
+                f"pass "
+                + option("decimal", other)
+                + f" if the {MARK_NAMES[other]} marks all of the file's decimals"
             )
         return InputError(f"{where}, which is not a number")
 

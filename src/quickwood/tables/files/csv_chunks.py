@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.forest.arrays import Array
 from quickwood.tables.files.csv_layout import Layout
 from quickwood.tables.files.decimal_mark import may_hold
@@ -42,7 +42,9 @@ def first_lines(head: list[str], text: TextIO) -> list[str]:
     head = [*head, *islice(text, max(HEAD_LINES - len(head), 0))]
     if any("\0" in line for line in head):
         raise InputError(
-            "the file is neither Parquet nor text in this encoding; pass --encoding if it is CSV or ARFF"
+            "the file is neither Parquet nor text in this encoding; pass "
+            + option("encoding")
+            + " if it is CSV or ARFF"
         )
     return head
 

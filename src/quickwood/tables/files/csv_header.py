@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.tables.files.category_cells import MISSING
 from quickwood.tables.files.csv_cells import is_number
 
@@ -80,7 +80,10 @@ def numbers_the_columns(first: Record, body: list[Record], n_columns: int) -> bo
 def _header_in_doubt(record: Record) -> InputError:
     cells = ", ".join(cell[:20] for cell in record.cells[:4]) + ", ..." * (len(record.cells) > 4)
     return InputError(
-        f"line {record.first_line + 1} ({cells}) may be a header or a row; pass --header or --no-header"
+        f"line {record.first_line + 1} ({cells}) may be a header or a row; pass "
+        + option("header", True)
+        + " or "
+        + option("header", False)
     )
 
 

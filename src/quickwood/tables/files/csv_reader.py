@@ -8,7 +8,7 @@ from typing import TextIO
 
 import pyarrow as pa
 
-from quickwood.errors import InputError
+from quickwood.errors import CATEGORY_LISTS, InputError
 from quickwood.tables.fields import Field
 from quickwood.tables.files.batch import Batch, CsvOptions, placing_errors
 from quickwood.tables.files.category_cells import holds_text
@@ -27,7 +27,7 @@ def read_csv(
     if schema.encoding.positional_categories:
         raise InputError(
             "the model does not record which columns hold its categories, and CSV does not either; list each "
-            "column's categories with --categories FILE.json, or use Parquet with the types of training"
+            "column's categories with " + CATEGORY_LISTS + ", or use Parquet with the types of training"
         )
     head = first_lines(head, text)
     layout = find_layout(head, options, schema)

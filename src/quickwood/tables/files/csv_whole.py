@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.forest import Encoding, FeatureRule
 from quickwood.forest.arrays import Array
 from quickwood.tables.fields import Field
@@ -32,11 +32,11 @@ FEW_CODES = 10  # So many numbers among words, as in 2, 3, 4, "5more", are categ
 def read_whole_csv(head: list[str], text: TextIO, options: CsvOptions, choose: Choose) -> WholeTable:
     head = first_lines(head, text)
     layout = find_layout(head, options)
-    labels, notes = _column_names(layout), []
+    labels, notes = _column_names(layout), list[str]()
     if layout.header is None and options.header is None:
         notes.append(
             f"line {layout.first_full_line + 1} is taken as a row, and the columns are named column_1 and so "
-            "on; pass --header if not"
+            "on; pass " + option("header", True) + " if not"
         )
     chosen = choose(labels, ())
     chunks: list[list[Any]] = [[] for _ in chosen]
@@ -131,7 +131,7 @@ def _typed(decimal: DecimalMark, field: Field, cells: Any, places: Array) -> tup
             with placing_errors(places, "line"):
                 return without_nan(reader.read(field, cells)), None
         except InputError as error:
-            return _text(cells), str(error)
+            return _text(cells), error.message
     return _text(cells), None
 
 

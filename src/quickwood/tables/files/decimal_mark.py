@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.forest.arrays import Array
 from quickwood.tables.fields import Field
 
@@ -95,8 +95,11 @@ class DecimalMark:
             if mark != usual:
                 raise InputError(
                     f"line {line}, {field.label} holds {cell!r}, where the {MARK_NAMES[mark]} may mark "
-                    f"decimals or thousands; pass --decimal '{mark}' for decimals, or "
-                    f"--decimal '{OTHER_MARK[mark]}' for thousands"
+                    f"decimals or thousands; pass "
+                    + option("decimal", mark)
+                    + " for decimals, or "
+                    + option("decimal", OTHER_MARK[mark])
+                    + " for thousands"
                 )
         self.mark, self._doubts = self.mark or ".", {}
 

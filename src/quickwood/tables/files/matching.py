@@ -5,7 +5,7 @@ import re
 import reprlib
 from collections.abc import Sequence
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.tables.files.csv_layout import Layout
 from quickwood.tables.schema import Schema, loose_name
 
@@ -65,7 +65,9 @@ def _by_position(schema: Schema, layout: Layout, is_stated: bool) -> list[int]:
         )
     if schema.names is not None and not (numbered or is_stated):
         raise InputError(
-            "the file has no header, so nothing shows which column is which; add one, or pass --no-header if "
+            "the file has no header, so nothing shows which column is which; add one, or pass "
+            + option("header", False)
+            + " if "
             f"they are in the model's order: {reprlib.repr(schema.names)}"
         )
     return list(range(n_columns))
@@ -85,10 +87,14 @@ def _without_kept(schema: Schema, positions: list[int], kept: Sequence[int]) -> 
         return rest
     besides, advice = " besides those kept" * bool(kept), ""
     if len(rest) > schema.n_columns:
-        advice = "; set extra ones aside with --keep"
+        advice = "; set extra ones aside with " + option("keep")
     elif kept:
-        advice = "; a column named by --keep is never read as a feature, so leave it out if it is one"
+        advice = (
+            "; a column named by "
+            + option("keep")
+            + " is never read as a feature, so leave it out if it is one"
+        )
     raise InputError(
         f"the file has {len(rest)} columns{besides} and the model expects {schema.n_columns}; "
-        f"they are matched by position, since the model has no column names{advice}"
+        f"they are matched by position, since the model has no column names" + advice
     )

@@ -17,7 +17,7 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.forest import Ensemble
 from quickwood.tables.files.arff_header import OPENING, is_comment
 from quickwood.tables.files.arff_reader import read_arff, read_whole_arff
@@ -133,7 +133,9 @@ def _refusing_damage(options: CsvOptions) -> Iterator[None]:
     except UnicodeError as error:
         reason = getattr(error, "reason", error)
         raise InputError(
-            f"the file is not {options.encoding} text ({reason}); pass --encoding, such as cp1252 or utf-16"
+            f"the file is not {options.encoding} text ({reason}); pass "
+            + option("encoding")
+            + ", such as cp1252 or utf-16"
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
         raise InputError(f"the file is damaged: {error}") from None

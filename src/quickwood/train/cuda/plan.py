@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from quickwood.errors import DeviceError
+from quickwood.errors import DeviceError, option
 from quickwood.jit.blob import round_up
 from quickwood.train.cuda.job import Job, n_warps
 from quickwood.train.cuda.layout import GROUP_BYTES, N_RANKS, QUEUES
@@ -119,7 +119,7 @@ class Plan:
             raise DeviceError(
                 f"training on this data needs {needed / 2**20:,.1f} MiB on {job.device.limits.name}, "
                 f"which has {free / 2**20:,.1f} MiB free: "
-                "use fewer rows or columns, a lower max_samples, or device='cpu'"
+                "use fewer rows or columns, a lower max_samples, or " + option("device", "cpu")
             )
         most = max(min(room, self._sizes.batch_bytes) // tree_bytes, 1)
         return -(-n_trees // -(-n_trees // most))

@@ -1,0 +1,342 @@
+"""The compiled model that users hold."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from quickwood.errors import InputError, ModelError
+from quickwood.explain import Explainer, Explanation
+from quickwood.export import ExportReport, export_forest
+from quickwood.forest import CascadeForest, Forest, Output, Rows
+from quickwood.forest.arrays import Array
+from quickwood.forest.rows import is_resident
+from quickwood.importers.wrappers import Step
+from quickwood.model import saving
+from quickwood.model.backends import Backend, Classes, NoShortcut, Shortcut, labels_at, open_backend
+from quickwood.model.pipeline import Steps
+from quickwood.model.settings import Settings, Tuning
+
+
+class Model:
+    """A compiled model. Make one with `quickwood.compile`.
+
+    Every method takes a batch (an array, a list of rows, a frame or a sparse matrix) or one row (a 1-D
+    array, a flat list or a dict by feature name). One row gives that row's result alone.
+
+    The predict methods take `base_margin`, of shape `(n_rows,)` or `(n_rows, n_outputs)`. As in XGBoost, it
+    replaces the score that each row's sum starts from.
+
+    A model may be called from many threads at once, and after `fork`. It can be pickled: the pickle holds
+    the forest in a versioned format and no machine code, so it opens on any machine and in later releases.
+    """
+
+    __module__ = "quickwood"  # The name that pickles use.
+
+    def __init__(
+        self,
+        forest: Forest | CascadeForest,
+        settings: Settings | None = None,
+        tuning: Tuning | None = None,
+        steps: Steps | None = None,
+    ) -> None:
+        # These five are for the rest of the package. A tuning overrides the settings, which are kept.
+        self.forest, self.settings, self.tuning, self.steps = forest, settings or Settings(), tuning, steps
+        self.backend = open_backend(
+            forest, tuning.changes.applied_to(self.settings) if tuning else self.settings
+        )
+
+        self._labels = labels = forest.link.labels
+        self._predicted_classes: Classes = ()
+        if labels and labels.predict_dtype is not None:
+            self._predicted_classes = tuple(names.astype(labels.predict_dtype) for names in labels.classes)
+        self._is_column = labels is not None and labels.predicts_a_column
+        self._classifying = labels if forest.link.has_probabilities else None
+        self._has_tables_by_target = bool(labels and len(labels.classes) > 1 and not forest.has_binary_scores)
+        # Rows must pass through any steps before a kernel sees them.
+        shortcut: Callable[[Output], Shortcut] = NoShortcut if steps else self.backend.shortcut
+        self._raw = shortcut(Output.RAW)
+        self._linked = self._raw if labels and labels.predicts_raw else shortcut(Output.LINKED)
+        self._probabilities = shortcut(Output.PROBABILITIES)
+        self._class_index = shortcut(Output.CLASS_INDEX)
+        self._leaves = shortcut(Output.LEAVES)
+        self._run = self.backend.run if steps is None else _AfterSteps(steps, self.backend).run
+
+    def predict(self, X: Any, *, base_margin: Any = None) -> Any:
+        """Return what the source's own `predict` returns: the same values, shape and dtype."""
+        if self._predicted_classes:
+            labels = self._name_classes(self._predicted_classes, X, base_margin)
+            if not self._is_column:
+                return labels
+            is_array = hasattr(labels, "ndim") and not isinstance(labels, np.generic)
+            return labels[..., None] if is_array else np.array([labels], self._predicted_classes[0].dtype)
+        call = self._linked.call  # Looked up as a method, it would take CPython's slow path.
+        if base_margin is None and (result := call(X)) is not None:
+            return result
+        return self._run(self._linked, X, base_margin)
+
+    def predict_raw(self, X: Any, *, base_margin: Any = None) -> Any:
+        """Return the scores before the link, averaged where the model averages.
+
+        The shape is `(n_rows,)` or `(n_rows, n_outputs)`.
+        """
+        call = self._raw.call
+        if base_margin is None and (result := call(X)) is not None:
+            return result
+        return self._run(self._raw, X, base_margin)
+
+    def predict_label(self, X: Any, *, base_margin: Any = None) -> Any:
+        """Return a classifier's labels."""
+        if self._labels is None:
+            raise self._needs_classifier("predict_label")
+        return self._name_classes(self._labels.classes, X, base_margin)
+
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
+        """Return a classifier's probabilities: `(n_rows, n_classes)`.
+
+        For several targets, they come as the source gives them.
+        """
+        if (labels := self._classifying) is None:
+            raise self._needs_classifier("predict_proba")
+        call = self._probabilities.call
+        if base_margin is not None or (result := call(X)) is None:
+            result = self._run(self._probabilities, X, base_margin)
+        if not self._has_tables_by_target:
+            return result
+        return [result[..., begin:end] for begin, end in pairwise(accumulate(labels.n_classes, initial=0))]
+
+    @property
+    def decision_function(self) -> Callable[..., Any]:
+        """A method that exists only where the source has it.
+
+        It gives the raw scores or, for an `IsolationForest`, `score_samples` less its offset.
+        """
+        if self._labels and (offset := self._labels.outlier_offset) is not None:
+            return lambda X: self.score_samples(X) - offset
+        if not (self._labels and self._labels.has_decision_function):
+            raise AttributeError("this model has no decision_function; use predict_raw")
+        return self.predict_raw
+
+    @property
+    def score_samples(self) -> Callable[..., Any]:
+        """A method that gives an outlier detector's scores. The lower, the more abnormal."""
+        if not self._labels or self._labels.outlier_offset is None:
+            raise AttributeError(
+                "this model is not an outlier detector, so it has no score_samples; use predict"
+            )
+        return self._outputs
+
+    def apply(self, X: Any) -> Any:
+        """Return the leaf reached in each tree, by the source's numbers: int32 `(n_rows, n_trees)`."""
+        result = self._leaves.call(X)
+        return self._run(self._leaves, X) if result is None else result
+
+    def salient_features(self, X: Any) -> Any:
+        """Return how often each column is tested on a row's paths: int32 `(n_rows, n_columns)`.
+
+        It counts splits, and not the terms of linear leaves. The result is dense, even for sparse input. It
+        always runs on the CPU, so a GPU's model takes only rows that are on the host.
+        """
+        backend = self.backend.on_cpu
+        shortcut = backend.shortcut(Output.TEST_COUNTS)
+        if self.steps:
+            return _AfterSteps(self.steps, backend).run(shortcut, X)
+        if (result := shortcut.call(X)) is not None:
+            return result
+        _require_on_host(X, "salient_features")
+        return backend.run(shortcut, X)
+
+    def explain(
+        self, X: Any, *, background: Any = None, interactions: bool = False, memory_limit: int | None = None
+    ) -> Explanation:
+        """Return exact SHAP values of the raw scores.
+
+        A pipeline is explained by the features that its earlier steps give.
+
+        Args:
+            X: The rows to explain.
+            background: Rows that stand for what is unknown, in place of the trees' cover.
+            interactions: Whether to give a value for each pair of features.
+            memory_limit: The most bytes to work in, beside the result. By default 4 GiB.
+        """
+        explainer, rows, others = self._explainer, self._rows_to_explain(X), None
+        if background is None:
+            base = explainer.expected_scores()
+        else:
+            try:
+                if not (others := self._rows_to_explain(background)).n_rows:
+                    raise InputError("there are no rows; give some, or leave the background out")
+                scores = self.backend.on_cpu.run_rows(Output.RAW, others, None)
+            except InputError as error:
+                raise InputError("in the background: " + error.message) from None
+            base = scores.reshape(others.n_rows, -1).mean(axis=0, dtype=np.float64)
+        values, data = explainer.values(rows, others, bool(interactions), memory_limit)
+        names = self.steps.output_names if self.steps else None
+        return Explanation(values, base, data, self.forest, rows.single, names)
+
+    def warm_up(self, explain: bool = False) -> Self:
+        """Build now every kernel that is otherwise built at first use, so that forked workers share it.
+
+        Args:
+            explain: Whether to build those of `explain` too.
+        """
+        if explain:
+            self._explainer.warm_up()
+        self.backend.warm_predictions()
+        self.backend.warm_up([Output.LEAVES])
+        self.backend.on_cpu.warm_up([Output.TEST_COUNTS])
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .qwf file, with the settings and any tuned plan. `compile` opens it.
+
+        The file appears whole or not at all, and replaces no file of another kind.
+        """
+        require_no_steps(
+            self.steps, "a .qwf file holds no code. Pickle the model, or save only the last step"
+        )
+        saving.write_file(Path(path), self.forest, self.settings, self.tuning)
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        to: str,
+        *,
+        name: str = "forest",
+        target: str | None = None,
+        isa: str | None = None,
+    ) -> ExportReport:
+        """Write the model for programs without Python, and return a report of what was written.
+
+        For hardware, see `quickwood.fpga.build`.
+
+        Args:
+            folder: Where to write. It replaces the files of an earlier export of this name, and no others.
+            to: "object", for an object file and a C header; or "c", for one C file.
+            name: What the names of files and functions start with.
+            target: For an object: the system, such as "aarch64-linux-gnu". None: this machine's.
+            isa: For an object: one instruction set, such as "avx2". None: all of the target's.
+        """
+        require_no_steps(self.steps)
+        plan = self.backend.cpu_plan  # It knows the engine that a tuner or a .qwf file chose.
+        engine = plan.asked if plan else "auto"
+        return export_forest(single_forest(self.forest), Path(folder), to, name, target, isa, engine)
+
+    @property
+    def classes_(self) -> Any:
+        """A classifier's labels; a list of arrays where each of several targets has its own."""
+        if self._labels is None or not self._classifying:
+            raise AttributeError("this model is not a classifier, so it has no classes_")
+        if len(self._labels.classes) == 1:
+            return self._labels.classes[0].copy()
+        if self.forest.has_binary_scores:
+            return np.arange(len(self._labels.classes))
+        return [names.copy() for names in self._labels.classes]
+
+    @property
+    def feature_names_in_(self) -> Array | None:
+        """The names of the columns, or None if the model was trained without names."""
+        names = self.steps.column_names if self.steps else self.forest.encoding.names
+        return None if names is None else np.array(names, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        n_columns = self.steps.n_columns if self.steps else self.forest.encoding.n_columns
+        if n_columns is None:
+            raise AttributeError("the pipeline's first step does not count its input's columns")
+        return n_columns
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees."""
+        return self.forest.n_trees
+
+    @property
+    def plan(self) -> object:
+        """Print it to see what runs and why. Its text may change between releases."""
+        return self.backend.plan
+
+    def __repr__(self) -> str:
+        forest, after = self.forest, f", after {self.steps.names}" if self.steps else ""
+        size = f"{self.n_trees} trees, {forest.encoding.n_columns} features"
+        return f"<quickwood.Model: {forest.origin}; {size}{after}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = saving.pickled_state(self.forest, self.settings, self.tuning)
+        return state | {"steps": [tuple(step) for step in self.steps.steps]} if self.steps else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        steps = Steps([Step(*step) for step in state["steps"]]) if "steps" in state else None
+        if last := state.get("last"):  # Release 0.1 kept the forest in a model of its own.
+            forest, settings, tuning = last.forest, last.settings, last.tuning
+        else:
+            forest, settings, tuning = saving.read_pickled(state)
+        try:
+            Model.__init__(self, forest, settings, tuning, steps)
+        except ModelError:  # An earlier release's tuning may not suit today's kernels.
+            Model.__init__(self, forest, settings, None, steps)
+
+    def _outputs(self, X: Any) -> Any:
+        result = self._linked.call(X)
+        return self._run(self._linked, X) if result is None else result
+
+    def _name_classes(self, classes: Classes, X: Any, base_margin: Any) -> Any:
+        if base_margin is None and (index := self._class_index.call(X)) is not None:
+            return labels_at(classes, index)
+        return self._run(self._class_index, X, base_margin, classes)
+
+    def _needs_classifier(self, method: str) -> ModelError:
+        return ModelError(f"{method} needs a classifier, and this model is {self.forest.origin}; use predict")
+
+    def _rows_to_explain(self, X: Any) -> Rows:
+        if self.steps:
+            X, is_single = self.steps.transform(X, self.forest.encoding.n_columns)
+            return replace(self.backend.reader.rows_of(X), single=is_single)
+        _require_on_host(X, "explain")
+        return self.backend.reader.rows_of(X)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.forest, self.settings.threads)
+
+
+class _AfterSteps:
+    """Runs a back end on what a pipeline's earlier steps make of the rows."""
+
+    def __init__(self, steps: Steps, backend: Backend) -> None:
+        self._steps, self._backend = steps, backend
+
+    def run(self, shortcut: Shortcut, X: Any, base_margin: Any = None, classes: Classes = ()) -> Any:
+        steps, backend = self._steps, self._backend
+        rows, is_single = steps.transform(X, backend.forest.encoding.n_columns)
+        try:
+            result = backend.run(backend.shortcut(shortcut.output), rows, base_margin, classes)
+        except InputError as error:
+            raise InputError(error.message + f" (in what the step {steps.steps[-1].name!r} gave)") from None
+        return result[0] if is_single else result
+
+
+def require_no_steps(
+    steps: Steps | None, reason: str = "this needs a forest alone. Use only the last step"
+) -> None:
+    if steps:
+        raise ModelError(f"the pipeline's steps {steps.names} run in Python, and {reason}")
+
+
+def single_forest(forest: Forest | CascadeForest) -> Forest:
+    if isinstance(forest, CascadeForest):
+        raise ModelError(
+            f"{forest.origin} is not supported here: this needs a single forest, such as one of its layers'"
+        )
+    return forest
+
+
+def _require_on_host(X: Any, method: str) -> None:
+    if is_resident(X):
+        raise InputError(f"{method} runs on the CPU, and these rows are on a GPU; copy them to the host")

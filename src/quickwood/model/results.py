@@ -1,0 +1,94 @@
+"""The named results that commands, the server and clusters give, from one pass over the forest."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from quickwood.forest import Ensemble, Output, reference
+from quickwood.forest.arrays import Array
+from quickwood.model.backends import labels_at
+from quickwood.model.model import Model
+
+# For fewer, another pass over the forest is quicker than NumPy's link.
+LEAST_SHARED_ROWS = 256
+
+
+def result_kinds(forest: Ensemble) -> list[str]:
+    """Return what a prediction consists of. A classifier's "prediction" is its label."""
+    if forest.link.labels is None:
+        return ["prediction"]
+    return ["prediction", "probabilities" if forest.link.has_probabilities else "score"]
+
+
+def result_functions(model: Model, forest: Ensemble) -> dict[str, Callable[[Any], Any]]:
+    """Return a function for each of `result_kinds`, and for "raw". Each gives one array."""
+    labels = forest.link.labels
+    functions = {"prediction": model.predict_label if labels else model.predict}
+    if labels and not forest.link.has_probabilities:
+        functions["score"] = model.score_samples
+    elif labels:
+        is_list = len(labels.classes) > 1 and not forest.has_binary_scores
+        functions["probabilities"] = partial(_joined, model.predict_proba) if is_list else model.predict_proba
+    return functions | {"raw": model.predict_raw}
+
+
+def _joined(predict: Callable[[Any], list[Array]], rows: Any) -> Array:
+    return np.hstack(predict(rows))
+
+
+def results_of(
+    functions: Mapping[str, Callable[[Any], Any]],
+    forest: Ensemble,
+    rows: Any,
+    n_rows: int,
+    kinds: Sequence[str],
+) -> list[Array]:
+    shared = [kind for kind in kinds if kind in ("raw", *result_kinds(forest))]
+    if n_rows < LEAST_SHARED_ROWS or len(shared) < 2:
+        return [functions[kind](rows) for kind in kinds]
+    raw = functions["raw"](rows)
+    return [from_raw(forest, raw, kind) if kind in shared else functions[kind](rows) for kind in kinds]
+
+
+def from_raw(forest: Ensemble, raw: Array, kind: str) -> Array:
+    """Return the same bits as the function of that kind."""
+    scores, labels = raw.reshape(len(raw), forest.n_outputs), forest.link.labels
+    if kind == "prediction" and labels:
+        return labels_at(labels.classes, reference.finish(forest, Output.CLASS_INDEX, scores))
+    output = {"raw": Output.RAW, "probabilities": Output.PROBABILITIES}.get(kind, Output.LINKED)
+    return reference.finish(forest, output, scores)
+
+
+def result_names(forest: Ensemble) -> list[str]:
+    """Return the columns that a table of predictions has."""
+    labels = forest.link.labels
+    n_targets = forest.n_outputs if labels is None else len(labels.classes)
+    suffixes = [""] if n_targets == 1 else [f"_{target}" for target in range(n_targets)]
+    names = [f"prediction{suffix}" for suffix in suffixes]
+    if labels is None:
+        return names
+    if labels.outlier_offset is not None:
+        return [*names, "score"]
+    # Several yes-or-no targets have one probability each, that of yes.
+    first = 1 if n_targets > 1 and forest.has_binary_scores else 0
+    targets = zip(suffixes, labels.classes, strict=True)
+    return names + [f"proba{suffix}_{label}" for suffix, classes in targets for label in classes[first:]]
+
+
+def result_columns(model: Model, forest: Ensemble, rows: Any, n_rows: int) -> list[Any]:
+    """Return an Arrow array for each of `result_names`."""
+    return as_columns(
+        forest, results_of(result_functions(model, forest), forest, rows, n_rows, result_kinds(forest))
+    )
+
+
+def as_columns(forest: Ensemble, results: Sequence[Array]) -> list[Any]:
+    """Return Arrow arrays from a result for each of `result_kinds`."""
+    import pyarrow as pa
+
+    columns = [column for result in results for column in np.ascontiguousarray(np.atleast_2d(result.T))]
+    # An empty array of labels may not show its type.
+    types = [pa.array(classes).type for classes in forest.link.labels.classes] if forest.link.labels else []
+    return [pa.array(column, types[at] if at < len(types) else None) for at, column in enumerate(columns)]

@@ -1,0 +1,93 @@
+"""A file's rows as a forest takes them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from quickwood.errors import InputError
+from quickwood.forest import Ensemble
+from quickwood.model.pipeline import Steps
+from quickwood.model.pipeline.files import PipelineInput, input_of, transform_table
+from quickwood.model.pipeline.unknown_types import UnknownTypes
+
+if TYPE_CHECKING:
+    from quickwood.tables.files import CsvOptions
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A CSV, ARFF or Parquet file of rows."""
+
+    path: Path
+    csv: "CsvOptions"
+
+
+def file_of(X: object) -> DataFile | None:
+    """Return the file that a tool is given in place of rows, if it is."""
+    if not isinstance(X, str | os.PathLike):
+        return X if isinstance(X, DataFile) else None
+    from quickwood.tables.files import CsvOptions
+
+    return DataFile(Path(X), CsvOptions())
+
+
+@contextmanager
+def open_rows(
+    file: DataFile,
+    steps: Steps | None,
+    forest: Ensemble,
+    keep: Sequence[str] = (),
+    other_kind: str | None = None,
+) -> Iterator[Any]:
+    """As `open_table`, but a batch's features have been through any steps, and may be of any type.
+
+    `other_kind` is that of another file for which the CSV options may be meant.
+    """
+    n_columns = forest.encoding.n_columns
+    with _open_input(file, steps, forest, keep) as table:
+        file.csv.require_used_by(
+            min(table.kind, other_kind or table.kind, key=["CSV", "ARFF", "Parquet"].index)
+        )
+        if steps:
+            batches = (
+                replace(it, features=transform_table(steps, it.features, n_columns)) for it in table.batches
+            )
+            yield replace(table, batches=batches)
+        else:
+            yield table
+
+
+@contextmanager
+def _open_input(
+    file: DataFile, steps: Steps | None, forest: Ensemble, keep: Sequence[str] = ()
+) -> Iterator[Any]:
+    """Open a file in the columns that the first step takes or, without steps, the forest."""
+    from quickwood.tables.files import open_table
+
+    expected = input_of(steps, forest) if steps else forest
+    with open_table(file.path, expected, file.csv, keep) as table:
+        if steps and isinstance(expected, PipelineInput) and table.kind != "Parquet":
+            yield replace(table, batches=UnknownTypes(steps, expected).checked(table.batches))
+        else:
+            yield table
+
+
+def cut_batches(table: Any, most_rows: int) -> Iterator[Any]:
+    for batch in table.batches:
+        for first in range(0, max(len(batch.places), 1), most_rows):
+            yield batch.part(slice(first, first + most_rows))
+
+
+def all_rows(file: DataFile, steps: Steps | None, forest: Ensemble) -> tuple[Any, str]:
+    """Return a whole file as the forest takes it, and the file's kind."""
+    import pyarrow as pa
+
+    try:
+        with _open_input(file, steps, forest) as table:
+            rows = pa.concat_tables([batch.features for batch in table.batches], promote_options="permissive")
+    except InputError as error:
+        raise InputError(f"in {file.path}: " + error.message) from None
+    return transform_table(steps, rows, forest.encoding.n_columns) if steps else rows, table.kind

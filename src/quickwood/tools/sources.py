@@ -1,0 +1,35 @@
+"""What a tool is given as its source: as quickwood runs it, and as its own library does."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from quickwood.forest import Ensemble, Forest
+from quickwood.importers.libraries import Source, source_of_file, source_of_object
+from quickwood.importers.stored_objects import open_if_stored
+from quickwood.importers.wrappers import unwrap
+from quickwood.model import CompileOptions, Model, compile
+from quickwood.model.saving import is_saved
+
+
+def model_of(source: object, options: CompileOptions) -> Model:
+    """Compile a source. A `Model` goes on running as it did, except where the options say otherwise."""
+    if not isinstance(source, Model):
+        return compile(source, **options)
+    if not options:
+        return source
+    own = source.tuning.changes.applied_to(source.settings) if source.tuning else source.settings
+    model = compile(
+        source, **CompileOptions(engine=own.engine, device=own.device, threads=own.threads) | options
+    )
+    return Model(model.forest, replace(model.settings, launch=own.launch), steps=model.steps)
+
+
+def load_source(source: object, forest: Ensemble, options: CompileOptions, threads: int) -> Source | None:
+    """Return None if no library can run it."""
+    if is_saved(source) or not isinstance(forest, Forest):
+        return None
+    source, rounds = open_if_stored(source, options.get("trust_pickle", False)), options.get("rounds")
+    if isinstance(source, str | os.PathLike):
+        return source_of_file(Path(source), forest, rounds, threads)
+    return source_of_object(unwrap(source)[1], forest, rounds, threads)
