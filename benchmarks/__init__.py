@@ -1,1 +1,1 @@
-"""quickwood against other inference engines. Run `python -m benchmarks --help`; see docs/benchmarks.md."""
+"""quickwood against other inference engines. See docs/benchmarks/cpu.md."""

@@ -48,7 +48,7 @@ def parse_options() -> argparse.Namespace:
     add("--cache", type=Path, metavar="DIR", default=ROOT / "build/benchmarks", help="for models and peers")
     for flag, choices in (("--only", WORKLOADS), ("--section", SECTIONS)):
         add(flag, type=names_from(choices), default=choices, metavar="NAME,...", help=", ".join(choices))
-    add("--results", type=Path, metavar="FILE", default=ROOT / "docs/benchmarks.json", help="is added to")
+    add("--results", type=Path, metavar="FILE", default=results.DATA / "cpu.json", help="is added to")
     add("--build-limit", type=float, metavar="S", default=builds.DEFAULT_LIMIT, help="CPU seconds for a peer")
     add("--report", action="store_true", help="measure nothing; only rewrite the report from the results")
     return parser.parse_args()
@@ -81,7 +81,7 @@ def main() -> None:
     if not options.results.exists():
         raise SystemExit(f"there are no results in {options.results}")
     figures = results.read(options.results)
-    print(report.publish(figures, options.results.with_suffix(".md")))
+    print(report.publish(figures, options.results))
     if wrong := report.our_wrong_answers(figures):
         raise SystemExit(f"quickwood's answers differ from the training library's in: {', '.join(wrong)}")
 

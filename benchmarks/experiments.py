@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import results
 from benchmarks.options import names_from
-from benchmarks.report import PARTS, fill_markers
+from benchmarks.report import PARTS, fill_page, save_chart
 from benchmarks.results import Results
 
 ROOT = Path(__file__).parents[1]
@@ -27,7 +27,7 @@ def run(
 ) -> None:
     """Be the command `python -m benchmarks.<name>`. Each section is given `subjects(data, cache)`."""
     parser = argparse.ArgumentParser(f"python -m benchmarks.{name}")
-    add, default = parser.add_argument, ROOT / f"docs/{name}-benchmarks.json"
+    add, default = parser.add_argument, results.DATA / f"{name}.json"
     add(
         "--data", type=Path, metavar="DIR", help="the data sets as Parquet files (default: fetch from OpenML)"
     )
@@ -47,17 +47,14 @@ def run(
             print(f"{section}: {time.perf_counter() - began:.0f} s", file=sys.stderr)
     if not options.results.exists():
         raise SystemExit(f"there are no results in {options.results}")
-    print(publish(results.read(options.results), options.results.with_suffix(".md")))
+    print(publish(results.read(options.results), options.results))
 
 
-def write_page(page: Path, figures: Results, tables: dict[str, str], charts: Charts) -> str:
-    """Draw the charts beside `page`, replace what lies between its markers, and return the tables."""
+def write_page(path: Path, figures: Results, tables: dict[str, str], charts: Charts) -> str:
+    """Draw the charts beside the results file `path`, fill its page, and return the tables."""
     parts = tables | {"machine": PARTS["machine"](figures)}
     for name, (section, draw) in charts.items():
         if section in figures:
-            picture, path = draw(figures), page.with_name(f"{page.stem}-{name}.svg")
-            picture.savefig(path, metadata={"Date": None})
-            parts[f"chart-{name}"] = f"![{picture.get_suptitle()}]({path.name})"
-    if page.exists():
-        page.write_text(fill_markers(page.read_text(), parts))
+            parts[f"chart-{name}"] = save_chart(draw(figures), path, f"{path.stem}-{name}")
+    fill_page(path, parts)
     return "\n\n".join(f"{name}\n{text}" for name, text in tables.items())

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from benchmarks import chart
 from benchmarks.floors import STAGES
 from benchmarks.markdown import figure, table
 from benchmarks.peers import PEERS
-from benchmarks.results import Results, in_order
+from benchmarks.results import Results, in_order, page_of
 from benchmarks.speed import ONE_THREAD, OURS, OURS_AVX2, TWO_THREADS, Race, fastest_peer, speed_up
 
 RACES = ("batch", "one-row", "dict-row", "threads")
@@ -17,22 +19,31 @@ SHOWN_SIZES = (2, 8, 32, 128, 512, 4096)
 NANOSECONDS, MICROSECONDS = 1, 1e-3
 
 
-def publish(results: Results, page: Path) -> str:
-    """Draw the chart beside `page`, replace what lies between its markers, and return the tables."""
+def publish(results: Results, path: Path) -> str:
+    """Draw the chart beside the results file `path`, fill its page, and return the tables."""
     parts = {name: write(results) for name, write in PARTS.items()}
     if any(section in results for section in chart.PANELS):
-        chart.draw(results).savefig(page.with_suffix(".svg"), metadata={"Date": None})
-        parts["chart"] = f"![Speed-up over the fastest peer, by workload]({page.with_suffix('.svg').name})"
-    if page.exists():
-        page.write_text(fill_markers(page.read_text(), parts))
+        parts["chart"] = save_chart(chart.draw(results), path, path.stem)
+    fill_page(path, parts)
     return "\n\n".join(f"{name}\n{text}" for name, text in parts.items() if text and name != "chart")
 
 
-def fill_markers(text: str, parts: dict[str, str]) -> str:
+def save_chart(picture: Figure, path: Path, name: str) -> str:
+    """Write a chart beside the results file `path`, and return the Markdown that shows it on their page."""
+    file = path.resolve().with_name(f"{name}.svg")
+    picture.savefig(file, metadata={"Date": None})
+    return f"![{picture.get_suptitle()}]({file.relative_to(page_of(path).parent)})"
+
+
+def fill_page(path: Path, parts: dict[str, str]) -> None:
+    """Replace what lies between the markers of the page that shows the results file `path`."""
+
     def fill(found: re.Match[str]) -> str:
         return f"<!-- {found[1]} -->\n{parts.get(found[1]) or 'Not measured.'}\n<!-- end -->"
 
-    return re.sub(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", fill, text, flags=re.DOTALL)
+    if (page := page_of(path)).exists():
+        marked = re.compile(r"<!-- ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
+        page.write_text(marked.sub(fill, page.read_text("utf-8")), "utf-8")
 
 
 def our_wrong_answers(results: Results) -> list[str]:

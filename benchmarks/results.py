@@ -14,6 +14,14 @@ from quickwood.jit.target import default_target
 
 Results = dict[str, Any]
 
+DATA = Path(__file__).resolve().parents[1] / "docs/benchmarks/data"
+
+
+def page_of(path: Path) -> Path:
+    """Return the page that shows a results file: the manual's, or else one beside the file."""
+    page = path.resolve().with_suffix(".md")
+    return DATA.parent / page.name if page.parent == DATA else page
+
 
 def describe_machine() -> dict[str, Any]:
     cpu_info = Path("/proc/cpuinfo").read_text()

@@ -30,10 +30,11 @@ from tests.system_tools import require_tool
 from tests.tables.trained import people, target_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {"README.md": ROOT / "README.md"}
+PAGES |= {path.relative_to(ROOT / "docs").as_posix(): path for path in sorted(ROOT.glob("docs/**/*.md"))}
 # Examples with these words need a GPU's arrays, a board or a cluster.
 ELSEWHERE = "cupy.", "class Bus", "tcp://scheduler"
-WITH_OWN_TESTS = "serving.md", "export.md"
+WITH_OWN_TESTS = "guides/serving.md", "guides/export.md"
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 4)).astype(np.float32)
@@ -83,19 +84,19 @@ def workspace(tmp_path, monkeypatch):
 def names_for(page, forest):
     """Return what a page's examples take for granted."""
     names = {"qw": qw, "forest": forest, "source": forest, "X": X, "X_sample": X, "y": Y}
-    if page == "input.md":
+    if page == "reference/input.md":
         frame = people()[["age", "colour", "net income"]]
         names |= {"frame": frame, "model": qw.compile(boosted(frame, target_of(people()) > 9))}
-    elif page == "onnx.md":
+    elif page == "reference/onnx.md":
         Path("forest.onnx").write_bytes(skl2onnx.to_onnx(forest, X).SerializeToString())
-    elif page == "ydf-conifer-tmva.md":
+    elif page == "reference/ydf-conifer-tmva.md":
         Path("TMVAClassification_BDT.weights.xml").write_text(weights_xml())
         learner = ydf.RandomForestLearner(label="y", num_trees=2)
         converted = conifer.converters.convert_from_sklearn(
             GradientBoostingClassifier(n_estimators=2).fit(X, Y)
         )
         names |= {"ydf_model": learner.train({"x": X[:, 0], "y": Y}, verbose=0), "conifer_model": converted}
-    elif page == "fpga.md":
+    elif page == "guides/fpga.md":
         require_tool("iverilog")
     return names
 
@@ -105,7 +106,7 @@ def names_for(page, forest):
     [page for page in PAGES if page not in WITH_OWN_TESTS and (examples(page, "python") or commands(page))],
 )
 def test_a_pages_examples_run(page, workspace, request, capfd):
-    if page == "gpu.md":
+    if page == "guides/gpu.md":
         request.getfixturevalue("host_device")
     names = names_for(page, workspace)
     for text in examples(page, "python"):
@@ -127,8 +128,8 @@ def test_the_c_program_classifies(tmp_path, monkeypatch):
     require_tool("cc")
     monkeypatch.chdir(tmp_path)
     boosted(*load_iris(return_X_y=True)).save_model("iris.json")
-    Path("main.c").write_text(*examples("export.md", "c"))
-    assert shell(*examples("export.md", "sh")) == "0 2\n"
+    Path("main.c").write_text(*examples("guides/export.md", "c"))
+    assert shell(*examples("guides/export.md", "sh")) == "0 2\n"
 
 
 def test_the_servers_examples_run():
@@ -146,9 +147,9 @@ def test_the_servers_examples_run():
                     "/run/user/1000/qw.sock", str(server.socket_path)
                 )
 
-            (session,) = examples("serving.md", "sh")
+            (session,) = examples("guides/serving.md", "sh")
             assert shell(local(session.splitlines()[-1])).startswith('{"prediction":1,')
-            for text in examples("serving.md", "python"):
+            for text in examples("guides/serving.md", "python"):
                 exec(local(text), {})
             assert server.metric("quickwood_rows_total", model="fraud") == 4
 
@@ -156,7 +157,7 @@ def test_the_servers_examples_run():
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
-        target = PAGES[page].parent / (name or page)
+        target = PAGES[page].parent / (name or PAGES[page].name)
         assert target.exists(), name
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Holds docs/support.md to the product."""
+"""Holds docs/reference/support.md to the product."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from tests.importers.test_tmva import weights_xml
 
 pytestmark = pytest.mark.extended
 
-LINES = (Path(__file__).parents[1] / "docs" / "support.md").read_text().splitlines()
+LINES = (Path(__file__).parents[1] / "docs" / "reference" / "support.md").read_text().splitlines()
 _, *CELLS = [[cell.strip() for cell in line.split("|")[1:-1]] for line in LINES if line.startswith("| ")]
 TABLE = {(library, model): claims for library, model, *claims in CELLS}
 

@@ -1,1 +1,1 @@
-"""The experiments of the two Bolt papers, repeated. See docs/bolt-benchmarks.md."""
+"""The experiments of the two Bolt papers, repeated. See docs/benchmarks/bolt.md."""

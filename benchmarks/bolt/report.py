@@ -17,15 +17,14 @@ from benchmarks.results import Results
 ENGINE_RACES = ("headline", "shapes", "thresholds", "cascade")
 
 
-def publish(results: Results, page: Path) -> str:
-    """Draw the charts beside `page`, replace what lies between its markers, and return the tables."""
+def publish(results: Results, path: Path) -> str:
     tables = {name: write(results[name]) for name, write in TABLES.items() if name in results}
     if races := list(_engine_races(results)):
         tables |= {
             "wins": _wins(races, (INTERLEAVED, AUTO)),
             "wins-over-interleaved": _wins(races, (INTERLEAVED,)),
         }
-    return write_page(page, results, tables, CHARTS)
+    return write_page(path, results, tables, CHARTS)
 
 
 def _ratio(slower: float, faster: float) -> str:

@@ -7,10 +7,10 @@ from benchmarks.markdown import figure, table
 from benchmarks.results import Results
 
 
-def publish(results: Results, page: Path) -> str:
+def publish(results: Results, path: Path) -> str:
     writers = {"batch": _batch, "warm": _warm}
     return write_page(
-        page, results, {name: write(results[name]) for name, write in writers.items() if name in results}, {}
+        path, results, {name: write(results[name]) for name, write in writers.items() if name in results}, {}
     )
 
 

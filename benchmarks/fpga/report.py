@@ -23,7 +23,7 @@ HEADINGS = {
 COMPARED = ("luts", "flip_flops", "cycles", "clock_mhz")
 
 
-def publish(results: Results, page: Path) -> str:
+def publish(results: Results, path: Path) -> str:
     writers = {
         "rival": _rival,
         "clumps": lambda cases: _by_count("Clumps", cases),
@@ -32,7 +32,7 @@ def publish(results: Results, page: Path) -> str:
     }
     tables = {name: write(results[name]) for name, write in writers.items() if name in results}
     charts = {"growth": _growth, "clumps": _clumps, "engines": _engines}
-    return write_page(page, results, tables, {name: (name, draw) for name, draw in charts.items()})
+    return write_page(path, results, tables, {name: (name, draw) for name, draw in charts.items()})
 
 
 def _rival(results: Results) -> str:

@@ -1,4 +1,4 @@
-"""Everything that needs a real GPU: see docs/gpu-benchmark.md."""
+"""Everything that needs a real GPU: see docs/benchmarks/gpu.md."""
 
 import hashlib
 import sys

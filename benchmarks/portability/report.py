@@ -7,10 +7,10 @@ from benchmarks.markdown import figure, table
 from benchmarks.results import Results
 
 
-def publish(results: Results, page: Path) -> str:
+def publish(results: Results, path: Path) -> str:
     writers = {"exported": _exported, "loading": _loading, "streaming": _streaming}
     tables = {name: write(results[name]) for name, write in writers.items() if name in results}
-    return write_page(page, results, tables, {})
+    return write_page(path, results, tables, {})
 
 
 def _exported(cases: Results) -> str:

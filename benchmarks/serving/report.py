@@ -9,10 +9,10 @@ from benchmarks.results import Results
 COLUMNS = {"Requests a second": "per_second", "Median µs": "p50_us", "p99 µs": "p99_us"}
 
 
-def publish(results: Results, page: Path) -> str:
+def publish(results: Results, path: Path) -> str:
     writers = {"http": _http, "mixed": _mixed, "socket": _socket, "soak": _soak, "spark": _spark}
     tables = {name: write(results[name]) for name, write in writers.items() if name in results}
-    return write_page(page, results, tables, {})
+    return write_page(path, results, tables, {})
 
 
 def _figures(case: Results) -> list[str]:

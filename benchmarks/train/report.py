@@ -14,9 +14,9 @@ from benchmarks.train.fits import OURS
 from benchmarks.train.sweep import TREES
 
 
-def publish(results: Results, page: Path) -> str:
+def publish(results: Results, path: Path) -> str:
     tables = {name: write(results[name]) for name, write in TABLES.items() if name in results}
-    return write_page(page, results, tables, {"sweep": ("sweep", _sweep)})
+    return write_page(path, results, tables, {"sweep": ("sweep", _sweep)})
 
 
 def _fits(cases: Results) -> str:

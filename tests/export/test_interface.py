@@ -23,7 +23,7 @@ from tests.export.programs import HOST, STRICT, Predictor, build, export, output
 from tests.forests import assert_same_bits, edge_rows, forest_with_lookups, random_forest
 from tests.system_tools import require_tool
 
-MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "export.md"
 ONE_KERNEL = "walk:interleaved"  # The quickest to build.
 HOSTILE = (
     '"; int x = 1; "',

@@ -38,7 +38,7 @@ from quickwood.forest import (
 from quickwood.forest.lookups import keys_of
 
 KEPT = Path(__file__).parent
-SPECIFICATION = Path(__file__).parents[2] / "docs" / "file-format.md"
+SPECIFICATION = Path(__file__).parents[2] / "docs" / "reference" / "file-format.md"
 ROWS = Rows.of_array(np.array([[0.25, 0, 0], [0.75, 1, 2], [0.75, 2, 2]]))
 
 

@@ -1,4 +1,4 @@
-"""A forest as bytes that later releases still read: the .qwf format of docs/file-format.md.
+"""A forest as bytes that later releases still read: the .qwf format of docs/reference/file-format.md.
 
 A fixed prefix, a JSON header, then aligned little-endian arrays, which are read in place. Nothing in it is
 code. To store a new field, add it to its record below and to the specification, and give it a default that
