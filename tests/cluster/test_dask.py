@@ -164,29 +164,29 @@ def test_a_worker_compiles_once_for_its_own_cpu_and_one_thread_and_not_until_ask
     assert set(witness.seen("scored", "target")) == {own_target}
 
 
-def count_parcels():
-    """From now on, note the digest of each parcel that reaches this process."""
+def count_payloads():
+    """From now on, note the digest of each payload that reaches this process."""
 
-    def arrive(parcel, state):
-        vars(parcel).update(state)
-        worker.Parcel.arrivals.append(parcel.digest)
+    def arrive(payload, state):
+        vars(payload).update(state)
+        worker.Payload.arrivals.append(payload.digest)
 
-    worker.Parcel.arrivals, worker.Parcel.__setstate__ = [], arrive
+    worker.Payload.arrivals, worker.Payload.__setstate__ = [], arrive
 
 
 def arrivals(client):
-    return list(client.run(lambda: worker.Parcel.arrivals).values())
+    return list(client.run(lambda: worker.Payload.arrivals).values())
 
 
 def test_the_model_reaches_each_worker_at_most_once(client):
-    client.run(count_parcels)
+    client.run(count_payloads)
     computed(client, cluster.predict(trained("two targets"), partitioned(n_partitions=24)))
     assert max(map(len, arrivals(client))) == 1
 
 
 @pytest.mark.parametrize("n_partitions", [1, 24])
 def test_each_part_reaches_one_worker_once(client, n_partitions):
-    client.run(count_parcels)
+    client.run(count_payloads)
     computed(client, cluster.predict(trained("two targets"), partitioned(n_partitions=n_partitions), parts=2))
     (one,), (other,) = arrivals(client)
     assert one != other

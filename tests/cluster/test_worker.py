@@ -19,31 +19,31 @@ def no_models(monkeypatch):
     monkeypatch.setattr(worker, "_kept", {})
 
 
-def parcel_of(seed, **options):
-    return Job(Model(random_forest(seed), Settings(**options))).parcels(1, pickle.dumps)[0]
+def payload_of(seed, **options):
+    return Job(Model(random_forest(seed), Settings(**options))).payloads(1, pickle.dumps)[0]
 
 
 def test_threads_that_ask_at_once_share_one_model():
     with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(worker.scorer_for, [parcel_of(0)] * 8, [1] * 8))) == 1
+        assert len(set(pool.map(worker.scorer_for, [payload_of(0)] * 8, [1] * 8))) == 1
 
 
 @pytest.mark.parametrize(("threads", "cores", "most"), [(None, 1, 1), (None, 2, 2), (8, 2, 2), (1, 2, 1)])
 def test_a_model_has_no_more_threads_than_its_task_has_cores(threads, cores, most):
-    assert worker.scorer_for(parcel_of(0, threads=threads), cores).model.settings.threads == most
+    assert worker.scorer_for(payload_of(0, threads=threads), cores).model.settings.threads == most
 
 
 def test_no_worker_spins():
-    assert not pickle.loads(parcel_of(0, engine=qw.Bolt(spin=True)).data).settings.engine.spin
+    assert not pickle.loads(payload_of(0, engine=qw.Bolt(spin=True)).data).settings.engine.spin
 
 
 @pytest.mark.parametrize("limit", ["MOST_KEPT", "MOST_KEPT_BYTES"])
 def test_the_model_that_was_used_longest_ago_makes_room(monkeypatch, limit):
-    first, second, third = map(parcel_of, (0, 2, 4))
+    first, second, third = map(payload_of, (0, 2, 4))
     monkeypatch.setattr(worker, limit, 2 if limit == "MOST_KEPT" else 2.5 * len(first.data))
-    kept, dropped = (worker.scorer_for(parcel, 1) for parcel in (first, second))
-    for parcel in (first, third):
-        worker.scorer_for(parcel, 1)
+    kept, dropped = (worker.scorer_for(payload, 1) for payload in (first, second))
+    for payload in (first, third):
+        worker.scorer_for(payload, 1)
     assert worker.scorer_for(first, 1) is kept
     assert worker.scorer_for(second, 1) is not dropped
 

@@ -1,4 +1,4 @@
-"""What the driver works out before anything runs: the columns in and out, and the parcels to ship."""
+"""What the driver works out before anything runs: the columns in and out, and the payloads to ship."""
 
 import reprlib
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cluster.worker import Parcel, Recipe, columns_from_raw
+from quickwood.cluster.worker import ModelSpec, Payload, columns_from_raw
 from quickwood.cpu import Bolt
 from quickwood.errors import InputError, ModelError, OptionError
 from quickwood.forest import Forest, qwf
@@ -83,17 +83,16 @@ class Job:
                     "rename or drop that column first"
                 )
 
-    def parcels(self, n_parts: int, dumps: Callable[[Any], bytes]) -> list[Parcel]:
+    def payloads(self, n_parts: int, dumps: Callable[[Any], bytes]) -> list[Payload]:
         """Pack the model. `dumps` is the library's own pickler, which takes a pipeline's lambdas too."""
         forests = [self._forest] if n_parts == 1 else split_forest(self._splittable(n_parts), n_parts)
         settings = self._settings
         if isinstance(settings.engine, Bolt):  # Cores are shared.
             settings = replace(settings, engine=replace(settings.engine, spin=False))
-        recipes = (Recipe(qwf.dumps(forest), settings, n_parts > 1) for forest in forests)
+        specs = (ModelSpec(qwf.dumps(forest), settings, n_parts > 1) for forest in forests)
         steps = self.steps.steps if self.steps else None
         return [
-            Parcel.of(dumps(recipe if at else replace(recipe, steps=steps)))
-            for at, recipe in enumerate(recipes)
+            Payload.of(dumps(spec if at else replace(spec, steps=steps))) for at, spec in enumerate(specs)
         ]
 
     def _splittable(self, n_parts: int) -> Forest:

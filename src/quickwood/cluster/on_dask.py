@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from quickwood.cluster.job import Job
-from quickwood.cluster.worker import Parcel, scorer_for
+from quickwood.cluster.worker import Payload, scorer_for
 from quickwood.errors import CATEGORY_LISTS, InputError
 from quickwood.forest.arrays import Array
 
@@ -59,11 +59,11 @@ def predict(job: Job, frame: Any, columns: Any, n_parts: int) -> Any:
     coded = {
         at: dtypes[at].categories for column, at in enumerate(positions) if _is_coded(job, column, dtypes[at])
     }
-    layout, parcels = Layout(job, positions, coded), job.parcels(n_parts, cloudpickle.dumps)
+    layout, payloads = Layout(job, positions, coded), job.payloads(n_parts, cloudpickle.dumps)
     meta = layout.joined(dd.utils.make_meta(frame), job.empty_results())
     if n_parts > 1:
-        return _score_in_parts(frame, layout, parcels, meta)
-    model = _as_task(parcels[0], f"quickwood-model-{parcels[0].digest}")
+        return _score_in_parts(frame, layout, payloads, meta)
+    model = _as_task(payloads[0], f"quickwood-model-{payloads[0].digest}")
     return frame.map_partitions(_score, model, layout, meta=meta, enforce_metadata=False)
 
 
@@ -92,20 +92,20 @@ def _check_type(job: Job, column: int, label: Any, dtype: Any) -> None:
         job.refuse_type(column, label, str(dtype), is_text=True)
 
 
-def _as_task(parcel: Parcel, key: str) -> Any:
-    """Under a key of its own, a parcel goes to a worker once, and is made again if that worker is lost."""
-    return dask.delayed(parcel, name=key, traverse=False)
+def _as_task(payload: Payload, key: str) -> Any:
+    """Under a key of its own, a payload goes to a worker once, and is made again if that worker is lost."""
+    return dask.delayed(payload, name=key, traverse=False)
 
 
-def _score(partition: Any, parcel: Parcel, layout: Layout) -> Any:
-    return layout.joined(partition, scorer_for(parcel, CORES).score(layout.rows_of(partition)))
+def _score(partition: Any, payload: Payload, layout: Layout) -> Any:
+    return layout.joined(partition, scorer_for(payload, CORES).score(layout.rows_of(partition)))
 
 
-def _score_in_parts(frame: Any, layout: Layout, parcels: list[Parcel], meta: Any) -> Any:
+def _score_in_parts(frame: Any, layout: Layout, payloads: list[Payload], meta: Any) -> Any:
     """Built of delayed calls, because Dask would fuse `map_partitions` steps into one task on one worker."""
     from quickwood.cluster.placement import pinned_keys
 
-    first, *middle, last = map(_as_task, parcels, pinned_keys([parcel.digest for parcel in parcels]))
+    first, *middle, last = map(_as_task, payloads, pinned_keys([payload.digest for payload in payloads]))
     select, begin, add, end, join = map(
         dask.delayed, (layout.rows_of, _first_part, _middle_part, _last_part, layout.joined)
     )
@@ -120,16 +120,16 @@ def _score_in_parts(frame: Any, layout: Layout, parcels: list[Parcel], meta: Any
     return dd.from_delayed(scored, meta, divisions, verify_meta=False)
 
 
-def _first_part(part: Parcel, rows: Any) -> PartialSums:
+def _first_part(part: Payload, rows: Any) -> PartialSums:
     scorer = scorer_for(part, CORES)
     features = scorer.transform(rows)
     return features, scorer.add(features, None)
 
 
-def _middle_part(part: Parcel, sums: PartialSums) -> PartialSums:
+def _middle_part(part: Payload, sums: PartialSums) -> PartialSums:
     return sums[0], scorer_for(part, CORES).add(*sums)
 
 
-def _last_part(part: Parcel, sums: PartialSums) -> list[Any]:
+def _last_part(part: Payload, sums: PartialSums) -> list[Any]:
     scorer = scorer_for(part, CORES)
     return scorer.finish(scorer.add(*sums))

@@ -17,7 +17,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from quickwood.cluster.job import Job
 from quickwood.cluster.vectors import matrices_of
-from quickwood.cluster.worker import Parcel, Scorer, scorer_for
+from quickwood.cluster.worker import Payload, Scorer, scorer_for
 from quickwood.errors import InputError, ToolError
 
 RESULTS = "quickwood results"  # A column that exists only between two projections.
@@ -50,21 +50,21 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
     # Numbered, because a label may hold any character.
     kinds = [WIDENED.get(str(result.type), result.type) for result in job.empty_results()]
     struct = pa.struct([(f"r{at}", kind) for at, kind in enumerate(kinds)])
-    (parcel,) = job.parcels(1, cloudpickle.dumps)
-    udf = functions.arrow_udf(_scoring(_shipped(session, parcel), batches, struct), from_arrow_type(struct))
+    (payload,) = job.payloads(1, cloudpickle.dumps)
+    udf = functions.arrow_udf(_scoring(_shipped(session, payload), batches, struct), from_arrow_type(struct))
     results = [_named(RESULTS)[f"r{at}"].alias(name) for at, name in enumerate(job.result_names)]
     return frame.select("*", udf(*inputs).alias(RESULTS)).select("*", *results).drop(RESULTS)
 
 
-def _shipped(session: Any, parcel: Parcel) -> Callable[[], Parcel]:
+def _shipped(session: Any, payload: Payload) -> Callable[[], Payload]:
     if not hasattr(session, "_jsc"):  # Spark Connect has no broadcasts, and ships the function's closure.
-        return lambda: parcel
-    broadcast = session.sparkContext.broadcast(parcel)
+        return lambda: payload
+    broadcast = session.sparkContext.broadcast(payload)
     return lambda: broadcast.value
 
 
 def _scoring(
-    fetch: Callable[[], Parcel], batches: Callable[..., Iterable[Any]], struct: Any
+    fetch: Callable[[], Payload], batches: Callable[..., Iterable[Any]], struct: Any
 ) -> Callable[..., Any]:
     scorer: Scorer | None = None  # Held for the task, whose query may have more models than a worker keeps.
 

@@ -16,11 +16,11 @@ from quickwood.model.pipeline.files import transform_table
 from quickwood.model.results import as_columns, from_raw, result_columns, result_kinds
 
 MOST_KEPT = 8
-MOST_KEPT_BYTES = 2**30  # Of their parcels. The newest model is kept whatever its size.
+MOST_KEPT_BYTES = 2**30  # Of their payloads. The newest model is kept whatever its size.
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
     """A forest and its options. It holds no compiled code, since the worker's CPU may be another."""
 
     forest: bytes
@@ -30,8 +30,8 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """A pickled `Recipe`, which only a worker that lacks its model opens."""
+class Payload:
+    """A pickled `ModelSpec`, which only a worker that lacks its model opens."""
 
     digest: str
     data: bytes = field(repr=False)
@@ -45,15 +45,15 @@ class Parcel:
 
 
 class Scorer:
-    def __init__(self, parcel: Parcel, cores: int) -> None:
-        recipe: Recipe = pickle.loads(parcel.data)
-        self.n_bytes = len(parcel.data)
-        self.steps = Steps(recipe.steps) if recipe.steps else None
-        self._forest = forest = qwf.loads(recipe.forest)
-        if recipe.is_part:  # The divisor, scale and bias wait for the last tree of the last part.
+    def __init__(self, payload: Payload, cores: int) -> None:
+        spec: ModelSpec = pickle.loads(payload.data)
+        self.n_bytes = len(payload.data)
+        self.steps = Steps(spec.steps) if spec.steps else None
+        self._forest = forest = qwf.loads(spec.forest)
+        if spec.is_part:  # The divisor, scale and bias wait for the last tree of the last part.
             forest = replace(forest, reduction=Reduction(forest.reduction.start))
-        threads = min(cores, recipe.settings.threads or cores)
-        self.model = Model(forest, replace(recipe.settings, threads=threads))
+        threads = min(cores, spec.settings.threads or cores)
+        self.model = Model(forest, replace(spec.settings, threads=threads))
 
     def transform(self, rows: Any) -> Any:
         """Return a frame, an Arrow table or a matrix as the forest takes it."""
@@ -93,14 +93,14 @@ if hasattr(os, "register_at_fork"):  # Another thread of the parent may hold the
     os.register_at_fork(after_in_child=_start_afresh)
 
 
-def scorer_for(parcel: Parcel, cores: int) -> Scorer:
-    """Return the parcel's model for a task that has so many cores, compiling it if this process lacks it."""
-    key = parcel.digest, cores
+def scorer_for(payload: Payload, cores: int) -> Scorer:
+    """Return the payload's model for a task that has so many cores, compiling it if this process lacks it."""
+    key = payload.digest, cores
     with _lock:
         scorer = _kept.pop(key, None)
         if scorer is None:
-            _make_room(len(parcel.data))
-            scorer = Scorer(parcel, cores)
+            _make_room(len(payload.data))
+            scorer = Scorer(payload, cores)
         _kept[key] = scorer
     return scorer
 
