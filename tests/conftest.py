@@ -4,6 +4,7 @@ import platform
 import pytest
 
 from quickwood.errors import Message
+from tests.cuda.fixtures import arrays, build_folder, device, host_device  # noqa: F401
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,5 +1,6 @@
 """Seeded random forests with every feature of the format, and rows aimed at their edges."""
 
+import math
 from dataclasses import replace
 from itertools import product
 
@@ -202,3 +203,25 @@ def symmetric_forest(seed, depths, **options):
     )
     parts = "feature", "threshold", "missing_left", "category_set"
     return with_trees(forest, **{part: getattr(trees, part)[leftmost] for part in parts})
+
+
+def scores_to_try(n_outputs, dtype):
+    rng = np.random.default_rng(0)
+    odd = [
+        0.0,
+        -0.0,
+        0.5,
+        1e-9,
+        -1e-9,
+        88.0,
+        -88.8,
+        -104.0,
+        709.7,
+        710.0,
+        -745.0,
+        -750.0,
+        math.inf,
+        -math.inf,
+    ]
+    pool = np.concatenate([odd * 20, rng.normal(size=300) * 5, rng.normal(size=100) * 200])
+    return rng.choice(pool, (1031, n_outputs)).astype(dtype)

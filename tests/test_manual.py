@@ -22,11 +22,10 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
 import quickwood as qw
 from quickwood.cli import main
-from tests.cli.test_arff_input import as_arff
-from tests.cuda.conftest import build_folder, host_device  # noqa: F401 (fixtures)
-from tests.importers.test_tmva import weights_xml
+from tests.importers.tmva.weights import weights_xml
 from tests.serve.running import Server
 from tests.system_tools import require_tool
+from tests.tables.arff_text import as_arff
 from tests.tables.trained import people, target_of
 
 ROOT = Path(__file__).parents[1]

@@ -18,10 +18,9 @@ import quickwood as qw
 from quickwood import fpga, train
 from quickwood.cli import main
 from quickwood.errors import InputError, ModelError
-from tests.cuda.conftest import arrays, build_folder, device, host_device  # noqa: F401 (fixtures)
 from tests.importers.agreement import BINARY, CLASSES, X, Y, assert_same_bits, frame_of
-from tests.importers.test_onnx_ensembles import model_of, regressor
-from tests.importers.test_tmva import weights_xml
+from tests.importers.onnx_graphs import model_of, regressor
+from tests.importers.tmva.weights import weights_xml
 
 pytestmark = pytest.mark.extended
 
@@ -157,7 +156,7 @@ def test_every_row_has_an_example():
 
 
 @pytest.mark.parametrize("row", TABLE, ids=" ".join)
-def test_the_cells(row, arrays, tmp_path):  # noqa: F811
+def test_the_cells(row, arrays, tmp_path):
     for source, rows in EXAMPLES[row](tmp_path):
         assert found_for(source, rows, arrays, tmp_path) == TABLE[row]
 

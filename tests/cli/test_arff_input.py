@@ -5,27 +5,14 @@ import json
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from quickwood.tables.files import arff_reader
+from tests.tables.arff_text import as_arff
 from tests.tables.trained import on_numbers, on_people, people
 
 FRAME = people(50, seed=7)
-
-
-def as_arff(frame):
-    """Categories are declared in reverse, so only their names can match."""
-    lines = ["@relation rows"]
-    for name, cells in frame.items():
-        values = [] if cells.dtype.kind in "iuf" else sorted(cells.dropna().unique(), reverse=True)
-        kind = "{" + ",".join(f"'{value}'" for value in values) + "}" if values else "numeric"
-        lines.append(f"@attribute '{name}' {kind}")
-    rows = [
-        ",".join("?" if pd.isna(cell) else f"'{cell}'" for cell in row) for row in frame.astype(object).values
-    ]
-    return "\n".join([*lines, "@data", *rows, ""])
 
 
 @pytest.fixture

@@ -7,11 +7,10 @@ import pytest
 
 from quickwood import fpga
 from quickwood.cuda.cupy_device import open_gpu
-from tests.cuda.conftest import build_folder, host_device  # noqa: F401 (fixtures)
 
 
 @pytest.fixture
-def gpu(host_device, files, monkeypatch):  # noqa: F811
+def gpu(host_device, files, monkeypatch):
     monkeypatch.chdir(files)
     return host_device
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 import quickwood as qw
 from quickwood.train import RandomForestClassifier, RandomForestRegressor
 from quickwood.train.folds import deal_folds
-from tests.cli.test_arff_input import as_arff
+from tests.tables.arff_text import as_arff
 
 
 def labelled(n_rows=120):

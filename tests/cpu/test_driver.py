@@ -1,39 +1,15 @@
 """Links, probabilities and labels in native code give the reference's bits on every target."""
 
-import math
-
 import numpy as np
 import pytest
 
 import quickwood as qw
 from quickwood.forest import Function, Labels, Link, Output, Rows, reference
 from quickwood.jit.target import host_targets
-from tests.forests import assert_same_bits, random_forest
+from tests.forests import assert_same_bits, random_forest, scores_to_try
 from tests.steps import forest_with_a_linear_layer
 
 every_target = pytest.mark.parametrize("target", [target.name for target in host_targets()])
-
-
-def scores_to_try(n_outputs, dtype):
-    rng = np.random.default_rng(0)
-    odd = [
-        0.0,
-        -0.0,
-        0.5,
-        1e-9,
-        -1e-9,
-        88.0,
-        -88.8,
-        -104.0,
-        709.7,
-        710.0,
-        -745.0,
-        -750.0,
-        math.inf,
-        -math.inf,
-    ]
-    pool = np.concatenate([odd * 20, rng.normal(size=300) * 5, rng.normal(size=100) * 200])
-    return rng.choice(pool, (1031, n_outputs)).astype(dtype)
 
 
 def check(monkeypatch, target, forest, outputs):

@@ -5,9 +5,8 @@ import pytest
 
 from quickwood.cuda.programs import finish_program
 from quickwood.forest import Function, Labels, Link, Output
-from tests.cpu.test_driver import scores_to_try
 from tests.cuda.cases import compile_for_gpu, expected
-from tests.forests import assert_same_bits, random_forest
+from tests.forests import assert_same_bits, random_forest, scores_to_try
 from tests.steps import forest_with_a_linear_layer
 
 pytestmark = pytest.mark.usefixtures("device")

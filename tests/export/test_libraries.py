@@ -90,7 +90,7 @@ int main(void) {
 def test_catboost_s_categories_from_their_text(most_one_hot, to, tmp_path):
     from catboost import CatBoostClassifier
 
-    from tests.importers.test_catboost import CATEGORIES, TABLE, UNSEEN
+    from tests.importers.catboost_tables import CATEGORIES, TABLE, UNSEEN
 
     options = {"cat_features": CATEGORIES, "one_hot_max_size": most_one_hot}
     source = CatBoostClassifier(**SMALL, **CATBOOST, **options).fit(TABLE, CLASSES)

@@ -17,7 +17,6 @@ from quickwood.importers import import_forest
 from tests.importers.agreement import (
     BINARY,
     CLASSES,
-    COLOURS,
     ENGINES,
     POSITIVE,
     WORDS,
@@ -29,27 +28,14 @@ from tests.importers.agreement import (
     assert_same_bits,
     awkward_rows,
 )
+from tests.importers.catboost_tables import CATEGORIES, MIXED, SMALL, TABLE, table_of
+from tests.importers.mutations import N_MUTATIONS, mutate_bytes, mutate_json
 from tests.importers.recorded import Recorded
-from tests.importers.test_damage import N_MUTATIONS, mutate_bytes, mutate_json
 
-SMALL = {"iterations": 6, "depth": 3, "thread_count": 1, "verbose": 0, "allow_writing_files": False}
-CATEGORIES = ["colour", "grade", "side"]
 RECORDED = Recorded("catboost")
 TWO_TARGETS = np.column_stack([Y, X[:, 0]])
-
-
-def table_of(values, seed):
-    rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(values[:, :3], columns=["age", "body mass", "dose"])
-    frame.insert(1, "colour", np.array(COLOURS, object)[X[:, 3].astype(int)])
-    return frame.assign(grade=X[:, 4].astype(int) * 10 - 10, side=rng.choice(["left", "rîght"], len(frame)))
-
-
-TABLE = table_of(X_WITH_NAN, 0)
 UNSEEN = table_of(X_WITH_NAN[::-1], 1)
 UNSEEN.loc[::5, "colour"], UNSEEN.loc[::7, "grade"], UNSEEN.loc[::9, "side"] = "mauve", 15, ""
-# A target that only combinations of columns explain, so that training keeps statistics of them.
-MIXED = (TABLE["age"] > 0) ^ TABLE["colour"].isin(COLOURS[:3]) ^ (TABLE["side"] == "left") & (X[:, 4] > 0)
 
 
 def files_of(estimator, folder):

@@ -25,7 +25,7 @@ from tests.importers.agreement import (
     awkward_rows,
     frame_of,
 )
-from tests.importers.test_damage import N_MUTATIONS, mutate_bytes, mutate_json
+from tests.importers.mutations import N_MUTATIONS, mutate_bytes, mutate_json
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

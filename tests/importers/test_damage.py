@@ -1,23 +1,18 @@
 """A damaged file is refused with a `ModelError` that names the cause, or else is still a valid forest."""
 
-import json
-import os
 import random
 import re
 import struct
 
 import lightgbm as lgb
-import numpy as np
 import pytest
 import xgboost as xgb
 
 from quickwood.errors import ModelError
 from quickwood.importers import import_forest
 from tests.importers.agreement import CLASSES, X_WITH_NAN, Imported, frame_of
+from tests.importers.mutations import JUNK, N_MUTATIONS, mutate_bytes, mutate_json
 
-N_MUTATIONS = int(os.environ.get("QUICKWOOD_TEST_MUTATIONS", "400"))
-NUMBERS = [-1, 0, 1, 2, 5, -7, 0.5, 2**24, 2**31 - 1, 2**31, 2**63 - 1, -(2**63), 10**30, np.inf, np.nan]
-JUNK = [*NUMBERS, *map(str, NUMBERS), None, True, "", "text", "٣", [], {}, [[]], [{}], ["0"], [0.5], [-1] * 9]
 FRAME = frame_of(X_WITH_NAN)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
@@ -54,29 +49,6 @@ def load(tmp_path):
         return Imported(tmp_path / "model")
 
     return load
-
-
-def mutate_bytes(data, rng):
-    at = rng.randrange(len(data))
-    source = rng.randrange(len(data))
-    inserted = rng.choice([b"", rng.randbytes(1), rng.randbytes(4), b"\xff" * 8, data[source : source + 20]])
-    return data[:at] + inserted + data[at + rng.choice([len(inserted), 0, 1, 30]) :]
-
-
-def mutate_json(data, rng):
-    document = json.loads(data)
-    containers, places = [document], []
-    for container in containers:
-        for key in container if isinstance(container, dict) else range(len(container)):
-            places.append((container, key))
-            if isinstance(container[key], dict | list):
-                containers.append(container[key])
-    container, key = rng.choice(places)
-    if rng.random() < 0.2:
-        del container[key]
-    else:
-        container[key] = rng.choice(JUNK)
-    return json.dumps(document).encode()
 
 
 def mutate_words(data, rng):

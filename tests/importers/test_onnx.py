@@ -35,7 +35,7 @@ from tests.importers.agreement import (
     assert_same_outputs,
     awkward_rows,
 )
-from tests.importers.test_onnx_ensembles import run
+from tests.importers.onnx_graphs import run
 
 SMALL = {"n_estimators": 6, "max_depth": 4, "random_state": 0}
 TWO_TARGETS = np.column_stack([Y, POSITIVE])

@@ -12,8 +12,8 @@ from quickwood.forest import Output, Rows, reference
 from quickwood.importers.onnx import read_file
 from quickwood.importers.onnx.versions import LATEST_OPSETS
 from tests.importers.agreement import Imported, assert_same_bits, assert_same_outputs
-from tests.importers.test_damage import N_MUTATIONS, mutate_bytes
-from tests.importers.test_onnx_ensembles import (
+from tests.importers.mutations import N_MUTATIONS, mutate_bytes
+from tests.importers.onnx_graphs import (
     EACH_WAY,
     classifier,
     model_of,

@@ -22,7 +22,7 @@ from quickwood.errors import ModelError
 from quickwood.importers import import_forest, releases
 from quickwood.importers.sklearn import members
 from tests.importers.agreement import BINARY, CLASSES, POSITIVE, WORDS, X_WITH_NAN, X, Y, frame_of
-from tests.importers.test_sklearn_column_types import COLUMNS, fitted, frame_with
+from tests.importers.sklearn_columns import COLUMNS, fitted, frame_with
 
 FRAME = frame_of(X_WITH_NAN)
 CODES = frame_of(X).assign(colour=X[:, 3].astype(int), grade=WORDS)

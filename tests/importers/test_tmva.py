@@ -3,7 +3,6 @@
 import math
 import random
 import re
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,9 +12,9 @@ from numpy.testing import assert_allclose
 import quickwood as qw
 from quickwood.errors import InputError, ModelError
 from tests.importers.agreement import Imported, X, assert_same_bits
-from tests.importers.test_damage import JUNK, N_MUTATIONS, mutate_bytes
+from tests.importers.mutations import JUNK, N_MUTATIONS, mutate_bytes
+from tests.importers.tmva.weights import RECORDED, text_of
 
-RECORDED = dict(np.load(Path(__file__).with_name("tmva") / "root-6.38.04.npz"))
 REFUSED = {
     "fisher": "Fisher cuts are oblique splits.*train without UseFisherCuts",
     "decorrelated": r"transformations \(Decorrelation\).*train without VarTransform",
@@ -24,14 +23,6 @@ REFUSED = {
 ACCEPTED = sorted({key.partition("/")[0] for key in RECORDED}.difference(REFUSED))
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def text_of(name):
-    return RECORDED[f"{name}/file"].tobytes().decode()
-
-
-def weights_xml(boost_type="AdaBoost"):
-    return text_of({"AdaBoost": "votes", "Grad": "grad"}[boost_type])
 
 
 def with_trees(text, n_trees):

@@ -12,7 +12,7 @@ import xgboost as xgb
 from quickwood.errors import ModelError
 from quickwood.importers.catboost import binary, flatbuffers
 from tests.importers.agreement import CLASSES, X_WITH_NAN, Imported, X, assert_same_bits, frame_of
-from tests.importers.test_catboost import CATEGORIES, MIXED, SMALL, TABLE
+from tests.importers.catboost_tables import CATEGORIES, MIXED, SMALL, TABLE
 
 UNKNOWN = "which quickwood does not know .* upgrade quickwood"
 

@@ -15,8 +15,8 @@ import quickwood as qw
 from quickwood.errors import InputError, ModelError
 from quickwood.importers import import_forest
 from tests.importers.agreement import ENGINES, Imported, assert_same_bits, assert_same_outputs
+from tests.importers.mutations import N_MUTATIONS, mutate_bytes
 from tests.importers.recorded import Recorded
-from tests.importers.test_damage import N_MUTATIONS, mutate_bytes
 
 RECORDED = Recorded("xgboost")
 IN_DOUBT = [("1.3.0", "logitraw.deprecated"), ("1.3.3", "logitraw.deprecated")]

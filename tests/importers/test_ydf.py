@@ -35,7 +35,7 @@ from tests.importers.agreement import (
     assert_same_bits,
     assert_same_outputs,
 )
-from tests.importers.test_damage import N_MUTATIONS, mutate_bytes
+from tests.importers.mutations import N_MUTATIONS, mutate_bytes
 
 Boosted, Forest, Task = ydf.GradientBoostedTreesLearner, ydf.RandomForestLearner, ydf.Task
 NODES, HEADER = "nodes-00000-of-00001", "gradient_boosted_trees_header.pb"

@@ -16,7 +16,7 @@ from quickwood.forest import Categories
 from quickwood.forest.categories import category_of
 from quickwood.model import forest_of
 from quickwood.tables.files import CsvOptions, csv_chunks, open_table
-from tests.cli.test_arff_input import as_arff
+from tests.tables.arff_text import as_arff
 from tests.tables.trained import on_numbers
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

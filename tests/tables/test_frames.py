@@ -1,11 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -13,8 +11,8 @@ import quickwood as qw
 from quickwood.errors import InputError
 from quickwood.model import forest_of
 from tests.forests import random_forest, with_trees
+from tests.tables.frame_forms import FORMS, arrow, plain, recoded
 from tests.tables.trained import (
-    COLOURS,
     LIBRARIES,
     MANY,
     convert,
@@ -26,50 +24,6 @@ from tests.tables.trained import (
     target_of,
 )
 
-
-def plain(frame, text="str"):
-    return frame.astype({"colour": text, "zone": "int64"})
-
-
-def recoded(frame):
-    """The same values under other codes, with categories that no row holds."""
-    colour = frame["colour"].cat.set_categories(["unused", *COLOURS[::-1]])
-    return frame.assign(colour=colour, zone=frame["zone"].cat.set_categories([45, 7, 10, 30, 20]))
-
-
-def arrow(frame):
-    return pa.Table.from_pandas(frame, preserve_index=False)
-
-
-def chunked(frame):
-    """Chunks with a dictionary each."""
-    half = len(frame) // 2
-    return pa.concat_tables(
-        [arrow(frame[:half].astype(recoded(frame).dtypes[["colour"]].to_dict())), arrow(frame[half:])]
-    )
-
-
-FORMS = {
-    "pandas": lambda frame: frame,
-    "pandas, other codes": recoded,
-    "pandas, reordered with extras": lambda frame: frame.assign(note="x", when=pd.Timestamp(0)).iloc[:, ::-1],
-    "pandas, text": plain,
-    "pandas, Python text": lambda frame: plain(frame, "string[python]"),
-    "pandas, objects": lambda frame: frame.astype(object),
-    "pandas, nullable": lambda frame: plain(frame).convert_dtypes(),
-    "pandas, Arrow-backed": lambda frame: arrow(frame).to_pandas(types_mapper=pd.ArrowDtype),
-    "pandas, sparse": lambda frame: frame.astype({"net income": "Sparse[float64]"}),
-    "arrow": lambda frame: arrow(recoded(frame)),
-    "arrow, chunks": chunked,
-    "arrow, batch of text": lambda frame: pa.RecordBatch.from_pandas(plain(frame)),
-    "polars, text": lambda frame: pl.from_arrow(arrow(plain(frame))),
-    "polars, chunks": lambda frame: pl.from_arrow(
-        pa.concat_tables([arrow(plain(frame))[:5], arrow(plain(frame))[5:]]), rechunk=False
-    ),
-    "polars, categorical": lambda frame: pl.from_arrow(arrow(plain(frame))).cast({"colour": pl.Categorical}),
-    "polars, enum": lambda frame: pl.from_arrow(arrow(plain(frame))).cast({"colour": pl.Enum(COLOURS[::-1])}),
-    "narwhals": narwhals.from_native,
-}
 KINDS = {"pandas": lambda frame: frame, "arrow": arrow, "polars": lambda frame: pl.from_arrow(arrow(frame))}
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 

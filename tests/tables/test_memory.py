@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from tests.tables.test_frames import FORMS
+from tests.tables.frame_forms import FORMS
 from tests.tables.trained import convert, numbers, on_numbers, on_people, people, read_blocks
 
 N_ROWS = 400_000

@@ -15,8 +15,7 @@ import quickwood as qw
 from quickwood.model import forest_of
 from quickwood.train import CompactForestClassifier, RandomForestClassifier
 from quickwood.train.compact.nodes import MAX_STEP
-from tests.train.test_compact_trees import NOMINAL, awkward_rows
-from tests.train.test_random_forest import mixed_frame, trees_of
+from tests.train.tables import NOMINAL, awkward_rows, mixed_frame, trees_of
 
 
 @parametrize_with_checks(

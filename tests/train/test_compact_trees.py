@@ -14,30 +14,7 @@ from quickwood.train.edges import Guide
 from quickwood.train.folds import deal_folds
 from quickwood.train.table import read_training_table
 from tests.train.plain_boosting import PlainGrower, level_order, plain_gradient_pairs
-
-NOMINAL = [2, 3]
-
-
-def awkward_rows(seed, n_classes, n_rows=300):
-    """Numbers with a long tail and far from zero, categories, a flag and a constant; some missing."""
-    random = np.random.default_rng(seed)
-    X = np.column_stack(
-        [
-            np.round(random.normal(size=n_rows), 1),
-            2.0 ** random.integers(14, size=n_rows),
-            random.integers(7, size=n_rows),
-            random.integers(3, size=n_rows),
-            random.integers(2, size=n_rows),
-            np.full(n_rows, 5),
-            1e6 + random.integers(12, size=n_rows),
-        ]
-    ).astype(np.float32)
-    signal = np.sin(2 * X[:, 0]) + (X[:, 2] % 3 == 0) + X[:, 4] * (X[:, 6] - 1e6) / 6 - np.log2(X[:, 1]) / 8
-    for column in (0, 2, 6):
-        X[random.random(n_rows) < 0.15, column] = np.nan
-    signal += random.normal(size=n_rows) / 3 + seed % 2 * np.isnan(X[:, 6])
-    classes = (signal.argsort().argsort() * n_classes // n_rows).astype(np.int32)
-    return X, classes, random.uniform(0.2, 3, n_rows)
+from tests.train.tables import NOMINAL, awkward_rows
 
 
 def problem_of(X, classes, weights, max_depth, penalty):

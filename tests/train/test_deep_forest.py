@@ -13,8 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import quickwood as qw
 from quickwood.model import forest_of
 from quickwood.train import DeepForestClassifier
-from tests.cuda.conftest import build_folder, device, host_device  # noqa: F401
-from tests.train.test_random_forest import DRAWN, mixed_frame
+from tests.train.tables import DRAWN, mixed_frame
 
 
 def small(**options):

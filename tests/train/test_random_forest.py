@@ -14,24 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import quickwood as qw
-from quickwood.model import forest_of
 from quickwood.train import RandomForestClassifier, RandomForestRegressor
-
-DRAWN = "weights are chances of being drawn, as in scikit-learn's forest"
-
-
-def trees_of(estimator):
-    return forest_of(qw.compile(estimator)).trees
-
-
-def mixed_frame(n_rows=600, seed=0):
-    random = np.random.default_rng(seed)
-    town = random.integers(20, size=n_rows)
-    size = np.where(random.random(n_rows) < 0.2, np.nan, random.normal(size=n_rows))
-    frame = pd.DataFrame(
-        {"town": [f"t{code}" for code in town], "size": size, "noise": random.random(n_rows)}
-    )
-    return frame, np.where((town % 3 == 0) ^ np.isnan(size), "yes", "no")
+from tests.train.tables import DRAWN, mixed_frame, trees_of
 
 
 @parametrize_with_checks(

@@ -25,7 +25,6 @@ from benchmarks.workloads import WORKLOADS, Trained
 from quickwood.train.costs import Criterion
 from quickwood.train.cuda.job import draw_bags
 from quickwood.train.cuda.programs import bags_program, levels_program
-from tests.cuda.conftest import build_folder, host_device  # noqa: F401 (fixtures)
 from tests.cuda.host_compilers import Watched
 from tests.forests import assert_same_bits
 
@@ -38,7 +37,7 @@ MACHINE = {"cores": 2, "instruction_set": "generic", "versions": {"Python": "3"}
 
 
 @pytest.fixture
-def card(host_device):  # noqa: F811
+def card(host_device):
     return HostCard(host_device)
 
 
@@ -196,7 +195,7 @@ def test_a_rehearsal_needs_no_gpu_and_says_what_it_is(tmp_path):
 
 
 @pytest.mark.extended
-def test_the_sanitizers_run_has_every_kernel_and_no_unwritten_read(card, build_folder):  # noqa: F811
+def test_the_sanitizers_run_has_every_kernel_and_no_unwritten_read(card, build_folder):
     card.device.compiler = Watched(build_folder)
     every_kernel.main(card)
     launched = {kernel.name for kernel, _ in card.device.launches}
