@@ -12,6 +12,7 @@ from quickwood.cuda.programs import Program, finish_program, forest_program
 from quickwood.errors import ModelError, option
 from quickwood.forest import Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array
+from quickwood.forest.output_steps import are_in_place, steps_from_sums
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import round_up
 from quickwood.jit.compiler import BUILD_LOCK
@@ -122,9 +123,7 @@ class ForestRunner:
     def scratch_bytes(self, output: Output, n_rows: int) -> int:
         """Sums need room of their own unless they become the output where they are."""
         forest = self._forest
-        if output is Output.LEAVES or (
-            output is not Output.CLASS_INDEX and forest.width_of(output) == forest.n_outputs
-        ):
+        if are_in_place(steps_from_sums(forest, output)):
             return 0
         return round_up(n_rows * forest.n_outputs * forest.score_dtype.itemsize, ALIGNMENT)
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from quickwood.fpga.numbers.words import Kind
 from quickwood.fpga.report import lines_of
 from quickwood.fpga.text import identifiers, quoted
 from quickwood.fpga.vectors import edge_words
-from quickwood.system.files import whole_output
+from quickwood.system.files import write_all_or_none
 
 N_VECTORS = 64  # Rows of the sample, and as many again on thresholds.
 RECORD = "quickwood.json"  # The report, and the files that were written with it.
@@ -102,13 +101,9 @@ def write(files: Mapping[str, str | bytes], folder: Path) -> None:
     earlier = _written_before(folder)
     if taken := [path for path in files if (folder / path).exists() and path not in earlier]:
         raise OptionError(f"{folder / taken[0]} exists, and is not part of a design; write to another folder")
-    for path in files:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as drafts:  # None takes its place until all are written.
-        for path, content in files.items():
-            file = drafts.enter_context(whole_output(folder / path))
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
+    write_all_or_none(
+        {folder / path: it.encode() if isinstance(it, str) else it for path, it in files.items()}
+    )
     for found in [*folder.glob("model.bin"), *folder.glob("rtl/*"), *folder.glob("tb/*")]:
         if found.relative_to(folder).as_posix() in earlier - files.keys():
             found.unlink()

@@ -6,8 +6,8 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -46,6 +46,16 @@ def whole_output(path: Path | None) -> Iterator[IO[bytes]]:
     else:
         with _replacing(path) as file:
             yield file
+
+
+def write_all_or_none(contents: Mapping[Path, bytes]) -> None:
+    """Write files, and their folders. None takes its place until all are written."""
+    with ExitStack() as drafts:
+        for path, content in contents.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = drafts.enter_context(whole_output(path))
+            file.write(content)
+            file.flush()
 
 
 @contextmanager
