@@ -11,8 +11,8 @@ from quickwood.model import forest_of
 from tests.tables.trained import regressor
 
 STORES, COLOURS = (1, 2, 3), ("blue", "green", "red")
-DOUBT = "could be a value or a code.*--categories"
-NO_LIST = "did not keep the categories of training.*--categories"
+DOUBT = "could be a value or a code.*categories="
+NO_LIST = "did not keep the categories of training.*categories="
 
 
 def sales(values=STORES):

@@ -19,7 +19,6 @@ from quickwood.jit.dialects import CUDA
 from quickwood.jit.printer import Pointer, Printer
 
 INT32 = np.dtype(np.int32)
-TUNING = {"RANKED_ACROSS": 1, "STAGED_ACROSS": 4, "RESIDENT_BLOCKS": 1}
 MOST_REGISTER_SCORES = 16  # The output steps read a row of up to so many scores once, and write it once.
 
 
@@ -48,7 +47,7 @@ def forest_program(plan: Plan, input_dtype: np.dtype[Any]) -> Program:
         ["intrinsics.cu", "rows.cu", walker, "sums.cu", "forest.cu"],
         blob.names,
         [f"#define REDUCER {reducer}"],
-        **shape | nodes_shape | TUNING,
+        **shape | nodes_shape,
         IS_STAGED=plan.kernel == "staged",
         GROUP_TREES=groups.size,
         MOST_THREADS=MOST_THREADS,

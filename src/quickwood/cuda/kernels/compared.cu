@@ -39,7 +39,8 @@ class Walker {
           own_values(in_register(unsigned(block.own_row() * sizeof(value_t)))),
           bytes_per_unit(sizeof(value_t) / CHANNEL_UNIT << block.row_bits) {
         if (IS_STAGED) {
-            stage_rows<STAGED_ACROSS, 4>(block, [&block](int row, int channel, value_t x) {
+            // Four channels across fill half a sector. More would queue for the banks as they are stored.
+            stage_rows<4, 4>(block, [&block](int row, int channel, value_t x) {
                 ((value_t*)shared_memory())[(channel << block.row_bits) + row] = x;
             });
         } else if (!ALLOWS_MISSING) {  // A missing value is refused in any used column, tested or not.

@@ -10,7 +10,8 @@
 // The text before this one defines `Walker`, and `REDUCER` names one of the classes of `sums.cu`.
 
 // Strides are in bytes. Shared memory holds `staged_bytes` of rows, and then what a round finds.
-extern "C" __global__ void __launch_bounds__(MOST_THREADS, RESIDENT_BLOCKS)
+// The bounds ask for only one resident block. Held to 32 registers, some forests' kernels spill.
+extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)
     walk_forest(const Blob* __restrict__ blob, const char* __restrict__ rows, long long row_stride,
                 long long column_stride, long long n_rows, long long flags, const score_t* margin,
                 result_t* __restrict__ results, int* suspect, long long row_bits, long long round_groups,

@@ -44,14 +44,16 @@ class Walker {
     }
 
     DEVICE unsigned child_of(unsigned node) const {
-        const unsigned rank = *(const rank_t*)(shared_memory() + multiply_add(node & CHANNEL_MASK, LINE_BYTES, own_ranks));
+        const unsigned offset = multiply_add(node & CHANNEL_MASK, LINE_BYTES, own_ranks);
+        const unsigned rank = *(const rank_t*)(shared_memory() + offset);
         const unsigned kept = node << (RANK_BITS - CHANNEL_BITS) | ~MISSING;
         return multiply_add(rank & kept, 1u << BIAS_SHIFT, node) >> CHILD_SHIFT;
     }
 
   public:
     DEVICE Walker(const Block& block) : blob(block.first_row.blob) {
-        stage_rows<RANKED_ACROSS, 2>(block, [this](int row, int channel, value_t x) {
+        // A warp takes one channel of many rows, so that all of it searches the same thresholds.
+        stage_rows<1, 2>(block, [this](int row, int channel, value_t x) {
             *(rank_t*)(shared_memory() + ranks_of(row) + channel * LINE_BYTES) = (rank_t)rank_of(channel, x);
         });
         own_ranks = in_register(ranks_of(block.own_row()));

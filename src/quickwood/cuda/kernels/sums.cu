@@ -57,9 +57,10 @@ class ScalarSums {
 
     DEVICE void take_round(const Block& block, int first_group, int n_groups, const found_t* found) {
         if (threadIdx.x >= block.n_rows) return;
+        const found_t* own = found + threadIdx.x;
 #pragma unroll(16 / GROUP_TREES)
         for (int group = 0; group < n_groups; group++)
-            add_group(first_group + group, found + (group * GROUP_TREES << block.row_bits) + threadIdx.x, 1 << block.row_bits);
+            add_group(first_group + group, own + (group * GROUP_TREES << block.row_bits), 1 << block.row_bits);
     }
 
     DEVICE void finish(const Block& block) {
@@ -110,9 +111,10 @@ struct LeafNumbers : Payloads {
 
     DEVICE void take_round(const Block& block, int first_group, int n_groups, const found_t* found) {
         const int count = n_trees(first_group, n_groups);
+        result_t* out = places.results + first_group * GROUP_TREES;
         for (int cell = threadIdx.x; cell < block.n_rows * count; cell += blockDim.x) {
             const int row = cell / count, tree = cell % count;
-            places.results[row * blob->n_trees + first_group * GROUP_TREES + tree] = found[(tree << block.row_bits) + row];
+            out[row * blob->n_trees + tree] = found[(tree << block.row_bits) + row];
         }
     }
 };

@@ -12,7 +12,8 @@ KERNEL(bin_rows, 1) {
     if (x != x) bin = MISSING_BIN;
     else if (feature.nominal >= 0) bin = job.category_bins[feature.first_category + (int)x];
     else
-        for (int step = N_RANKS / 2; step; step /= 2) bin += x > job.edges[column * N_RANKS + bin + step - 1] ? step : 0;
+        for (int step = N_RANKS / 2; step; step /= 2)
+            bin += x > job.edges[column * N_RANKS + bin + step - 1] ? step : 0;
     const long long place = job.places[job.first_row + row];
     job.table[place * job.row_bytes + column] = job.columns[column * job.n_rows + place] = (unsigned char)bin;
 }
