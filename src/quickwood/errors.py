@@ -8,12 +8,24 @@ An option is a keyword in Python and a flag in a command. A message therefore ke
 f-string keeps only Python's spelling.
 """
 
-from dataclasses import dataclass
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 NO_VALUE = ...
+# The keywords whose flag is not just the keyword with dashes.
+FLAGS = {
+    "cache_bytes": "--cache-size",
+    "folder": "-o",
+    "input_ranges": "--input-range",
+    "n_rows": "--rows",
+    "output": "--for",
+}
+PLAIN_WORD = re.compile(r"[\w:.+-]*\w")
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,14 @@ class Message(str):
         first, *rest = self.parts
         return Message(first.removeprefix(prefix) if isinstance(first, str) else first, *rest)
 
+    def renamed(self, names: Mapping[str, str]) -> "Message":
+        """Return the message for a caller that has its own names for some of the options."""
+
+        def rename(part: Option) -> Option:
+            return replace(part, name=names.get(part.name, part.name))
+
+        return Message(*(rename(it) if isinstance(it, Option) else it for it in self.parts))
+
 
 def option(name: str, value: object = NO_VALUE) -> Message:
     """Mention an option, to be joined to the rest of a message with `+`."""
@@ -73,6 +93,27 @@ def message_of(raised: BaseException | str) -> Message:
     return Message(
         given if isinstance(given, Message) else raised if isinstance(raised, str) else str(raised)
     )
+
+
+def with_flags(message: str) -> str:
+    """Return a message with the options that it mentions as a command takes them."""
+    return "".join(map(_in_command, getattr(message, "parts", [message])))
+
+
+def _in_command(part: object) -> str:
+    if isinstance(part, Placeholder):
+        return part.in_command
+    if not isinstance(part, Option):
+        return str(part)
+    flag = FLAGS.get(part.name, f"--{part.name.replace('_', '-')}")
+    if part.value is NO_VALUE or part.value is True:
+        return flag
+    if part.value is False:
+        return f"--no-{flag[2:]}"
+    value = _in_command(part.value)
+    if isinstance(part.value, str) and not PLAIN_WORD.fullmatch(value):
+        value = shlex.quote(value) if "'" in value else f"'{value}'"
+    return f"{flag} {value}"
 
 
 class QuickwoodError(Exception):
@@ -91,6 +132,10 @@ class QuickwoodError(Exception):
 
 class ModelError(QuickwoodError, ValueError):
     """The model is damaged, or uses something that cannot be reproduced."""
+
+
+class DamageError(ModelError):
+    """The model contradicts itself or its format. Whatever opened it knows the way out, and adds that."""
 
 
 class InputError(QuickwoodError, ValueError):

@@ -214,6 +214,11 @@ def test_a_refusal_names_the_cause_and_saves_nothing(train, model, data, options
     assert not model.exists()
 
 
+@pytest.mark.parametrize("flag", ["--trees", "--features", "--max-depth"])
+def test_an_estimators_refusal_names_the_commands_flag(train, flag):
+    assert train(FRAME, flag, 2**31).refusal.startswith(f"error: {flag} must be a whole number from 1 to")
+
+
 def test_the_output_is_checked_first(train, tmp_path):
     assert "is an input of this command" in train(FRAME, "-o", tmp_path / "rows").refusal
     assert "a folder that exists" in train(FRAME, "-o", tmp_path / "absent" / "model.qwf").refusal

@@ -214,8 +214,8 @@ REFUSALS = {
     "the result 'prediction' clashes with the frame's column": (TABLE.assign(prediction=1), {}),
     "the frame has no column 'd'": (TABLE, {"columns": ["a", "b.c", "d"]}),
     "the model expects 3 columns; columns= names 1": (TABLE, {"columns": "a"}),
-    "columns must be a name or a list of names, not 3": (TABLE, {"columns": 3}),
-    "parts must be a positive whole number, not 0": (TABLE, {"parts": 0}),
+    "columns= must be a name or a list of names, not 3": (TABLE, {"columns": 3}),
+    "parts= must be a positive whole number, not 0": (TABLE, {"parts": 0}),
     "parts=8 is more than the model's 7 trees": (TABLE, {"parts": 8}),
     "parts= needs workers; start a distributed.Client first": (TABLE, {"parts": 2}),
 }

@@ -204,5 +204,5 @@ def test_a_forest_far_past_the_limit_is_refused_before_its_paths_are_listed(monk
 
 @pytest.mark.parametrize("bad", [{"cluster_threshold": 17}, {"table_parts": 0}, {"memory_limit": 1.5}])
 def test_bad_settings_are_named(bad):
-    with pytest.raises(qw.QuickwoodError, match=f"{next(iter(bad))} must be a whole number"):
+    with pytest.raises(qw.QuickwoodError, match=f"{next(iter(bad))}= must be a whole number"):
         qw.Bolt(**bad)

@@ -67,7 +67,7 @@ def test_refusals_name_their_cause(arrays):
     for rows in (X, arrays.upload(X)):
         with pytest.raises(qw.QuickwoodError, match="row 70, column 4 is missing"):
             model.predict(rows)
-    with pytest.raises(qw.QuickwoodError, match="base_margin does not apply to a cascade"):
+    with pytest.raises(qw.QuickwoodError, match="base_margin= does not apply to a cascade"):
         model.predict(arrays.upload(X), base_margin=np.zeros((90, 3)))
     with pytest.raises(qw.QuickwoodError, match="round int32 differently"):
         model.predict(arrays.upload(np.ones((2, N_COLUMNS), np.int32)))

@@ -68,7 +68,7 @@ def test_reasons_are_for_the_second_of_two_classes_or_else_the_predicted_one():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"k": 0}, "k must be a positive"),
+        ({"k": 0}, "k= must be a positive"),
         ({"output": "huge"}, r"one of \['high', 'low', 'middle'\]"),
         ({"groups": {"a": ["f9"]}}, "'f9', which is not a feature"),
         ({"groups": {"a": [0], "b": ["f0"]}}, "'f0' is in two groups"),

@@ -136,7 +136,7 @@ def test_values_that_look_like_codes_are_refused_until_the_caller_is_known_to_pa
     source = xgboost.XGBRegressor(n_estimators=3, enable_categorical=True, n_jobs=1)
     source.fit(frame, [10, 50, 20] * 20)
     for categories in (None, "values"):
-        with pytest.raises(OptionError, match=r"'store'.*\[1, 2, 3\].*--categories codes"):
+        with pytest.raises(OptionError, match=r"'store'.*\[1, 2, 3\].*categories='codes'"):
             export(forest_of(qw.compile(source, categories=categories)), to, tmp_path)
     assert not list(tmp_path.iterdir())
 

@@ -40,7 +40,7 @@ def test_a_language_that_an_architecture_lacks(tmp_path):
     design = fpga.build(*trained("xgboost-wine"), "pipeline")
     with pytest.raises(qw.QuickwoodError, match="pipeline architecture is written in verilog, not 'vhdl'"):
         design.write(tmp_path, "vhdl")
-    with pytest.raises(qw.QuickwoodError, match="family must be 'xilinx' or 'ecp5', not 'intel'"):
+    with pytest.raises(qw.QuickwoodError, match="family= must be 'xilinx' or 'ecp5', not 'intel'"):
         design.synthesize("intel")
     assert not list(tmp_path.iterdir())
 

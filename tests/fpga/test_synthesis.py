@@ -58,5 +58,5 @@ def test_yosys_reads_every_module_of_a_design(name, architecture, options, tmp_p
 
 
 def test_an_unknown_family_is_refused():
-    with pytest.raises(OptionError, match="family must be 'xilinx' or 'ecp5', not 'intel'"):
+    with pytest.raises(OptionError, match="family= must be 'xilinx' or 'ecp5', not 'intel'"):
         fpga.build(*full_tree(1)).synthesize("intel")

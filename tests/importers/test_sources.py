@@ -147,13 +147,13 @@ def test_a_forest_passes_through(tree):
 
 @pytest.mark.parametrize("rounds", [0, -1, 1.5, True, "first", "3", [1]])
 def test_unknown_rounds(rounds, xgboost_model):
-    with pytest.raises(OptionError, match="rounds must be 'best', 'all' or a positive whole number"):
+    with pytest.raises(OptionError, match="rounds= must be 'best', 'all' or a positive whole number"):
         import_forest(xgboost_model, rounds=rounds)
 
 
 @pytest.mark.parametrize("missing", ["NA", True, [0]])
 def test_missing_must_be_a_number(missing, xgboost_model):
-    with pytest.raises(OptionError, match="missing must be a number"):
+    with pytest.raises(OptionError, match="missing= must be a number"):
         import_forest(xgboost_model, missing=missing)
 
 
@@ -198,5 +198,5 @@ def test_a_boosted_classifier_of_one_class_is_refused(estimator):
 
 
 def test_a_ragged_base_margin_is_refused(tree):
-    with pytest.raises(qw.QuickwoodError, match="base_margin has rows of different lengths"):
+    with pytest.raises(qw.QuickwoodError, match="base_margin= has rows of different lengths"):
         qw.compile(tree).predict(X[:2], base_margin=[[1], [1, 2]])

@@ -192,7 +192,7 @@ def test_a_value_that_only_a_later_layer_refuses_is_named():
 
 
 def test_base_margin_is_refused(deep_forest):
-    with pytest.raises(qw.QuickwoodError, match="base_margin does not apply to a cascade"):
+    with pytest.raises(qw.QuickwoodError, match="base_margin= does not apply to a cascade"):
         compile_layers(deep_forest).predict(np.ones((2, N_COLUMNS)), base_margin=np.zeros((2, 3)))
 
 

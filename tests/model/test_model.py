@@ -90,7 +90,7 @@ def test_base_margin_replaces_the_start_as_in_xgboost(estimator, model):
     assert_same_bits(model.predict_raw(X, base_margin=margin), expected)
     assert_same_bits(model.predict_raw(X[3], base_margin=margin[3]), expected[3])
     assert_same_bits(model.predict(X, base_margin=margin), estimator.predict(X, base_margin=margin))
-    with pytest.raises(ValueError, match=r"base_margin has shape \(3, 700\); expected \(700, 3\)"):
+    with pytest.raises(ValueError, match=r"base_margin= has shape \(3, 700\); expected \(700, 3\)"):
         model.predict(X, base_margin=margin.T)
 
 

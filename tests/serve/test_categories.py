@@ -14,8 +14,11 @@ from quickwood.errors import InputError
 from quickwood.serve import Client
 from tests.serve.running import Server
 from tests.serve.triton import Triton
-from tests.stores import COLOURS, DOUBT, NO_LIST, STORES, amounts, coded, fitted, forgetful, sales
+from tests.stores import COLOURS, STORES, amounts, coded, fitted, forgetful, sales
 
+# A server is started by a command, so its answers give options as flags.
+DOUBT = "could be a value or a code.*--categories"
+NO_LIST = "did not keep the categories of training.*--categories"
 FORMS = ("json", "binary", "grpc")
 BY_POSITION = ["lists", "unix", *(f"{form} matrix" for form in FORMS)]
 BY_NAME = ["records", *(f"{form} columns" for form in FORMS)]

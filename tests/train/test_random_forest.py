@@ -321,7 +321,7 @@ def test_class_weights_find_classes_that_are_digits_as_text():
         return forest.fit([[0], [0]], ["0", "1"]).predict_proba([[0]]).tolist()
 
     assert shares({"1": 3}) == shares({"0": 1, "1": 3, "2": 9}) == [[0.25, 0.75]]
-    with pytest.raises(qw.QuickwoodError, match=r"class_weight names 1, and the classes are \['0', '1'\]"):
+    with pytest.raises(qw.QuickwoodError, match=r"class_weight= names 1, and the classes are \['0', '1'\]"):
         shares({1: 3})
 
 

@@ -79,7 +79,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
     if isinstance(error, MemoryError):
-        return "out of memory"
+        return "out of memory; free some, or use fewer rows or a smaller model"
     return f"unexpected {type(error).__name__}: {error} (set QUICKWOOD_TRACEBACK=1 for details)"
 
 

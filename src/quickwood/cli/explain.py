@@ -60,7 +60,7 @@ def explain(
     if (interactions and not output) or (image and not plot):
         raise OptionError("--image needs --plot" if image and not plot else "--interactions needs -o")
     if as_json and str(output) == "-":
-        raise OptionError("--json and -o - would both write to standard output")
+        raise OptionError("--json and -o - would both write to standard output; leave one out")
     if top and interactions:
         raise OptionError("--top writes single features and --interactions writes pairs; leave one out")
     if top and plot and not (output or as_json):
@@ -70,7 +70,7 @@ def explain(
     if plot:
         outputs.check_file_output(plot, context, plot.suffix.lower())
         if output and output.resolve() == plot.resolve():
-            raise OptionError(f"-o and --plot would both write {plot}")
+            raise OptionError(f"-o and --plot would both write {plot}; name two files")
     limit = options.parse_size(memory_limit, "--memory-limit")
     steps, model = split_steps(compile(model_path, threads=threads, **importing))
     require_explainable(model.forest, background is not None)
@@ -116,7 +116,7 @@ def explain(
             report(n_done, table.share_read(n_done))
         if picture:
             if not n_done:
-                raise InputError("the file has no rows to plot")
+                raise InputError("the file has no rows to plot; give at least one")
             picture.save()
     if as_json:
         show_json(reasons)
@@ -136,7 +136,7 @@ def _chosen(batches: Iterator[Any], row: int | None) -> Iterator[tuple[int, Any]
             return
         first = int(numbers.max(initial=first - 1)) + 1
     if row is not None:
-        raise OptionError(f"--row {row} is past the file's {first - 1:,} rows")
+        raise OptionError(f"--row {row} is past the file's {first - 1:,} rows, counted from 1")
 
 
 def _line_of(row: dict[str, Any]) -> str:

@@ -52,7 +52,10 @@ def check_table_output(output: Path, context: Context) -> None:
 
 def check_distinct(names: list[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise OptionError(f"the output would have two columns named {repeated[0]!r}")
+        raise OptionError(
+            f"the output would have two columns named {repeated[0]!r}; "
+            "rename one in the input, or do not keep it"
+        )
 
 
 def _check_not_input(output: Path, context: Context, rewritten: str | None = None) -> None:

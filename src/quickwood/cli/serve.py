@@ -40,7 +40,7 @@ def serve(
 ) -> None:
     """Serve models over HTTP, gRPC and a Unix socket. QUICKWOOD_TOKEN sets a bearer token."""
     if os.name != "posix":
-        raise OptionError("serving needs Linux or macOS")
+        raise OptionError("serving needs Linux or macOS; on Windows, run it under WSL")
     from quickwood.serve.settings import Settings
     from quickwood.serve.supervisor import run_server
 
@@ -60,7 +60,10 @@ def serve(
         token=_token(),
     )
     if settings.most_queued_bytes < settings.most_body_bytes:
-        raise OptionError(f"--max-queue {max_queue} has no room for a request of --max-body {max_body}")
+        raise OptionError(
+            f"--max-queue {max_queue} has no room for a request of --max-body {max_body}; "
+            "make it at least as large"
+        )
     run_server(settings, say)
 
 

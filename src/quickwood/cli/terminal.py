@@ -1,8 +1,6 @@
 """What a command prints: reports on standard output, and messages on standard error."""
 
 import json
-import re
-import shlex
 import sys
 from dataclasses import replace
 from typing import Any
@@ -10,18 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from quickwood.errors import NO_VALUE, Option, Placeholder
+from quickwood.errors import with_flags
 from quickwood.system.reports import Part, Report, as_text, parts_of, printable
-
-# The keywords whose flag is not just the keyword with dashes.
-FLAGS = {
-    "cache_bytes": "--cache-size",
-    "folder": "-o",
-    "input_ranges": "--input-range",
-    "n_rows": "--rows",
-    "output": "--for",
-}
-PLAIN_WORD = re.compile(r"[\w:.+-]*\w")
 
 
 def say(kind: str, message: str) -> None:
@@ -29,27 +17,6 @@ def say(kind: str, message: str) -> None:
     message = " ".join(with_flags(message).strip().splitlines())
     label = (f"{kind}:", "bold red" if kind == "error" else "yellow")
     Console(stderr=True).print(Text.assemble(label, " ", printable(message)), soft_wrap=True)
-
-
-def with_flags(message: str) -> str:
-    """Return a message with the options that it mentions as a command takes them."""
-    return "".join(map(_in_command, getattr(message, "parts", [message])))
-
-
-def _in_command(part: object) -> str:
-    if isinstance(part, Placeholder):
-        return part.in_command
-    if not isinstance(part, Option):
-        return str(part)
-    flag = FLAGS.get(part.name, f"--{part.name.replace('_', '-')}")
-    if part.value is NO_VALUE or part.value is True:
-        return flag
-    if part.value is False:
-        return f"--no-{flag[2:]}"
-    value = _in_command(part.value)
-    if isinstance(part.value, str) and not PLAIN_WORD.fullmatch(value):
-        value = shlex.quote(value) if "'" in value else f"'{value}'"
-    return f"{flag} {value}"
 
 
 def show_json(report: Any) -> None:

@@ -38,7 +38,10 @@ def tune(
     if output:
         outputs.check_model_output(output, context)
     if cache_size is not None and (device != "cpu" or engine in ("bitslice", "walk")):
-        raise OptionError("--cache-size sizes Bolt's tables, and this --engine or --device leaves Bolt out")
+        raise OptionError(
+            "--cache-size sizes Bolt's tables, and this --engine or --device leaves Bolt out; "
+            "drop one of them"
+        )
     cache_bytes = None if cache_size is None else options.parse_size(cache_size, "--cache-size")
     model = quickwood.compile(model_path, engine=engine, device=device, threads=threads, **importing)
     if output:  # Steps cannot be saved, and the refusal must come before the search.

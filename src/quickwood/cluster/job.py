@@ -10,7 +10,7 @@ import numpy as np
 
 from quickwood.cluster.worker import ModelSpec, Payload, columns_from_raw
 from quickwood.cpu import Bolt
-from quickwood.errors import InputError, ModelError, OptionError
+from quickwood.errors import InputError, ModelError, OptionError, option
 from quickwood.forest import Forest, qwf
 from quickwood.forest.slicing import split_forest
 from quickwood.model import Model
@@ -40,20 +40,23 @@ class Job:
             if schema.names is None and len(labels) != schema.n_columns:
                 raise InputError(
                     f"the model has no names for its {schema.n_columns} columns, and the frame has "
-                    f"{len(labels)}; say which to read with columns="
+                    f"{len(labels)}; say which to read with " + option("columns")
                 )
             return list(schema.locate(labels))
         if not isinstance(columns, Iterable) or isinstance(columns, set | frozenset):
-            raise OptionError(f"columns must be a name or a list of names, not {reprlib.repr(columns)}")
+            raise OptionError(
+                option("columns") + f" must be a name or a list of names, not {reprlib.repr(columns)}"
+            )
         chosen = [columns] if isinstance(columns, str) else list(columns)
         counts, places = Counter(labels), {label: at for at, label in enumerate(labels)}
         for name in chosen:
             if not counts[name]:
                 raise InputError(f"the frame has no column {name!r}; it has {reprlib.repr(labels)}")
             if counts[name] > 1:
-                raise InputError(f"the frame has {counts[name]} columns named {name!r}")
+                raise InputError(f"the frame has {counts[name]} columns named {name!r}; keep only one")
         if len(chosen) != schema.n_columns:
-            raise InputError(f"the model expects {schema.n_columns} columns; columns= names {len(chosen)}")
+            cause = f"the model expects {schema.n_columns} columns; "
+            raise InputError(cause + option("columns") + f" names {len(chosen)}")
         if schema.names and Counter(chosen) == Counter(schema.names):  # Its own names, in any order.
             chosen = schema.names
         return [places[name] for name in chosen]
@@ -71,7 +74,9 @@ class Job:
         takes_text = column in schema.encoding.categories or schema.encoding.positional_categories
         if not (self.steps or (is_text and takes_text)):
             wanted = "categories" if column in schema.encoding.categories else "numbers"
-            raise InputError(f"column {label!r} has type {type_name}, and the model reads {wanted} there")
+            raise InputError(
+                f"column {label!r} has type {type_name}, and the model reads {wanted} there; cast it"
+            )
 
     def refuse_clashes(self, labels: list[Any], spell: Callable[[Any], Any] = lambda label: label) -> None:
         """`spell` gives what the frame's library compares names by."""
@@ -96,12 +101,18 @@ class Job:
         ]
 
     def _splittable(self, n_parts: int) -> Forest:
-        forest = self._forest
+        forest, whole = self._forest, "; leave out " + option("parts")
         if not isinstance(forest, Forest):
-            raise ModelError("a cascade cannot be split into parts: its layers are not one sum of trees")
+            raise ModelError(
+                "a cascade cannot be split into parts: its layers are not one sum of trees" + whole
+            )
         if not forest.reduction.is_sum:
             combination = forest.reduction.combination.value
-            raise ModelError(f"the {combination} of trees cannot be split into parts; only their sum can")
+            raise ModelError(
+                f"the {combination} of trees cannot be split into parts; only their sum can" + whole
+            )
         if n_parts > forest.n_trees:
-            raise OptionError(f"parts={n_parts} is more than the model's {forest.n_trees} trees")
+            raise OptionError(
+                option("parts", n_parts) + f" is more than the model's {forest.n_trees} trees; lower it"
+            )
         return forest

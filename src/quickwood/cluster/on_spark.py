@@ -27,7 +27,9 @@ WIDENED = {"uint8": "int16", "uint16": "int32", "uint32": "int64", "uint64": "in
 
 def predict(job: Job, frame: Any, columns: Any) -> Any:
     if not hasattr(functions, "arrow_udf"):
-        raise ToolError(f"scoring on Spark needs PySpark 4.1 or later, and this is {pyspark.__version__}")
+        raise ToolError(
+            f"scoring on Spark needs PySpark 4.1 or later, and this is {pyspark.__version__}; upgrade it"
+        )
     session, fields = frame.sparkSession, frame.schema.fields
     labels = [field.name for field in fields]
     spell = str if session.conf.get("spark.sql.caseSensitive").lower() == "true" else str.lower
@@ -45,7 +47,9 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
         inputs, batches = [plain[at] for at in sent], partial(_table_of, names=job.input_names, sent=sent)
     counts = Counter(map(spell, labels))
     if repeated := [field.name for field in read if counts[spell(field.name)] > 1]:
-        raise InputError(f"the frame has several columns that Spark cannot tell from {repeated[0]!r}")
+        raise InputError(
+            f"the frame has several columns that Spark cannot tell from {repeated[0]!r}; keep only one"
+        )
 
     # Numbered, because a label may hold any character.
     kinds = [WIDENED.get(str(result.type), result.type) for result in job.empty_results()]

@@ -13,7 +13,7 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import SchedulerPlugin, get_client
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 
 PREFIX = "quickwood-part-"
 NOWHERE = "a worker for a part of a forest"  # No worker has this name, so tasks that are bound to it wait.
@@ -24,9 +24,10 @@ def pinned_keys(digests: list[str]) -> list[str]:
     try:
         client = get_client()
     except ValueError:
-        raise OptionError("parts= needs workers; start a distributed.Client first") from None
+        raise OptionError(option("parts") + " needs workers; start a distributed.Client first") from None
     if (n_workers := len(client.nthreads())) < len(digests):
-        raise OptionError(f"parts={len(digests)} needs a worker for each, and the cluster has {n_workers}")
+        cause = f" needs a worker for each, and the cluster has {n_workers}"
+        raise OptionError(option("parts", len(digests)) + f"{cause}; lower it, or add workers")
     client.register_plugin(Placement())
     forest = dask.base.tokenize(digests)
     return [f"{PREFIX}{forest}-{at}" for at in range(len(digests))]

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from quickwood.cluster.job import Job
-from quickwood.errors import InputError, OptionError
+from quickwood.errors import InputError, OptionError, option
 from quickwood.model import Model, compile
 
 
@@ -21,13 +21,15 @@ def predict(model: object, frame: Any, *, columns: str | Sequence[str] | None = 
         parts: On Dask, the number of workers to split the forest across.
     """
     if not isinstance(parts, Integral) or parts < 1:
-        raise OptionError(f"parts must be a positive whole number, not {parts!r}")
+        raise OptionError(option("parts") + f" must be a positive whole number, not {parts!r}")
     is_spark = _is_frame_of("pyspark.sql", frame)
     if not is_spark and not _is_frame_of("dask.dataframe", frame):
         kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
         raise InputError(f"the frame is a {kind}; expected a pyspark.sql or dask.dataframe DataFrame")
     if is_spark and parts > 1:
-        raise OptionError("parts= is for Dask: on Spark, every worker holds the whole model")
+        raise OptionError(
+            option("parts") + " is for Dask: on Spark, every worker holds the whole model; leave it out"
+        )
     job = Job(model if isinstance(model, Model) else compile(model))
     if is_spark:
         from quickwood.cluster import on_spark

@@ -20,7 +20,9 @@ SPARSE = 0  # A vector's `type`.
 def matrices_of(cells: Any, name: str, width: int) -> Iterator[Array]:
     """Yield the rows of a list column, or of a struct of type, size, indices and values, in order."""
     if cells.null_count:
-        raise InputError(f"column {name!r} holds a null, where the model needs {width} values")
+        raise InputError(
+            f"column {name!r} holds a null, where the model needs {width} values; drop such rows"
+        )
     is_vector = pa.types.is_struct(cells.type)
     lists = cells.field("values") if is_vector else cells
     values, counts = lists.flatten().to_numpy(zero_copy_only=False), lists.value_lengths().to_numpy()
@@ -35,7 +37,9 @@ def matrices_of(cells: Any, name: str, width: int) -> Iterator[Array]:
     columns = np.arange(len(values)) - starts[rows]
     columns[is_sparse[rows]] = cells.field("indices").filter(is_sparse).flatten().to_numpy()
     if len(columns) and not 0 <= columns.min() <= columns.max() < width:
-        raise InputError(f"column {name!r} holds a sparse vector with an index outside its {width} values")
+        raise InputError(
+            f"column {name!r} holds a sparse vector with an index outside its {width} values; correct it"
+        )
     step = max(MOST_CELLS // width, 1)
     for begin in range(0, len(cells), step):
         end = min(begin + step, len(cells))

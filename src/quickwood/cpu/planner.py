@@ -126,11 +126,8 @@ def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: 
             f"{label}: an estimated {cost.cycles(1):,.0f} cycles for one row, {each:,.0f} a row for many"
         )
     if not costs:
-        raise ModelError(
-            Message(*(part for note in notes if "cannot" in note for part in (note, "; ")))
-            + "choose another "
-            + option("engine")
-        )
+        reasons = Message(*(note + "; " for note in notes if "cannot" in note))
+        raise ModelError(reasons + "choose another " + option("engine"))
 
     return Plan(target, threads, _cheapest_by_rows(costs), tuple(notes), engine_name)
 

@@ -20,7 +20,7 @@ from quickwood.explain.players import Players
 from quickwood.explain.quadrature import LONE_ROW, build_quadrature, group_rows
 from quickwood.explain.schedule import Schedule
 from quickwood.forest import Ensemble, Forest, Rows
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FEWER_NODES, Array
 from quickwood.jit.blob import round_up
 from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
@@ -33,23 +33,21 @@ MEMORY_LIMIT = 2**32
 
 def why_unexplainable(forest: Ensemble, has_background: bool = False) -> str | None:
     if not isinstance(forest, Forest):
-        return "it is a cascade, whose later forests read earlier ones' outputs"
+        return "it is a cascade, whose later forests read earlier ones' outputs; explain a first-layer forest"
     trees = forest.trees
     if trees.linear is not None:
-        return "it has linear leaves"
+        return "it has linear leaves; train it without them"
     if not forest.reduction.is_sum:
-        return f"its score is the {forest.reduction.combination.value} of its trees, not their sum"
+        combination = forest.reduction.combination.value
+        return f"its score is the {combination} of its trees, not their sum; train another kind of forest"
     if trees.n_nodes > MAX_NODES:
-        return f"it has {trees.n_nodes:,} nodes; the limit is {MAX_NODES:,}"
+        return f"it has {trees.n_nodes:,} nodes; the limit is {MAX_NODES:,}, so {FEWER_NODES}"
     if not np.isfinite(trees.leaf_value).all():
-        return "a leaf's value is not finite"
+        return "a leaf's value is not finite; train it again on finite targets"
     if not has_background and (trees.cover is None or not np.all((trees.cover >= 0) & (trees.cover < 1e300))):
         lack = "no cover" if trees.cover is None else "a negative or infinite cover"
-        return (
-            f"it has {lack} (the training weight that reached each node); give rows as "
-            + option("background")
-            + " instead"
-        )
+        cause = f"it has {lack} (the training weight that reached each node)"
+        return f"{cause}; give rows as " + option("background") + " instead"
     return None
 
 
@@ -110,18 +108,15 @@ class Explainer:
         """Return how many rows a thread values at once, and how many threads there are."""
         limit = MEMORY_LIMIT if memory_limit is None else memory_limit
         if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
-            raise OptionError(f"memory_limit must be a positive number of bytes, not {limit!r}")
+            raise OptionError(option("memory_limit") + f" must be a positive number of bytes, not {limit!r}")
         n_worthwhile = int(n_rows * game.row_cycles / (2 * THREAD_MICROSECONDS * CYCLES_PER_MICROSECOND))
         n_threads = max(min(self._n_threads, n_worthwhile, n_rows // 16), 1)
         for step in (WORD_ROWS, 16, 1):
             n_bytes = decider.working_bytes + game.working_bytes(min(step, n_rows))
             if (n_fitting := int(limit) // n_bytes) >= (n_threads if step == WORD_ROWS else 1):
                 return step, min(n_threads, n_fitting)
-        raise OptionError(
-            f"explaining one row takes {n_bytes:,} bytes, more than the "
-            + option("memory_limit")
-            + f" of {limit:,}"
-        )
+        cause = f"explaining one row takes {n_bytes:,} bytes, more than the " + option("memory_limit")
+        raise OptionError(cause + f" of {limit:,}; raise it")
 
     def _read(self, rows: Rows, begin: int, n_rows: int) -> Array:
         return rows.checked_block(self._forest, begin, min(begin + n_rows, rows.n_rows))

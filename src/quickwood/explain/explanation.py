@@ -50,7 +50,7 @@ class Explanation:
                 and among more the one with the row's highest score.
         """
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-            raise OptionError(f"k must be a positive whole number, not {k!r}")
+            raise OptionError(option("k") + f" must be a positive whole number, not {k!r}")
         values, names = values_for(self, outputs_for(self, output)), self.feature_names
         if groups is not None:
             values, names = _grouped(values, names, groups)
@@ -153,7 +153,7 @@ def cells_of(explanation: Explanation) -> Array:
 
 def _grouped(values: Array, names: list[str], groups: Groups) -> tuple[Array, list[str]]:
     if not isinstance(groups, Mapping):
-        raise OptionError("groups must be a dict from each group's name to its features")
+        raise OptionError(option("groups") + " must be a dict from each group's name to its features")
     columns = {key: column for column, name in enumerate(names) for key in (column, name)}
     owner = np.full(len(names), -1)
     for number, (group, members) in enumerate(groups.items()):
@@ -161,12 +161,21 @@ def _grouped(values: Array, names: list[str], groups: Groups) -> tuple[Array, li
             members if isinstance(members, Iterable) and not isinstance(members, str) else [members]
         ):
             if not isinstance(member, Hashable) or member not in columns:
-                raise OptionError(f"the group {group!r} has {member!r}, which is not a feature of the model")
+                raise OptionError(
+                    f"the group {group!r} has {member!r}, which is not a feature of the model; correct it in "
+                    + option("groups")
+                )
             if owner[columns[member]] not in (-1, number):
-                raise OptionError(f"the feature {names[columns[member]]!r} is in two groups")
+                raise OptionError(
+                    f"the feature {names[columns[member]]!r} is in two groups; list it once in "
+                    + option("groups")
+                )
             owner[columns[member]] = number
     alone = np.flatnonzero(owner < 0)
     if taken := [names[column] for column in alone if names[column] in groups]:
-        raise OptionError(f"the group {taken[0]!r} has the name of a feature that is not in it")
+        raise OptionError(
+            f"the group {taken[0]!r} has the name of a feature that is not in it; rename it in "
+            + option("groups")
+        )
     sums = [values[:, owner == number].sum(axis=1) for number in range(len(groups))]
     return np.column_stack([*sums, values[:, alone]]), [*groups, *(names[column] for column in alone)]

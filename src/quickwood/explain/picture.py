@@ -76,6 +76,7 @@ def _parse_shape(text: str, n_columns: int) -> tuple[int, ...]:
     shape = tuple(map(int, re.split("[xX,]", text)))
     if math.prod(shape) != n_columns:
         raise OptionError(
-            option("image", text) + f" has {math.prod(shape):,} values, and a row has {n_columns:,}"
+            option("image", text)
+            + f" has {math.prod(shape):,} values, and a row has {n_columns:,}; give a shape of that size"
         )
     return shape

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from quickwood.errors import option
 from quickwood.explain.players import Players
 from quickwood.forest import Forest, Trees
 from quickwood.forest.arrays import Array, offsets_of, require
@@ -137,6 +138,7 @@ def _along_paths(trees: Trees, earlier: Array) -> tuple[Array, Array, Array]:
         n_players[children] = n_players[splits] + (earlier[splits] < 0)
     require(
         reach.min(initial=1) > LEAST_REACH,
-        f"the model cannot be explained by its cover: a leaf has less than {LEAST_REACH} of its tree's",
+        f"the model cannot be explained by its cover: a leaf has less than {LEAST_REACH} of its tree's; "
+        "give rows as " + option("background"),
     )
     return reach, share, n_players

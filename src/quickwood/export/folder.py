@@ -21,11 +21,8 @@ class Export:
         if folder.exists() and not folder.is_dir():
             raise OptionError(f"{folder} is a file; " + option("folder") + " names the folder to write in")
         if not _is_marked(paths[0]) and (taken := [path for path in paths if path.exists()]):
-            raise OptionError(
-                f"{taken[0]} exists, and is not part of an export; use another "
-                + option("name")
-                + " or folder"
-            )
+            cause = f"{taken[0]} exists, and is not part of an export"
+            raise OptionError(f"{cause}; use another " + option("name") + " or folder")
         write_all_or_none(dict(zip(paths, self.files.values(), strict=True)))
 
 

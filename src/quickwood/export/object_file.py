@@ -86,15 +86,11 @@ class _Linked:
 def _link(program: Program, module: Module) -> _Linked:
     blob = module.add_blob(program.blob, program.array_words)
     if module.data_bytes > MOST_BLOB_BYTES:
+        cause = f"the model's tables take at least {module.data_bytes:,} bytes"
+        fewer = "One " + option("isa") + " or one " + option("engine") + " needs fewer"
+        far_fewer = option("to", "c") + " far fewer"
         raise ModelError(
-            f"the model's tables take at least {module.data_bytes:,} bytes; an object's limit is "
-            f"{MOST_BLOB_BYTES:,}. One "
-            + option("isa")
-            + " or one "
-            + option("engine")
-            + " needs fewer, and "
-            + option("to", "c")
-            + " far fewer"
+            f"{cause}; an object's limit is {MOST_BLOB_BYTES:,}. " + fewer + ", and " + far_fewer
         )
     needs = {n_rows: program.scratch_bytes(n_rows) for n_rows in (1, ANY_ROWS)}
     return _Linked(module.add_function(program.source), blob, needs)

@@ -44,11 +44,8 @@ class Platform:
             return cls(f"{architecture}-{system}", served)
         if isa not in choices:
             advice = ", which needs " + option("target", TARGETS[isa].architecture) if isa in TARGETS else ""
-            raise OptionError(
-                option("isa")
-                + f" must be one of {', '.join(choices)} for {architecture}, not {isa!r}"
-                + advice
-            )
+            expected = f" must be one of {', '.join(choices)} for {architecture}, not {isa!r}"
+            raise OptionError(option("isa") + expected + advice)
         return cls(f"{architecture}-{system}", (TARGETS[isa],))
 
     @property

@@ -5,10 +5,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError, ModelError
 
 Array: TypeAlias = NDArray[Any]
 EXACT_INTEGERS = 2**53  # Float64 holds every whole number up to this.
+FEWER_NODES = "train fewer or shallower trees"
 
 
 def require(condition: object, message: str) -> None:
@@ -17,17 +18,23 @@ def require(condition: object, message: str) -> None:
         raise ModelError(message)
 
 
+def expect(condition: object, problem: str) -> None:
+    """Refuse the model as damaged unless `condition` holds."""
+    if not condition:
+        raise DamageError(problem)
+
+
 def freeze(owner: object, field: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> None:
     """Make a frozen dataclass's field a read-only array of this dtype and shape (None: any length)."""
     given = np.asarray(getattr(owner, field))
     name = field.replace("_", " ")
     fits = given.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, given.shape, strict=True))
-    require(fits, f"the model's {name} array has shape {given.shape}; expected {shape}")
-    require(given.dtype.kind in "biuf", f"the model's {name} array does not hold numbers")
+    expect(fits, f"the model's {name} array has shape {given.shape}; expected {shape}")
+    expect(given.dtype.kind in "biuf", f"the model's {name} array does not hold numbers")
     with np.errstate(over="ignore", invalid="ignore"):
         array = np.ascontiguousarray(given, dtype).view()
     if array.dtype.kind in "iu" and array.dtype != given.dtype:
-        require(np.array_equal(array, given), f"the model's {name} array holds a number out of range")
+        expect(np.array_equal(array, given), f"the model's {name} array holds a number out of range")
     array.flags.writeable = False
     object.__setattr__(owner, field, array)
 
@@ -36,13 +43,13 @@ def require_within(values: Array, low: int, stop: int, what: str) -> None:
     """Refuse the model unless every value is in [low, stop)."""
     outside = values[(values < low) | (values >= stop)]
     if outside.size:
-        raise ModelError(f"{what} {outside[0]} is out of range: the model has {stop}")
+        raise DamageError(f"{what} {outside[0]} is out of range: the model has {stop}")
 
 
 def require_offsets(start: Array, total: int, what: str) -> None:
     """Refuse the model unless `start` cuts `total` items into consecutive slices."""
     ordered = len(start) > 0 and start[0] == 0 and start[-1] == total and np.all(start[:-1] <= start[1:])
-    require(ordered, f"the offsets of the model's {what} are damaged")
+    expect(ordered, f"the offsets of the model's {what} are damaged")
 
 
 def offsets_of(counts: Array) -> Array:

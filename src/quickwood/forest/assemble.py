@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges, require, require_within
-from quickwood.forest.trees import MAX_DEPTH, MAX_NODES, TOO_DEEP, CategorySets, LinearLeaves, Trees
+from quickwood.errors import DamageError
+from quickwood.forest.arrays import Array, expect, offsets_of, owners_of, ranges, require, require_within
+from quickwood.forest.trees import (
+    MAX_DEPTH,
+    MAX_NODES,
+    TOO_DEEP,
+    TOO_LARGE,
+    CategorySets,
+    LinearLeaves,
+    Trees,
+)
 
 
 def assemble_trees(
@@ -29,20 +37,20 @@ def assemble_trees(
     their tree, and `left` is -1 at a leaf, whose other node fields are ignored. `leaf_value`, `leaf_id`
     and `linear` have one row for each leaf, in node order. `leaf_id` defaults to the node's number.
     """
-    require(np.all(node_counts > 0), "a tree has no nodes")
-    require(np.all(node_counts <= MAX_NODES), f"a tree has more than the limit of {MAX_NODES:,} nodes")
+    expect(np.all(node_counts > 0), "a tree has no nodes")
+    require(np.all(node_counts <= MAX_NODES), f"a tree has {TOO_LARGE}")
     start = offsets_of(node_counts)
     for values in (left, right, feature, threshold, missing_left, cover, category_set):
-        require(values is None or values.shape == (start[-1],), "a tree's node arrays differ in length")
+        expect(values is None or values.shape == (start[-1],), "a tree's node arrays differ in length")
     is_leaf = left == -1
     for rows in (leaf_value, leaf_id, linear.constant if linear else None):
-        require(rows is None or len(rows) == is_leaf.sum(), "the trees' leaves and values differ in number")
+        expect(rows is None or len(rows) == is_leaf.sum(), "the trees' leaves and values differ in number")
 
     order, tree_start = _preorder(start, left, right)
     at_leaf = is_leaf[order]
     leaves = order[at_leaf]
     leaf_rows = (np.cumsum(is_leaf) - 1)[leaves]
-    require(np.all(feature[order[~at_leaf]] >= 0), "a split tests a negative feature number")
+    expect(np.all(feature[order[~at_leaf]] >= 0), "a split tests a negative feature number")
     node_set = np.full(len(order), -1) if category_set is None else np.where(at_leaf, -1, category_set[order])
     sets = sets or CategorySets()
     require_within(node_set, -1, len(sets), "category set")
@@ -94,7 +102,7 @@ def _reachable_levels(start: Array, left: Array, right: Array) -> list[tuple[Arr
             at, side = np.argwhere(bad)[0]
             tree = tree_of[parents[at]]
             node = parents[at] - start[tree]
-            raise ModelError(f"tree {tree}, node {node}: child {children[at, side]} {problem}")
+            raise DamageError(f"tree {tree}, node {node}: child {children[at, side]} {problem}")
 
     while len(splits := nodes[left[nodes] != -1]):
         require(len(levels) < MAX_DEPTH, TOO_DEEP)

@@ -147,10 +147,10 @@ def member_name(depth: int, position: int) -> str:
 
 def stack_layers(layers: Sequence[Sequence[Forest]]) -> CascadeForest:
     """Return the cascade of these forests, or refuse it, naming the one that does not fit."""
-    require(layers, "the cascade has no layers")
+    require(layers, "the cascade has no layers; give it at least one")
     named: dict[str, Forest] = {}
     for depth, layer in enumerate(layers):
-        require(layer, f"the cascade's layers[{depth}] is empty")
+        require(layer, f"the cascade's layers[{depth}] is empty; give it a forest, or leave it out")
         named |= {member_name(depth, position): forest for position, forest in enumerate(layer)}
     classes = _shared_classes(named)
     _check_widths(layers, len(classes))
@@ -170,9 +170,11 @@ def _shared_classes(forests: dict[str, Forest]) -> Array:
     found: dict[str, Array] = {}
     for name, forest in forests.items():
         targets = forest.link.labels.classes if forest.link.labels else ()
-        require(forest.link.has_probabilities, f"the cascade's {name} is not a classifier")
+        require(forest.link.has_probabilities, f"the cascade's {name} is not a classifier; each must be one")
         require(
-            not forest.encoding.lookups, f"the cascade's {name} has {forest.cpu_only_part}, which it cannot"
+            not forest.encoding.lookups,
+            f"the cascade's {name} has {forest.cpu_only_part}, which it cannot; "
+            "train that forest on numbers alone",
         )
         require(len(targets) == 1, f"the cascade's {name} has {len(targets)} targets; it must have one")
         found[name] = targets[0]
@@ -180,7 +182,8 @@ def _shared_classes(forests: dict[str, Forest]) -> Array:
     for name, own in found.items():
         require(
             own.tolist() == classes.tolist(),
-            f"the cascade's {name} has the classes {own}, but {first} has {classes}",
+            f"the cascade's {name} has the classes {own}, but {first} has {classes}; "
+            "fit both on the same classes",
         )
     return classes
 

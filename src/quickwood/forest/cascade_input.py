@@ -21,7 +21,8 @@ def shared_encoding(encodings: dict[str, Encoding], n_first_layer: int) -> Encod
     for name, encoding in encodings.items():
         require(
             encoding.positional_categories == first.positional_categories,
-            f"the cascade's {name} and {first_name} have different category lists",
+            f"the cascade's {name} and {first_name} have different category lists; "
+            "fit both on the same category columns",
         )
     naming = _naming(encodings, n_first_layer)
     listed = sorted({column for encoding in encodings.values() for column in encoding.categories})
@@ -89,7 +90,8 @@ def _shared_missing_value(encodings: dict[str, Encoding]) -> float:
         lists = (*own.categories.values(), *own.positional_categories)
         require(
             own.rounds_to_float32 or all(own.missing_value not in known.values for known in lists),
-            f"the category {own.missing_value:g} is missing to the cascade's {name}, but not to every forest",
+            f"the category {own.missing_value:g} is missing to the cascade's {name}, but not to every "
+            "forest; fit them with NaN in its place",
         )
     return nan
 
@@ -106,7 +108,9 @@ def _naming(encodings: dict[str, Encoding], n_first_layer: int) -> Encoding:
         # A later layer takes columns by position, so its names matter only if they show another order.
         if own and (name in first_layer or set(own) == set(expected)):
             require(
-                own == expected, f"the cascade's {name} and {best} name or order their columns differently"
+                own == expected,
+                f"the cascade's {name} and {best} name or order their columns differently; "
+                "fit both on the same columns",
             )
     return encodings[best]
 
@@ -114,7 +118,10 @@ def _naming(encodings: dict[str, Encoding], n_first_layer: int) -> Encoding:
 def _shared_list(encodings: dict[str, Encoding], column: int, naming: Encoding) -> Categories:
     lists = {name: own.categories[column] for name, own in encodings.items() if column in own.categories}
     (owner, shared), *_ = lists.items()
-    require(column < naming.n_columns, f"the cascade's {owner} takes a probability as a category")
+    require(
+        column < naming.n_columns,
+        f"the cascade's {owner} takes a probability as a category; fit it on those columns as numbers",
+    )
     # A forest with no list must have been trained on codes, unless the categories are numbers themselves.
     means_codes = shared.numbers_are_codes and all(
         isinstance(value, str) or value == code for code, value in enumerate(shared.values)

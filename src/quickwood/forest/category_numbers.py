@@ -28,12 +28,9 @@ def array_refusal(forest: Ensemble) -> str | None:
         return None
     if doubt := _describe_doubt(forest, skipped=encoding.valued_columns):
         values = "a list for each category column" if encoding.positional_categories else "'values'"
-        return (
-            f"{doubt}, so a number in an array could be a value or a code (a position in that list). Pass a "
-            f"frame or a dict, or say which by compiling with "
-            + option("categories", "codes")
-            + f" or {values}"
-        )
+        cause = f"{doubt}, so a number in an array could be a value or a code (a position in that list)"
+        way_out = "Pass a frame or a dict, or say which by compiling with " + option("categories", "codes")
+        return f"{cause}. " + way_out + f" or {values}"
     return None
 
 

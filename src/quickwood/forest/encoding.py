@@ -15,7 +15,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, freeze, owners_of, require, require_within
+from quickwood.forest.arrays import Array, expect, freeze, owners_of, require_within
 from quickwood.forest.categories import Category
 from quickwood.forest.lookups import Lookup, Part, parts_of
 
@@ -48,7 +48,7 @@ class Categories:
     def __post_init__(self) -> None:
         if self.hashed or self.unseen == "hash":
             listed = all(type(value) is int for value in self.values) and not self.numbers_are_codes
-            require(self.hashed and listed, "a column's hashed categories are damaged")
+            expect(self.hashed and listed, "a column's hashed categories are damaged")
 
     @cached_property
     def values_look_like_codes(self) -> bool:
@@ -91,19 +91,19 @@ class Encoding:
     lookups: tuple[Lookup, ...] = ()
 
     def __post_init__(self) -> None:
-        require(0 < self.n_columns <= MAX_COLUMNS, f"the model claims {self.n_columns} columns")
+        expect(0 < self.n_columns <= MAX_COLUMNS, f"the model claims {self.n_columns} columns")
         freeze(self, "feature_column", np.int32, (None,))
         freeze(self, "feature_rule", np.uint8, (self.n_features,))
         require_within(self.feature_column, 0, self.n_columns + self.n_derived, "column")
         require_within(self.feature_rule, 0, len(FeatureRule), "feature rule")
         require_within(np.array(list(self.categories)), 0, self.n_columns, "category column")
         require_within(np.array(self.forgotten_categories), 0, self.n_columns, "category column")
-        require(0 <= self.zero_band < 1, f"the model's zero band is {self.zero_band}")
+        expect(0 <= self.zero_band < 1, f"the model's zero band is {self.zero_band}")
         if self.names is not None:
             n_names = len(self.names)
-            require(n_names == self.n_columns, f"the model has {n_names} names for {self.n_columns} columns")
+            expect(n_names == self.n_columns, f"the model has {n_names} names for {self.n_columns} columns")
         if any(known.hashed for known in self.categories.values()):
-            require(self.absent_entries == "refuse", "hashed categories cannot be sparse")
+            expect(self.absent_entries == "refuse", "hashed categories cannot be sparse")
         if self.lookups or self.hash_columns:
             self._check_lookups()
 
@@ -112,7 +112,7 @@ class Encoding:
         is_whole = (
             self.lookups and self.hash_columns and not np.isin(self.feature_column, self.hash_columns).any()
         )
-        require(is_plain and is_whole and not self.zero_band, "the model's look-ups do not suit its columns")
+        expect(is_plain and is_whole and not self.zero_band, "the model's look-ups do not suit its columns")
         for lookup in self.lookups:
             require_within(lookup.part_column, 0, self.n_columns, "column")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, require, require_within
+from quickwood.forest.arrays import Array, expect, require_within
 from quickwood.forest.encoding import Encoding, FeatureRule
 from quickwood.forest.link import Link
 from quickwood.forest.reduction import Reduction
@@ -99,22 +99,22 @@ class Forest(Ensemble):
     def __post_init__(self) -> None:
         trees, n_features = self.trees, self.encoding.n_features
         require_within(trees.feature, -1, n_features, "feature")
-        require(trees.leaf_width <= self.n_outputs, "the model's leaves are wider than its output")
+        expect(trees.leaf_width <= self.n_outputs, "the model's leaves are wider than its output")
         require_within(trees.tree_output, 0, self.n_outputs - trees.leaf_width + 1, "output")
-        require(trees.leaf_value.dtype == self.score_dtype, "the leaves and the start differ in precision")
+        expect(trees.leaf_value.dtype == self.score_dtype, "the leaves and the start differ in precision")
         numeric = trees.feature[~trees.is_leaf & (trees.category_set < 0)]
         if trees.linear is not None:
             require_within(trees.linear.feature, 0, n_features, "feature")
             numeric = np.concatenate([numeric, trees.linear.feature])
         rounded = self.encoding.feature_rule >= FeatureRule.FLOORED
-        require(not rounded[numeric].any(), "a category feature is used as a number")
+        expect(not rounded[numeric].any(), "a category feature is used as a number")
         is_plain_sum = self.reduction.is_sum and self.reduction.scale == 1
-        require(trees.linear is None or is_plain_sum, "linear leaves can only be summed")
+        expect(trees.linear is None or is_plain_sum, "linear leaves can only be summed")
         if (weights := self.reduction.weights) is not None:
-            require(len(weights) == trees.n_trees > 0, "a median needs a weight for each tree")
+            expect(len(weights) == trees.n_trees > 0, "a median needs a weight for each tree")
         if labels := self.link.labels:
             fits = not self.has_binary_scores or labels.n_classes == (2,) * self.n_outputs
-            require(fits, f"the model has {self.n_outputs} outputs for {sum(labels.n_classes)} classes")
+            expect(fits, f"the model has {self.n_outputs} outputs for {sum(labels.n_classes)} classes")
 
     @property
     def n_trees(self) -> int:

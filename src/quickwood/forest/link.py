@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect
 from quickwood.forest.elementary import Arithmetic, exp, expm1, log1p, tanh
 from quickwood.forest.probit import probit
 
@@ -63,7 +63,7 @@ class Labels:
 
     def __post_init__(self) -> None:
         named = self.classes and all(names.ndim == 1 and len(names) for names in self.classes)
-        require(named, "the classifier has no classes")
+        expect(named, "the classifier has no classes")
 
     @property
     def n_classes(self) -> tuple[int, ...]:

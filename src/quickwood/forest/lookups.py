@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, freeze, require, require_within
+from quickwood.forest.arrays import Array, expect, freeze, require_within
 
 KEY_FACTOR = 0x4906BA494954CB65
 
@@ -36,8 +36,8 @@ class Lookup:
         freeze(self, "keys", np.uint64, (None,))
         freeze(self, "values", np.float32, (len(self.keys) + 1, None))
         require_within(self.part_kind, 0, len(Part), "kind of key part")
-        require(len(self.part_column) and self.width, "a look-up table has no key or no values")
-        require(np.all(self.keys[:-1] < self.keys[1:]), "a look-up table's keys are not ascending")
+        expect(len(self.part_column) and self.width, "a look-up table has no key or no values")
+        expect(np.all(self.keys[:-1] < self.keys[1:]), "a look-up table's keys are not ascending")
 
     @property
     def width(self) -> int:

@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, require
+from quickwood.errors import DamageError, ModelError
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.forest.cascade import CascadeForest, stack_layers
 from quickwood.forest.encoding import Categories, Encoding
 from quickwood.forest.forest import Forest
@@ -30,13 +31,11 @@ from quickwood.forest.qwf_values import (
     SCALARS,
     TEXT,
     Codec,
-    DamageError,
     array,
     by_number,
     choice,
     code_of,
     dtype_of,
-    expect,
     of_type,
     optional,
     record,
@@ -187,7 +186,15 @@ def dumps(forest: Forest | CascadeForest, hints: dict[str, Any] | None = None) -
 
 def loads(data: bytes) -> Forest | CascadeForest:
     """Return the forest in a .qwf file, checked as an imported one is. Its arrays are views of `data`."""
-    data = bytes(data)  # Copies only a buffer that could change after it has been checked.
+    try:
+        return _read(bytes(data))  # Copies only a buffer that could change after it has been checked.
+    except DamageError as error:
+        raise ModelError(
+            f"the .qwf data is damaged: {error}; copy it again, or compile its source again"
+        ) from None
+
+
+def _read(data: bytes) -> Forest | CascadeForest:
     _check_whole(data)
     header, header_end = _read_header(data)
     refuse_unknown(header, ("forests", "cascade", "arrays", "hints"), "its header")
@@ -212,7 +219,7 @@ def hints_of(data: bytes) -> object:
 
 
 def _check_whole(data: bytes) -> None:
-    require(data.startswith(MAGIC), "this is not .qwf data: it does not begin as such a file does")
+    require(data.startswith(MAGIC), "this is not .qwf data; pass a file that quickwood saved")
     expect(len(data) >= _HEADER_START, "it is cut short")
     _, version, checksum = _IDENTITY.unpack_from(data)
     require(

@@ -11,24 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, require
+from quickwood.errors import DamageError
+from quickwood.forest.arrays import Array, expect, require
 
 # NumPy's codes without a byte order. Widths are bounded, and long double is left out as not portable.
 FIXED_WIDTH = re.compile(r"b1|[iu][1248]|f[248]|[US][1-9][0-9]{0,3}|[Mm]8\[[0-9]{0,4}[a-zA-Z]{1,2}\]")
 NOT_FINITE = ("nan", "inf", "-inf")
-
-
-class DamageError(ModelError):
-    """The file contradicts its format."""
-
-    def __str__(self) -> str:
-        return f"the .qwf data is damaged: {self.args[0]}"
-
-
-def expect(condition: object, problem: str) -> None:
-    if not condition:
-        raise DamageError(problem)
 
 
 def of_type(stored: Any, kind: type, where: str) -> Any:
@@ -115,7 +103,10 @@ def record(kind: type, /, **codecs: Codec) -> Codec:
 
 def code_of(dtype: np.dtype[Any]) -> str:
     code = dtype.kind if dtype.kind in "OT" else dtype.str[1:]
-    require(dtype.kind in "OT" or FIXED_WIDTH.fullmatch(code), f"values of type {dtype} cannot be saved")
+    require(
+        dtype.kind in "OT" or FIXED_WIDTH.fullmatch(code),
+        f"values of type {dtype} cannot be saved; train with text or numbers as labels",
+    )
     return code
 
 
@@ -160,7 +151,9 @@ def _write_scalar(value: Any, arrays: list[Array]) -> Any:
     if type(value) is bytes:
         return {"bytes": value.decode("latin-1")}
     require(
-        isinstance(value, np.generic), f"a label or category of type {type(value).__name__} cannot be saved"
+        isinstance(value, np.generic),
+        f"a label or category of type {type(value).__name__} cannot be saved; "
+        "train with text or numbers there",
     )
     return {"numpy": _ANY_ARRAY.write(np.array([value]), arrays)}
 

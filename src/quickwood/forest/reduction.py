@@ -5,7 +5,7 @@ from enum import Enum
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, freeze, require
+from quickwood.forest.arrays import Array, expect, freeze, require
 
 MAX_OUTPUTS = 2**16
 
@@ -34,17 +34,18 @@ class Reduction:
         freeze(self, "start", np.float32 if single else np.float64, (None,))
         n_outputs = len(self.start)
         require(
-            0 < n_outputs <= MAX_OUTPUTS, f"the model has {n_outputs} outputs; the limit is {MAX_OUTPUTS:,}"
+            0 < n_outputs <= MAX_OUTPUTS,
+            f"the model has {n_outputs} outputs; the limit is {MAX_OUTPUTS:,}, so train on fewer",
         )
-        require(self.divisor > 0, f"the model divides its scores by {self.divisor}")
+        expect(self.divisor > 0, f"the model divides its scores by {self.divisor}")
         if self.bias is not None:
             freeze(self, "bias", self.start.dtype, (n_outputs,))
         is_median = self.combination is Combination.MEDIAN
-        require(is_median == (self.weights is not None), "a median needs weights, and nothing else has them")
+        expect(is_median == (self.weights is not None), "a median needs weights, and nothing else has them")
         if self.weights is not None:
             freeze(self, "weights", np.float64, (None,))
-            require(n_outputs == 1, "a weighted median has one output")
-            require(np.all((self.weights >= 0) & (self.weights < 1e290)), "a tree's weight is out of range")
+            expect(n_outputs == 1, "a weighted median has one output")
+            expect(np.all((self.weights >= 0) & (self.weights < 1e290)), "a tree's weight is out of range")
 
     @property
     def is_sum(self) -> bool:

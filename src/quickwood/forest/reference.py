@@ -113,7 +113,10 @@ def check_values(forest: Forest, features: Array, first_row: int = 0) -> None:
         row, feature = divmod(int(refused.argmax()), encoding.n_features)
         problem = "is infinite or too large for float32" if infinite[row, feature] else "is missing"
         where = f"row {first_row + row}, {encoding.describe_column(encoding.feature_column[feature])}"
-        raise InputError(f"{where} {problem}, which the library that trained this model refuses")
+        raise InputError(
+            f"{where} {problem}, which the library that trained this model refuses; "
+            "put a number in its place, or drop the row"
+        )
 
 
 def find_leaves(trees: Trees, features: Array, tested: Array | None = None) -> Array:

@@ -44,7 +44,10 @@ class Rows:
         """Read a block for native code, which trusts its shape."""
         block = self.read(begin, end)
         if block.shape != (end - begin, self.width_for(forest)) or block.dtype != self.dtype:
-            raise InputError("the input changed its shape or type while it was being read")
+            raise InputError(
+                "the input changed its shape or type while it was being read; "
+                "pass a copy that no other thread changes"
+            )
         return block
 
 

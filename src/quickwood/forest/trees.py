@@ -14,7 +14,9 @@ from functools import cached_property
 import numpy as np
 
 from quickwood.forest.arrays import (
+    FEWER_NODES,
     Array,
+    expect,
     freeze,
     offsets_of,
     owners_of,
@@ -25,7 +27,8 @@ from quickwood.forest.arrays import (
 
 MAX_NODES = 2**28
 MAX_DEPTH = 2**15
-TOO_DEEP = f"a tree is deeper than the limit of {MAX_DEPTH:,} levels"
+TOO_LARGE = f"more than the limit of {MAX_NODES:,} nodes; {FEWER_NODES}"
+TOO_DEEP = f"a tree is deeper than the limit of {MAX_DEPTH:,} levels; train shallower ones"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +42,7 @@ class CategorySets:
         freeze(self, "start", np.int64, (None,))
         freeze(self, "members", np.float64, (None,))
         require_offsets(self.start, len(self.members), "category sets")
-        require(np.isfinite(self.members).all(), "a category set has a member that is not finite")
+        expect(np.isfinite(self.members).all(), "a category set has a member that is not finite")
 
     def __len__(self) -> int:
         return len(self.start) - 1
@@ -86,7 +89,7 @@ class Trees:
 
     def __post_init__(self) -> None:
         freeze(self, "feature", np.int32, (None,))
-        require(self.n_nodes <= MAX_NODES, f"the model has more than the limit of {MAX_NODES:,} nodes")
+        require(self.n_nodes <= MAX_NODES, f"the model has {TOO_LARGE}")
         freeze(self, "tree_output", np.int32, (None,))
         freeze(self, "tree_start", np.int64, (self.n_trees + 1,))
         freeze(self, "threshold", np.float64, (self.n_nodes,))
@@ -97,8 +100,8 @@ class Trees:
         self._check_shape()
         self._check_leaves()
         require_within(self.category_set, -1, len(self.sets), "category set")
-        require(np.all(self.category_set[self.is_leaf] < 0), "a leaf has a category set")
-        require(not np.isnan(self.threshold).any(), "a split's threshold is NaN")
+        expect(np.all(self.category_set[self.is_leaf] < 0), "a leaf has a category set")
+        expect(not np.isnan(self.threshold).any(), "a split's threshold is NaN")
 
     def _check_shape(self) -> None:
         require_offsets(self.tree_start, self.n_nodes, "trees")
@@ -107,7 +110,7 @@ class Trees:
         np.cumsum(2 * self.is_leaf.view(np.int8) - 1, dtype=np.int32, out=surplus[1:])
         np.maximum.accumulate(surplus, out=surplus)
         ends = np.flatnonzero(surplus[1:] != surplus[:-1]) + 1
-        require(np.array_equal(ends, self.tree_start[1:]), "the model's nodes do not form whole trees")
+        expect(np.array_equal(ends, self.tree_start[1:]), "the model's nodes do not form whole trees")
         # A tree has more leaves than levels, and counting levels takes a third of the time to open a file.
         require(self.leaf_counts.max(initial=0) <= MAX_DEPTH or self.max_depth <= MAX_DEPTH, TOO_DEEP)
 
@@ -116,13 +119,11 @@ class Trees:
         single = np.asarray(self.leaf_value).dtype == np.float32
         freeze(self, "leaf_value", np.float32 if single else np.float64, (n_leaves, None))
         freeze(self, "leaf_id", np.int32, (n_leaves,))
-        require(self.leaf_width > 0, "the model's leaves hold no values")
+        expect(self.leaf_width > 0, "the model's leaves hold no values")
         require_within(self.leaf_id, 0, MAX_NODES, "leaf number")
         if self.linear is not None:
-            require(
-                len(self.linear.constant) == n_leaves, "the model's linear leaves do not match its leaves"
-            )
-            require(self.leaf_width == 1 and not single, "linear leaves must be float64 scalars")
+            expect(len(self.linear.constant) == n_leaves, "the model's linear leaves do not match its leaves")
+            expect(self.leaf_width == 1 and not single, "linear leaves must be float64 scalars")
 
     @property
     def n_trees(self) -> int:

@@ -57,12 +57,8 @@ class Options:
             if (count := getattr(self, name)) is None:
                 continue
             if self.architecture not in takers:
-                raise OptionError(
-                    option(name)
-                    + " is for "
-                    + option("architecture", takers[0])
-                    + f", not {self.architecture!r}"
-                )
+                taker = option("architecture", takers[0])
+                raise OptionError(option(name) + " is for " + taker + f", not {self.architecture!r}")
             if isinstance(count, bool) or not isinstance(count, Integral) or not least <= int(count) <= most:
                 raise OptionError(
                     option(name) + f" must be a whole number from {least} to {most:,}, not {count!r}"

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.fpga import tools
 
 # The cells that count toward each figure, and how much. A LUT that stores or shifts is a LUT.
@@ -57,7 +57,7 @@ class Synthesis:
 def synthesize(sources: Mapping[str, str], top: str, family: str, seeds: tuple[int, ...] = (1,)) -> Synthesis:
     """Run Verilog sources through the open flow. The clock is the median over the placer's `seeds`."""
     if family not in FLOWS:
-        raise OptionError(f"family must be {' or '.join(map(repr, FLOWS))}, not {family!r}")
+        raise OptionError(option("family") + f" must be {' or '.join(map(repr, FLOWS))}, not {family!r}")
     if family == "ecp5":
         tools.find("nextpnr-ecp5")
     with tempfile.TemporaryDirectory(prefix="quickwood-") as name:

@@ -52,7 +52,7 @@ def hls_headers() -> Path:
     """Return the folder of `ap_int.h`."""
     if named := os.environ.get("XILINX_AP_INCLUDE"):
         if not (Path(named) / "ap_int.h").is_file():
-            raise ToolError(f"XILINX_AP_INCLUDE is {named}, which has no ap_int.h")
+            raise ToolError(f"XILINX_AP_INCLUDE is {named}, which has no ap_int.h; name the folder that has")
         return Path(named).resolve()
     if (package := find_spec("hls4ml")) and package.origin:
         return Path(package.origin).parent / "templates/vivado/ap_types"

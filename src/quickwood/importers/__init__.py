@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError, OptionError, option
+from quickwood.errors import DamageError, ModelError, OptionError, option
 from quickwood.forest import Forest
 from quickwood.importers import files
 from quickwood.importers.options import Rounds, check_missing, check_missing_is_no_code, check_rounds
@@ -59,6 +59,10 @@ def _read_file(path: files.FilePath, rounds: Rounds) -> Forest:
         if library == "xgboost" and (booster := booster_to_compare(path, forest)) is not None:
             _read_object(booster, None)  # It is refused if they differ.
         return forest
+    except DamageError as error:
+        raise ModelError(
+            f"{os.fspath(path)}: {error}; copy it again, or save it again from its library"
+        ) from None
     except ModelError as error:
         raise ModelError(f"{os.fspath(path)}: " + error.message) from None
 

@@ -20,10 +20,8 @@ CategoryOption: TypeAlias = Literal["codes", "values"] | Mapping[Any, Iterable[A
 def check_categories(given: object) -> None:
     is_word = isinstance(given, str) and given in ("codes", "values")
     if not (given is None or is_word or isinstance(given, Mapping)):
-        raise OptionError(
-            "categories must be 'codes', 'values' or a dict from columns to their training categories, "
-            f"not {reprlib.repr(given)}"
-        )
+        expected = "'codes', 'values' or a dict from columns to their training categories"
+        raise OptionError(option("categories") + f" must be {expected}, not {reprlib.repr(given)}")
 
 
 def with_categories(forest: Forest, given: CategoryOption) -> Forest:
@@ -47,19 +45,18 @@ def _check_has_codes(forest: Forest) -> None:
     encoding = forest.encoding
     for column in forest.columns_in_sets:
         if column not in encoding.categories:
-            raise OptionError(
-                f"the trees test the values of {encoding.describe_column(column)} themselves, so it has no "
-                "codes; leave out "
-                + option("categories", "codes")
-                + ", and pass the numbers that it held in training"
-            )
+            cause = f"the trees test the values of {encoding.describe_column(column)} themselves"
+            way_out = option("categories", "codes") + ", and pass the numbers that it held in training"
+            raise OptionError(f"{cause}, so it has no codes; leave out " + way_out)
 
 
 def _with_lists(forest: Forest, lists: Mapping[Any, Iterable[Any]]) -> Encoding:
     encoding, given = forest.encoding, dict[int, tuple[Category, ...]]()
     for key, values in lists.items():
         if (column := _column_of(encoding, key)) in given:
-            raise OptionError(option("categories") + f" lists {encoding.describe_column(column)} twice")
+            raise OptionError(
+                option("categories") + f" lists {encoding.describe_column(column)} twice; list it once"
+            )
         given[column] = _values_of(values, encoding.describe_column(column))
     listed = {**encoding.categories, **_tie_stored_lists(encoding, given)}
     added = {}
@@ -105,7 +102,8 @@ def _values_of(listed: Any, label: str) -> tuple[Category, ...]:
     for item in listed:
         if (value := category_of(item)) is None:
             raise OptionError(
-                option("categories") + f" lists {reprlib.repr(item)} for {label}; it cannot be a category"
+                option("categories") + f" lists {reprlib.repr(item)} for {label}; it cannot be a category, "
+                "so leave it out"
             )
         if value in values:
             raise OptionError(
@@ -114,7 +112,7 @@ def _values_of(listed: Any, label: str) -> tuple[Category, ...]:
             )
         values[value] = None
     if not values:
-        raise OptionError(option("categories") + f" has an empty list for {label}")
+        raise OptionError(option("categories") + f" has an empty list for {label}; fill it in")
     return tuple(values)
 
 
@@ -124,11 +122,8 @@ def _tie_stored_lists(encoding: Encoding, given: dict[int, tuple[Category, ...]]
     for known in encoding.positional_categories:
         if (column := next((at for at in columns if given[at] == known.values), None)) is None:
             stored = reprlib.repr([list(known.values) for known in encoding.positional_categories])
-            raise OptionError(
-                f"the model stores the category lists {stored}, in the order of their columns; "
-                + option("categories")
-                + " must give each of them to its column"
-            )
+            cause = f"the model stores the category lists {stored}, in the order of their columns; "
+            raise OptionError(cause + option("categories") + " must give each of them to its column")
         tied[column] = known
     return tied
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest import Encoding, FeatureRule, Forest, Link, Reduction, assemble_trees
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.importers.document import Section
 from quickwood.importers.nodes import number_features, spread
 from quickwood.importers.options import Rounds, count_rounds
@@ -63,7 +63,7 @@ def _forest_of(
     def join(field: str) -> Array:
         return np.concatenate([getattr(tree, field) for tree in trees])
 
-    require(np.isfinite(norm), f"the model multiplies its scores by {norm}")
+    expect(np.isfinite(norm), f"the model multiplies its scores by {norm}")
     left = join("left")
     is_split = left != -1
     feature, features = number_features(join("column")[is_split], FeatureRule.PLAIN, n_columns)
@@ -105,17 +105,20 @@ def _saved_fields(source: object, names: list[str]) -> dict[str, Any]:
 def _read(model: Section, rounds: Rounds) -> Forest:
     model.only(MODEL_FIELDS)
     n_columns, n_classes, n_claimed = map(model.integer, ("n_features", "n_classes", "n_trees"))
-    require(n_classes > 0, f"the model claims {n_classes} classes")
+    expect(n_classes > 0, f"the model claims {n_classes} classes")
     n_outputs = 1 if n_classes == 2 else n_classes
     # Early releases knew only one convention, and did not record it.
     convention = model.text("splitting_convention") if "splitting_convention" in model else "<="
-    require(convention in ("<", "<="), f"the splitting convention {convention!r} is not supported")
+    require(
+        convention in ("<", "<="),
+        f"the splitting convention {convention!r} is not supported; compile the model that conifer converted",
+    )
     rows = model.items("trees")
     # After early stopping, scikit-learn's converter claims the rounds that were asked for.
-    require(len(rows) <= n_claimed, f"the model claims {n_claimed} rounds but holds {len(rows)}")
+    expect(len(rows) <= n_claimed, f"the model claims {n_claimed} rounds but holds {len(rows)}")
     trees: list[Tree] = []
     for index, row in enumerate(rows[: count_rounds(rounds, len(rows))]):
-        require(
+        expect(
             isinstance(row, list) and len(row) == n_outputs,
             f"round {index} does not have a tree for each of the model's {n_outputs} outputs",
         )
@@ -135,7 +138,7 @@ def _read_initial(model: Section, n_outputs: int) -> Array:
     initial = model.floats("init_predict")
     # One score serves every output. A random forest of two classes repeats its own.
     is_shared = len(initial) > 0 and np.all(initial == initial[0])
-    require(
+    expect(
         len(initial) == n_outputs or is_shared,
         f"'init_predict' has {len(initial)} values for {n_outputs} outputs",
     )
@@ -148,7 +151,7 @@ def _read_names(model: Section, n_columns: int) -> tuple[str, ...] | None:
     mapping = model.section("feature_map")
     names = sorted(mapping.fields, key=mapping.integer)
     is_whole = len(names) == n_columns and all(mapping.integer(name) == at for at, name in enumerate(names))
-    require(is_whole, f"'feature_map' does not name each of the model's {n_columns} features once")
+    expect(is_whole, f"'feature_map' does not name each of the model's {n_columns} features once")
     are_defaults = all(name in (f"feat_{at}", f"f{at}") for at, name in enumerate(names))
     return None if are_defaults else tuple(names)
 
@@ -158,12 +161,12 @@ def _read_tree(tree: Section, n_columns: int, convention: str) -> Tree:
     column, left, right = map(tree.integers, ("feature", "children_left", "children_right"))
     threshold, value = map(tree.floats, ("threshold", "value"))
     lengths = {len(field) for field in (column, left, right, threshold, value)}
-    require(len(lengths) == 1, f"the node arrays of {tree.name} differ in length")
+    expect(len(lengths) == 1, f"the node arrays of {tree.name} differ in length")
     is_split = column != LEAF
-    require(np.all(left[is_split] != -1), f"{tree.name}: a split's child -1 is out of range")
+    expect(np.all(left[is_split] != -1), f"{tree.name}: a split's child -1 is out of range")
     if "weight" in tree:  # Early releases have none, and the leaves that pad a VHDL tree have none.
         weights = tree.items("weight")
-        require(not is_split[len(weights) :].any(), f"a split of {tree.name} has no weights")
+        expect(not is_split[len(weights) :].any(), f"a split of {tree.name} has no weights")
         for node in np.flatnonzero(is_split):
             column[node] = _weighted_column(weights[node], n_columns, f"{tree.name}, node {node}")
     return Tree(
@@ -178,7 +181,10 @@ def _read_tree(tree: Section, n_columns: int, convention: str) -> Tree:
 def _weighted_column(weights: object, n_columns: int, where: str) -> int:
     """Return the column that a split tests. conifer reads it from the weights, whatever `feature` says."""
     row = Section({"weight": weights}, where).floats("weight")
-    require(len(row) == n_columns, f"{where} has {len(row)} weights for {n_columns} features")
+    expect(len(row) == n_columns, f"{where} has {len(row)} weights for {n_columns} features")
     columns = np.flatnonzero(row)
-    require(row[columns].tolist() == [1], f"{where} is an oblique split, which is not supported")
+    require(
+        row[columns].tolist() == [1],
+        f"{where} is an oblique split, which is not supported; train without oblique splits",
+    )
     return int(columns[0])

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, require
+from quickwood.errors import DamageError, ModelError
+from quickwood.forest.arrays import Array, expect
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ class Section:
 
     def __init__(self, fields: object, name: str) -> None:
         if not isinstance(fields, dict):
-            raise ModelError(f"{name} is not a JSON object")
+            raise DamageError(f"{name} is not a JSON object")
         self.fields: dict[str, Any] = fields
         self.name = name
 
@@ -56,9 +56,9 @@ class Section:
         try:
             fields = json.loads(text)
         except ValueError as error:
-            raise ModelError(f"the JSON is damaged or truncated: {error}") from None
+            raise DamageError(f"the JSON is damaged or truncated: {error}") from None
         except RecursionError:
-            raise ModelError("the JSON is damaged: it is nested too deeply") from None
+            raise DamageError("the JSON is damaged: it is nested too deeply") from None
         return cls(fields, name)
 
     def __contains__(self, key: str) -> bool:
@@ -80,18 +80,18 @@ class Section:
 
     def texts(self, key: str) -> tuple[str, ...]:
         items = self.items(key)
-        require(all(isinstance(item, str) for item in items), self._is_not(key, "a list of text"))
+        expect(all(isinstance(item, str) for item in items), self._is_not(key, "a list of text"))
         return tuple(items)
 
     def count(self, key: str) -> int:
         """Read a parameter. XGBoost stores them all as text."""
         text = self.text(key)
-        require(re.fullmatch("[0-9]{1,18}", text), self._is_not(key, "a whole number"))
+        expect(re.fullmatch("[0-9]{1,18}", text), self._is_not(key, "a whole number"))
         return int(text)
 
     def integer(self, key: str) -> int:
         value = self._get(key, int, "a whole number")
-        require(abs(value) < 2**63, self._is_not(key, "a whole number of 64 bits"))
+        expect(abs(value) < 2**63, self._is_not(key, "a whole number of 64 bits"))
         return value
 
     def number(self, key: str) -> float:
@@ -115,14 +115,14 @@ class Section:
             # Unlike NumPy, `array` refuses text, nested lists and fractions where integers belong.
             return np.asarray(array.array(type_code, self._get(key, list, expected)))
         except (TypeError, OverflowError):
-            raise ModelError(self._is_not(key, expected)) from None
+            raise DamageError(self._is_not(key, expected)) from None
 
     def _get(self, key: str, kind: type[T], expected: str) -> T:
         if key not in self.fields:
-            raise ModelError(f"{self.name} has no {key!r}")
+            raise DamageError(f"{self.name} has no {key!r}")
         value = self.fields[key]
         if not isinstance(value, kind):
-            raise ModelError(self._is_not(key, expected))
+            raise DamageError(self._is_not(key, expected))
         return value
 
     def _is_not(self, key: str, expected: str) -> str:

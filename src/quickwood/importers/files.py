@@ -66,8 +66,8 @@ FORMATS = (
         refusal="is compressed. Unpack it, unless it is a joblib file: " + UNTRUSTED,
         may_be_pickle=True,
     ),
-    Format(rb"PK\x03\x04", refusal="is a zip archive", may_be_skops=True),
-    Format(rb"\Z", refusal="is empty"),
+    Format(rb"PK\x03\x04", refusal="is a zip archive; unpack it", may_be_skops=True),
+    Format(rb"\Z", refusal="is empty; copy or save it again"),
     Format(rb"", refusal=f"is not a model file: expected a .qwf file, or one from {LIBRARIES}"),
 )
 
@@ -95,7 +95,8 @@ def read_bytes(path: FilePath, limit: int = -1) -> bytes:
         if stat.S_ISREG(mode):
             with Path(path).open("rb") as file:
                 return file.read(limit)
-        problem = "it is a directory" if stat.S_ISDIR(mode) else "it is not a regular file"
+        kind = "a directory" if stat.S_ISDIR(mode) else "not a regular file"
+        problem = f"it is {kind}; name the model's own file"
     except OSError as error:
         problem = str(error.strerror)
     except ValueError as error:

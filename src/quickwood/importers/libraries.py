@@ -67,7 +67,9 @@ class Source:
             except QuickwoodError:
                 raise
             except ValueError as error:
-                raise InputError(f"{self.title} refuses the rows: {first_line(error)}") from None
+                raise InputError(
+                    f"{self.title} refuses the rows: {first_line(error)}; compare on rows that it takes"
+                ) from None
 
     def _limit(self, threads: int) -> Any:
         if self.library != "sklearn":
@@ -96,7 +98,8 @@ def source_of_file(path: Path, forest: Forest, rounds: Rounds, threads: int) -> 
         model = running.load(module, path, forest)
     except Exception as error:  # Each library has its own classes.
         raise ModelError(
-            f"{TITLES[module.__name__]} {module.__version__} cannot load {path}: {first_line(error)}"
+            f"{TITLES[module.__name__]} {module.__version__} cannot load {path}: {first_line(error)}; "
+            "install the release that wrote it"
         ) from None
     source: Source | None = running.source_of(model, forest, rounds, threads)
     is_exact = not hasattr(running, "loads_exactly") or running.loads_exactly(path)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quickwood.forest import FeatureRule
-from quickwood.forest.arrays import Array, require, require_within
+from quickwood.forest.arrays import Array, expect, require_within
 from quickwood.forest.encoding import MAX_COLUMNS
 
 
@@ -21,7 +21,7 @@ def number_features(columns: Array, rules: Array | FeatureRule, n_columns: int) 
 
     Unused columns get no feature, so a hashed input of millions of columns costs nothing.
     """
-    require(0 < n_columns <= MAX_COLUMNS, f"the model claims {n_columns} columns")
+    expect(0 < n_columns <= MAX_COLUMNS, f"the model claims {n_columns} columns")
     require_within(columns, 0, n_columns, "feature")
     keys = columns.astype(np.int64) * len(FeatureRule) + rules
     distinct = np.unique(keys)
@@ -38,5 +38,5 @@ def spread(values: Array, where: Array, elsewhere: float = -1) -> Array:
 def swap_children(left: Array, right: Array, where: Array) -> tuple[Array, Array]:
     """Return the left and right children, exchanged at the splits in the mask `where`."""
     # A right child of -1 would otherwise turn its damaged parent into a leaf.
-    require(np.all(right[where] != -1), "a split's child -1 is out of range")
+    expect(np.all(right[where] != -1), "a split's child -1 is out of range")
     return np.where(where, right, left), np.where(where, left, right)

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickwood.errors import OptionError, option
 from quickwood.forest import Encoding
-from quickwood.forest.arrays import require
+from quickwood.forest.arrays import expect, require
 
 Rounds: TypeAlias = Literal["best", "all"] | int | None
 
@@ -17,14 +17,16 @@ def check_rounds(rounds: object) -> None:
     is_word = isinstance(rounds, str) and rounds in ("best", "all")
     is_count = isinstance(rounds, Integral) and not isinstance(rounds, bool) and int(rounds) > 0
     if not (rounds is None or is_word or is_count):
-        raise OptionError(f"rounds must be 'best', 'all' or a positive whole number, not {rounds!r}")
+        raise OptionError(
+            option("rounds") + f" must be 'best', 'all' or a positive whole number, not {rounds!r}"
+        )
 
 
 def check_missing(missing: object) -> None:
     if missing is not None and (not isinstance(missing, Real) or isinstance(missing, bool)):
-        raise OptionError(f"missing must be a number, not {missing!r}")
+        raise OptionError(option("missing") + f" must be a number, not {missing!r}")
     if isinstance(missing, int) and abs(missing) > sys.float_info.max:
-        raise OptionError("missing must be a number that a float can hold")
+        raise OptionError(option("missing") + " must be a number that a float can hold")
 
 
 def check_missing_is_no_code(missing: float, encoding: Encoding) -> None:
@@ -45,18 +47,20 @@ def check_missing_is_no_code(missing: float, encoding: Encoding) -> None:
 def refuse_rounds(rounds: Rounds, kind: str) -> None:
     """For a model whose trees are not a series of rounds."""
     if not isinstance(rounds, str | None):
-        raise OptionError(option("rounds", rounds) + f" needs a boosted model, and {kind} is not one")
+        raise OptionError(
+            option("rounds", rounds) + f" needs a boosted model, and {kind} is not one; leave it out"
+        )
 
 
 def count_rounds(rounds: Rounds, n_rounds: int, n_best: int | None = None) -> int:
     """Return how many rounds to keep. `n_best` counts those up to the best, if training recorded one."""
-    require(n_rounds > 0, "the model has no trees")
+    require(n_rounds > 0, "the model has no trees; train at least one round")
     if rounds is None or rounds == "best":
         n_kept = n_rounds if n_best is None else n_best
-        require(0 < n_kept <= n_rounds, f"the model's best round is {n_kept}, but it has {n_rounds} rounds")
+        expect(0 < n_kept <= n_rounds, f"the model's best round is {n_kept}, but it has {n_rounds} rounds")
         return n_kept
     if rounds == "all":
         return n_rounds
     if rounds > n_rounds:
-        raise OptionError(option("rounds", rounds) + f" is more than the model's {n_rounds} rounds")
+        raise OptionError(option("rounds", rounds) + f" is more than the model's {n_rounds} rounds; lower it")
     return int(rounds)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from quickwood.errors import ModelError, QuickwoodError
+from quickwood.errors import DamageError, ModelError, QuickwoodError
 from quickwood.forest.arrays import require
 from quickwood.importers import files
 from quickwood.importers.libraries import first_line
@@ -33,6 +33,8 @@ MODEL_PARTS = re.compile(
     """,
     re.VERBOSE,
 )
+FIT_AGAIN = "load it with the release that saved it, or fit it again"
+SAME_PACKAGES = "copy it again, or install the packages that wrote it"
 
 
 def open_if_stored(source: object, trust_pickle: bool) -> object:
@@ -51,7 +53,10 @@ def open_if_stored(source: object, trust_pickle: bool) -> object:
             require_readable(os.fspath(source), "sklearn", str(written_by))
         warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
     is_path = isinstance(held, str | os.PathLike)
-    require(not is_path, f"{os.fspath(source)} holds a {type(held).__name__}, not a model")
+    require(
+        not is_path,
+        f"{os.fspath(source)} holds a {type(held).__name__}, not a model; store the fitted model itself",
+    )
     return held
 
 
@@ -60,11 +65,14 @@ def refusing_damage(source: object) -> Iterator[None]:
     """An object that came from a file may have any attributes at all."""
     try:
         yield
+    except DamageError as error:
+        raise ModelError(f"{error}; {FIT_AGAIN}") from None
     except QuickwoodError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ModelError(
-            f"this {type(source).__name__} is damaged, or is from another release of its library: {error}"
+            f"this {type(source).__name__} is damaged, or is from another release of its library: {error}; "
+            f"{FIT_AGAIN}"
         ) from error
 
 
@@ -75,7 +83,9 @@ def _unpickle(path: files.FilePath) -> object:
         with Path(path).open("rb") as file:
             return loader.load(file)
     except Exception as error:  # The file's own code may raise anything.
-        raise ModelError(f"cannot unpickle {os.fspath(path)}: {type(error).__name__}: {error}") from error
+        raise ModelError(
+            f"cannot unpickle {os.fspath(path)}: {type(error).__name__}: {error}; {SAME_PACKAGES}"
+        ) from error
 
 
 def _load_skops(path: files.FilePath, trusts_all: bool) -> object:
@@ -91,5 +101,7 @@ def _load_skops(path: files.FilePath, trusts_all: bool) -> object:
         if trusts_all or not unknown:
             return skops.io.loads(data, trusted=types)
     except Exception as error:  # Each class restores itself, and raises what it likes.
-        raise ModelError(f"skops cannot load {name}: {type(error).__name__}: {first_line(error)}") from error
+        raise ModelError(
+            f"skops cannot load {name}: {type(error).__name__}: {first_line(error)}; {SAME_PACKAGES}"
+        ) from error
     raise ModelError(f"{name} uses {', '.join(unknown[:5])}, which could run any code. " + files.TRUST)

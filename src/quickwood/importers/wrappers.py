@@ -4,7 +4,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from quickwood.errors import ModelError
-from quickwood.forest.arrays import require
+from quickwood.forest.arrays import expect, require
 
 PREDICTING_METHODS = ("predict", "predict_proba", "decision_function", "score_samples")
 # What scikit-learn's estimators pass their rows or their scores through.
@@ -19,19 +19,20 @@ class Step(NamedTuple):
 def unwrap(source: Any) -> tuple[list[Step], Any]:
     name = type(source).__name__
     if is_kind(source, "BaseSearchCV"):
-        require(hasattr(source, "cv_results_"), f"this {name} is not fitted")
+        require(hasattr(source, "cv_results_"), f"this {name} is not fitted; call fit first")
         require(
             hasattr(source, "best_estimator_"),
             f"this {name} kept no model, since it has refit=False; fit one with its best_params_",
         )
-        require(not isinstance(source.best_estimator_, str | PathLike), f"this {name} is damaged")
+        expect(not isinstance(source.best_estimator_, str | PathLike), f"this {name} is damaged")
         return unwrap(source.best_estimator_)
     if not is_kind(source, "Pipeline"):
         return [], source
-    require(source.steps, "the pipeline has no steps")
+    require(source.steps, "the pipeline has no steps; end it with a model")
     *earlier, (last_name, last) = source.steps
     require(
-        not isinstance(last, str | PathLike | None), f"the pipeline's last step, {last_name!r}, is no model"
+        not isinstance(last, str | PathLike | None),
+        f"the pipeline's last step, {last_name!r}, is no model; end it with one",
     )
     inner, model = unwrap(last)
     return [Step(*step) for step in earlier if not is_skipped(step[1])] + inner, model

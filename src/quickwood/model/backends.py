@@ -11,7 +11,7 @@ import numpy as np
 from quickwood.cpu import cpu_backend
 from quickwood.cpu.planner import Plan
 from quickwood.cuda import backend as cuda
-from quickwood.errors import InputError
+from quickwood.errors import InputError, option
 from quickwood.forest import CascadeForest, Forest, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
@@ -21,6 +21,7 @@ from quickwood.system.threads import granted_cores
 from quickwood.tables import CascadeReader, RowReader
 
 Classes = tuple[Array, ...]  # The labels of each target. Given these, a call returns labels, not positions.
+MARGIN = option("base_margin")
 
 
 class Shortcut(Protocol):
@@ -116,24 +117,20 @@ class Backend(ABC):
         forest = self.forest
         if isinstance(forest, CascadeForest):
             raise InputError(
-                "base_margin does not apply to a cascade: each forest has its own start; leave it out"
+                MARGIN + " does not apply to a cascade: each forest has its own start; leave it out"
             )
         if not forest.reduction.is_sum or forest.reduction.scale != 1:
-            raise InputError(
-                "base_margin does not apply: the score is not a plain sum of leaves; leave it out"
-            )
+            raise InputError(MARGIN + " does not apply: the score is not a plain sum of leaves; leave it out")
         try:
             margin, shape = np.asarray(base_margin), (n_rows, forest.n_outputs)
         except ValueError:
             raise InputError(
-                "base_margin has rows of different lengths; give a score for each output"
+                MARGIN + " has rows of different lengths; give a score for each output"
             ) from None
         if margin.dtype.kind not in "biuf":
-            raise InputError(f"base_margin must hold numbers, not {margin.dtype}")
+            raise InputError(MARGIN + f" must hold numbers, not {margin.dtype}")
         if margin.shape != shape and (margin.ndim > 1 or margin.size != shape[0] * shape[1]):
-            raise InputError(
-                f"base_margin has shape {margin.shape}; expected {shape}, a score for each output"
-            )
+            raise InputError(MARGIN + f" has shape {margin.shape}; expected {shape}, a score for each output")
         return margin.reshape(shape)
 
 

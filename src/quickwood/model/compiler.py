@@ -126,7 +126,7 @@ def _unwrap(source: Any, trust_pickle: bool) -> tuple[Steps | None, object]:
     if not hasattr(type(source), "_quickwood_model"):
         return steps, source
     if not source.__sklearn_is_fitted__():
-        raise ModelError(f"this {type(source).__name__} is not fitted")
+        raise ModelError(f"this {type(source).__name__} is not fitted; call fit first")
     return steps, source._quickwood_model().forest
 
 

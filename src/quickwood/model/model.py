@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from quickwood.errors import InputError, ModelError
+from quickwood.errors import InputError, ModelError, option
 from quickwood.explain import Explainer, Explanation
 from quickwood.export import ExportReport, export_forest
 from quickwood.forest import CascadeForest, Forest, Output, Rows
@@ -170,7 +170,7 @@ class Model:
         else:
             try:
                 if not (others := self._rows_to_explain(background)).n_rows:
-                    raise InputError("there are no rows; give some, or leave the background out")
+                    raise InputError("there are no rows; give some, or leave out " + option("background"))
                 scores = self.backend.on_cpu.run_rows(Output.RAW, others, None)
             except InputError as error:
                 raise InputError("in the background: " + error.message) from None

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from quickwood.errors import InputError, OptionError, ServerError
+from quickwood.errors import InputError, OptionError, ServerError, option
 from quickwood.forest.arrays import Array
 from quickwood.serve.frames import (
     FRAME_DTYPES,
@@ -38,7 +38,9 @@ class Client:
 
     def __init__(self, path: str | os.PathLike[str], *, timeout: float | None = 60.0) -> None:
         if timeout is not None and not 0 < timeout < 2**31:
-            raise OptionError(f"timeout must be a positive number of seconds or None, not {timeout!r}")
+            raise OptionError(
+                option("timeout") + f" must be a positive number of seconds or None, not {timeout!r}"
+            )
         self._path, self._timeout = os.fspath(path), timeout
         self._idle = [_Connection(self._path, timeout)]
         _clients.add(self)
@@ -68,9 +70,13 @@ class Client:
         except BaseException as error:
             connection.close()  # An answer that is still on its way must not reach the next call.
             if isinstance(error, BlockingIOError):
-                raise ServerError(f"{self._path} gave no answer within {self._timeout} seconds") from None
+                raise ServerError(
+                    f"{self._path} gave no answer within {self._timeout} seconds; raise " + option("timeout")
+                ) from None
             if isinstance(error, OSError):
-                raise ServerError(f"the connection to {self._path} failed: {error}") from None
+                raise ServerError(
+                    f"the connection to {self._path} failed: {error}; check that the server still runs"
+                ) from None
             raise
         self._idle.append(connection)
         return result
@@ -96,13 +102,16 @@ class _Connection:
         self.close = connection.close
         if timeout:  # Python's own timeout would poll before each call.
             limit = struct.pack("ll", *divmod(int(timeout * 1e6) or 1, 10**6))
-            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-                connection.setsockopt(socket.SOL_SOCKET, option, limit)
+            for kind in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                connection.setsockopt(socket.SOL_SOCKET, kind, limit)
         try:
             connection.connect(path)
         except OSError as error:
             connection.close()
-            raise ServerError(f"cannot connect to {path}: {error.strerror or error}") from None
+            raise ServerError(
+                f"cannot connect to {path}: {error.strerror or error}; "
+                "start quickwood serve with that --socket"
+            ) from None
         self._buffer = bytearray(BUFFER_BYTES)
         self._kind: tuple[Any, ...] = ()
         self._reply_size = -1
@@ -148,9 +157,9 @@ def _frame(model: str, X: Array, output: str) -> tuple[bytes, bytes]:
     if X.ndim not in (1, 2):
         raise InputError(f"the input has {X.ndim} dimensions; expected one row or a batch of rows")
     if output not in OUTPUTS:
-        raise OptionError(f"output must be one of {list(OUTPUTS)}, not {output!r}")
+        raise OptionError(option("output") + f" must be one of {list(OUTPUTS)}, not {output!r}")
     if not isinstance(model, str) or len(name := model.encode()) >= 2**16:
-        raise OptionError(f"model must be the name of a served model, not {model!r:.60}")
+        raise OptionError(option("model") + f" must be the name of a served model, not {model!r:.60}")
     shape = X.shape if X.ndim == 2 else (1, len(X))
     return REQUEST.pack(MAGIC, TYPE_CODES[X.dtype], OUTPUTS.index(output), len(name), *shape), name
 
@@ -163,7 +172,7 @@ def _as_array(X: Any) -> Array:
     try:
         return np.asarray(X)
     except ValueError:
-        raise InputError("the input has rows of different lengths") from None
+        raise InputError("the input has rows of different lengths; give each every column") from None
 
 
 def _as_numbers(X: Array) -> Array:

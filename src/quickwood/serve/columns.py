@@ -51,7 +51,7 @@ class Columns:
 
     def from_tensors(self, tensors: dict[str, Array]) -> Any:
         if not tensors:
-            raise InputError("the request has no inputs")
+            raise InputError("the request has no inputs; send at least one")
         if (schema := self.schema) is None:
             raise InputError("the model's first step takes records, not tensors; use the JSON route")
         name, first = next(iter(tensors.items()))
@@ -122,7 +122,9 @@ class Columns:
             try:
                 arrays.append(pa.array(cells, from_pandas=cells.dtype == TEXT))
             except (pa.ArrowException, OverflowError, ValueError) as error:
-                raise InputError(f"column {name!r} holds values that do not go together: {error}") from None
+                raise InputError(
+                    f"column {name!r} holds values that do not go together: {error}; send one type"
+                ) from None
         table = pa.table(arrays, names)
         return transform_table(self._steps, table, self._n_features) if self._steps else table
 

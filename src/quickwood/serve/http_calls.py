@@ -58,7 +58,9 @@ class TensorCall(Call[Response]):
             self._tensors[declared.name] = declared.from_bytes(memoryview(body)[at : at + size])
             at += size
         if at < len(body):
-            raise InputError(f"the body has {len(body) - at} bytes that belong to no input")
+            raise InputError(
+                f"the body has {len(body) - at} bytes that belong to no input; check each binary_data_size"
+            )
         self._id = _field(request, "id", str)
         self._read_outputs(request)
         return self

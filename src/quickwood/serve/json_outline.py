@@ -31,7 +31,9 @@ def depths_of_commas(text: bytes) -> Iterator[Array]:
         if len(marks):
             depths = SLOPES[marks].cumsum() + depth
             if depths.max() > MOST_NESTING:
-                raise InputError(f"the JSON is nested more deeply than the limit of {MOST_NESTING}")
+                raise InputError(
+                    f"the JSON is nested more deeply than the limit of {MOST_NESTING}; flatten it"
+                )
             depth = int(depths[-1])
             yield depths[marks == ord(",")]
 

@@ -54,7 +54,9 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server(address, family=family, backlog=BACKLOG)
     except (OSError, UnicodeError) as error:
         reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise ServerError(f"cannot listen on port {port} of {host}: {reason}") from None
+        raise ServerError(
+            f"cannot listen on port {port} of {host}: {reason}; choose another port or host"
+        ) from None
 
 
 def _reserve(host: str, port: int) -> socket.socket:
@@ -75,7 +77,9 @@ def _listen_at(path: Path) -> Iterator[socket.socket]:
             _remove_if_stale(path)
             listener.bind(str(path))
         except OSError as error:
-            raise ServerError(f"cannot listen on {path}: {error.strerror or error}") from None
+            raise ServerError(
+                f"cannot listen on {path}: {error.strerror or error}; choose another path"
+            ) from None
         finally:
             os.umask(mask)
         listener.listen(BACKLOG)
@@ -96,4 +100,4 @@ def _remove_if_stale(path: Path) -> None:
             if probe.connect_ex(str(path)) == errno.ECONNREFUSED:
                 path.unlink()
     elif path.exists():
-        raise ServerError(f"cannot listen on {path}: it exists, and is not a socket")
+        raise ServerError(f"cannot listen on {path}: it exists, and is not a socket; choose another path")

@@ -71,11 +71,10 @@ class Served:
                 raise InputError(f"the model has no output {reprlib.repr(kind)}; it has {list(self.empty)}")
             width += self._widths[kind]
         if len(set(outputs)) < len(outputs):
-            raise InputError("the request names an output twice")
+            raise InputError("the request names an output twice; name each once")
         if n_rows * width > MOST_RESULTS:
-            raise Refusal(
-                413, f"the answer would have {n_rows * width:,} values; the limit is {MOST_RESULTS:,}"
-            )
+            cause = f"the answer would have {n_rows * width:,} values; the limit is {MOST_RESULTS:,}"
+            raise Refusal(413, f"{cause}, so send fewer rows")
 
     def run(self, rows: Any, n_rows: int, outputs: Sequence[str]) -> list[Array]:
         """Take what a method of `columns` gave."""

@@ -77,11 +77,11 @@ class Service:
 
     def find(self, name: str, version: str = "") -> Served:
         if name not in self.settings.paths:
-            raise Refusal(404, f"there is no model {reprlib.repr(name)}")
+            raise Refusal(404, f"there is no model {reprlib.repr(name)}; see /docs for those served")
         if version not in ("", VERSION):
             raise Refusal(404, f"there is no version {reprlib.repr(version)}; every model is {VERSION!r}")
         if name not in self.models:
-            raise Refusal(503, f"the model {name!r} is still loading")
+            raise Refusal(503, f"the model {name!r} is still loading; try again")
         return self.models[name]
 
     def count(self, name: str, protocol: str, status: int, n_rows: int, seconds: float) -> None:
@@ -134,7 +134,9 @@ class Call(ABC, Generic[Reply]):
         if size > settings.most_rows or (shape and shape[0] > settings.most_rows):
             settings.check_rows(shape[0])
             if size > (most := settings.most_rows * self.served.columns.width):
-                raise Refusal(413, f"an input has {size:,} values; the limit is {most:,} for this model")
+                raise Refusal(
+                    413, f"an input has {size:,} values; the limit is {most:,} for this model, so send fewer"
+                )
         return size
 
     def declare(self, name: Any, datatype: Any, shape: Any, parameters: Iterable[str]) -> Declared:
@@ -142,7 +144,7 @@ class Call(ABC, Generic[Reply]):
         self.check_shape(shape)
         refuse_extensions(parameters)
         if name in self._tensors:
-            raise declared.fault("is given twice")
+            raise declared.fault("is given twice; send it once")
         if not self._tensors:
             self.n_rows = shape[0]
         return declared
@@ -156,4 +158,6 @@ def refuse_extensions(parameters: Iterable[str]) -> None:
     """To ignore one of these would be to answer another question."""
     for name in parameters:
         if name in ("classification", "shared_memory_region"):
-            raise InputError(f"the parameter {name!r} belongs to an extension that this server lacks")
+            raise InputError(
+                f"the parameter {name!r} belongs to an extension that this server lacks; leave it out"
+            )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from quickwood.errors import InputError, QuickwoodError
+from quickwood.errors import InputError, QuickwoodError, with_flags
 
 MOST_NESTING = 32
 MOST_HEAD_BYTES = 2**16  # Of an HTTP request's line and headers.
@@ -32,11 +32,13 @@ class Settings:
 
     def check_body(self, n_bytes: int) -> None:
         if n_bytes > self.most_body_bytes:
-            raise Refusal(413, f"the request is larger than the limit of {self.most_body_bytes:,} bytes")
+            cause = f"the request is larger than the limit of {self.most_body_bytes:,} bytes"
+            raise Refusal(413, f"{cause}; send it in parts, or raise --max-body")
 
     def check_rows(self, n_rows: int) -> None:
         if n_rows > self.most_rows:
-            raise Refusal(413, f"the request has {n_rows:,} rows; the limit is {self.most_rows:,}")
+            cause = f"the request has {n_rows:,} rows; the limit is {self.most_rows:,}"
+            raise Refusal(413, f"{cause}, so send it in parts, or raise --max-rows")
 
 
 class Refusal(QuickwoodError):
@@ -51,9 +53,9 @@ class Refusal(QuickwoodError):
         if isinstance(error, Refusal):
             return error
         if isinstance(error, InputError):
-            return cls(400, str(error))
+            return cls(400, with_flags(error.message))  # Whoever can change an option ran a command.
         if isinstance(error, MemoryError):
-            return cls(503, "the server is out of memory")
+            return cls(503, "the server is out of memory; send fewer rows")
         import logging
 
         logging.getLogger("quickwood").error("a request failed", exc_info=error)

@@ -93,13 +93,15 @@ class Watchdog:
                 waiting.append(connection)
         # The newest have had no time to send their requests.
         ranked = [*waiting[:-n_spare], *idle, *waiting[-n_spare:], *flowing]
-        refusal = Refusal(503, f"the server is at its limit of {self.most_connections:,} connections")
+        refusal = Refusal(503, f"the server is at its limit of {self.most_connections:,} connections; retry")
         cause = f"to keep within the limit of {self.most_connections:,}"
         for connection in ranked[: n_excess + n_spare - 1]:
             self._drop(connection, refusal, CROWDED, cause)
 
     async def _watch(self) -> None:
-        refusal = Refusal(408, f"less than {LEAST_BYTES:,} bytes came in {STALL_SECONDS} seconds")
+        refusal = Refusal(
+            408, f"less than {LEAST_BYTES:,} bytes came in {STALL_SECONDS} seconds; send it without pauses"
+        )
         before = monotonic()
         while True:
             await asyncio.sleep(TICK_SECONDS)

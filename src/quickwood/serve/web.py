@@ -133,7 +133,9 @@ class Web:
             raise InputError(f"the body is not compressed as Content-Encoding says: {error}") from None
         self._service.settings.check_body(len(plain))
         if not stream.eof or stream.unused_data:
-            raise InputError("the compressed body is cut short, or has more after its end")
+            raise InputError(
+                "the compressed body is cut short, or has more after its end; send one whole stream"
+            )
         return plain
 
 

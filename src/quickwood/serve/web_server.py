@@ -45,7 +45,8 @@ class BoundedProtocol(HttpToolsProtocol):
         self._n_received += len(data)
         HttpToolsProtocol.data_received(self, data)
         if self._n_loose_bytes > MOST_HEAD_BYTES:
-            self.drop(Refusal(431, f"the headers are larger than the limit of {MOST_HEAD_BYTES:,} bytes"))
+            cause = f"the headers are larger than the limit of {MOST_HEAD_BYTES:,} bytes"
+            self.drop(Refusal(431, f"{cause}; send fewer"))
 
     def on_headers_complete(self) -> None:
         self._n_loose_bytes = 0

@@ -26,7 +26,7 @@ def read_array(schema: Schema, given: Array) -> Array | Rows:
         schema.require_unambiguous_numbers()
         return _read_numbers(schema, array, mask)
     if array.dtype.kind not in NUMERIC_KINDS + "OUST":
-        raise InputError(f"the input holds {array.dtype} values, which are not numbers")
+        raise InputError(f"the input holds {array.dtype} values, which are not numbers; convert them")
     batch = np.atleast_2d(array)
     columns = _columns_of(schema, batch, None if mask is None else np.atleast_2d(mask))
     if array.ndim == 1:

@@ -44,7 +44,7 @@ def numpy_column(values: Array, field: Field) -> Column:
     if kind in "MmS" and not field.is_numeric:  # `tolist` would give nanoseconds as plain integers.
         return Converted(lambda span: field.read_objects(list(values[span]), span.start))
     if kind not in "OUT":
-        raise InputError(f"{field.label} holds {values.dtype} values, which are not numbers")
+        raise InputError(f"{field.label} holds {values.dtype} values, which are not numbers; convert them")
     return Converted(lambda span: field.read_objects(values[span].tolist(), span.start))
 
 

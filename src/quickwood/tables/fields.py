@@ -9,28 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import CATEGORY_LISTS, InputError, option
+from quickwood.errors import CATEGORY_LISTS, InputError, Message, option
 from quickwood.forest import Categories, Encoding
 from quickwood.forest.arrays import Array
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 
 # `float` would accept some of these.
 NOT_NUMBERS = (str, bytes, bytearray, np.complexfloating, np.datetime64, np.timedelta64)
-NO_LIST = (
-    "and the model did not keep the categories of training, as XGBoost does not before 3.1, or before 3.4 "
-    "for names beyond ASCII. List them in order, by compiling with "
-    + CATEGORY_LISTS
-    + ", or pass their codes in place of them, with "
-    + option("categories", "codes")
+CODES, VALUES = option("categories", "codes"), option("categories", "values")
+NO_LIST = Message(
+    "and the model did not keep the categories of training, as XGBoost does not before 3.1, or before 3.4 ",
+    "for names beyond ASCII. List them in order, by compiling with " + CATEGORY_LISTS,
+    ", or pass their codes in place of them, with " + CODES,
 )
-ONLY_NUMBERS = (
-    "and the model did not keep the categories of training: it saw only numbers there. If those were the "
-    "values themselves, compile with "
-    + option("categories", "values")
-    + ". If they were codes, give their order with "
-    + CATEGORY_LISTS
-    + ", or pass this column's own with "
-    + option("categories", "codes")
+ONLY_NUMBERS = Message(
+    "and the model did not keep the categories of training: it saw only numbers there. ",
+    "If those were the values themselves, compile with " + VALUES + ". ",
+    "If they were codes, give their order with " + CATEGORY_LISTS,
+    ", or pass this column's own with " + CODES,
 )
 
 
@@ -101,7 +97,8 @@ class Field:
     def _objection(self, value: Any) -> str:
         if isinstance(value, str) and self._column in self._encoding.forgotten_categories:
             return NO_LIST
-        return "which is text, not a number" if isinstance(value, str) else "which is not a number"
+        problem = "text, not a number" if isinstance(value, str) else "not a number"
+        return f"which is {problem}; convert it to one"
 
     def _read_usual(self, values: Sequence[Any]) -> Array:
         # Unlike NumPy, struct does not parse text.

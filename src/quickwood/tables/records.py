@@ -122,7 +122,10 @@ class RecordReader:
                 batch[row] = self.read_labelled(record, row)
             else:
                 kind = type(record).__name__
-                raise InputError(f"row {row} is a {kind}, in a list of dicts or other rows with names")
+                raise InputError(
+                    f"row {row} is a {kind}, in a list of dicts or other rows with names; "
+                    "give every row in one form"
+                )
         return batch
 
     def _pick_respelled(self, record: dict[Any, Any], row: int | None) -> Sequence[Any]:
@@ -139,7 +142,7 @@ class RecordReader:
         for row, item in enumerate(items):
             if hasattr(item, "__len__") and len(item) != self._n_columns:
                 return InputError(f"row {row} has {len(item)} columns; the model expects {self._n_columns}")
-        return InputError("the input mixes rows with single values")
+        return InputError("the input mixes rows with single values; give each row as a list")
 
 
 def _has_text(items: Sequence[Any]) -> bool:

@@ -167,5 +167,5 @@ def _match(
     found = {name: places[key] for name in names if (key := spell(name)) in places}
     for name, positions in found.items():
         if len(positions) > 1:
-            raise InputError(f"the input has {len(positions)} columns named {name!r}")
+            raise InputError(f"the input has {len(positions)} columns named {name!r}; keep only one")
     return {name: positions[0] for name, positions in found.items()}

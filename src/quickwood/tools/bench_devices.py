@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 
-from quickwood.errors import Message, OptionError, QuickwoodError, option
+from quickwood.errors import Message, OptionError, Placeholder, QuickwoodError, option
 from quickwood.model import Model, Settings
 from quickwood.system.reports import Part, Table
 
 DEVICES = ("cpu", "gpu", "fpga")
 USUAL_ARCHITECTURE, USUAL_CLOCK_MHZ = "unrolled", 200
+# A comparison takes none of a design's options but its architecture.
+WHEN_BUILDING = Placeholder(" (in fpga.build)", " (in quickwood export)")
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ class DeviceComparison:
             try:
                 rates.append(self._with_costs(device, *find_rate()))
             except QuickwoodError as error:
-                rates.append(DeviceRate(device=device, note="not run: " + error.message))
+                elsewhere = "" if error.option in (None, "device", "architecture") else WHEN_BUILDING
+                rates.append(DeviceRate(device=device, note=Message("not run: ", error.message, elsewhere)))
         return rates
 
     def _with_costs(self, device: str, rate: Figure, note: str) -> DeviceRate:

@@ -119,7 +119,9 @@ def check(source: object, X: Any, **options: Unpack[CompileOptions]) -> CheckRep
     library = load_source(source, forest, options, threads)
     if library is None:
         warnings.warn(
-            "the model has no source library to run, so engines are compared with each other", stacklevel=2
+            "the model has no source library to run, so engines are compared with each other; "
+            "check its source to compare with that",
+            stacklevel=2,
         )
         walker = Model(next(iter(as_library.values())).forest, Settings(engine=PLAIN_WALKER, threads=threads))
         library = Source("quickwood", walker.predict_raw, walker.predict)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, Message, Placeholder
 from quickwood.forest import Ensemble
 from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.files import PipelineInput, input_of, transform_table
@@ -68,11 +68,23 @@ def _open_input(
     from quickwood.tables.files import open_table
 
     expected = input_of(steps, forest) if steps else forest
-    with open_table(file.path, expected, file.csv, keep) as table:
+    with _advising_python(), open_table(file.path, expected, file.csv, keep) as table:
         if steps and isinstance(expected, PipelineInput) and table.kind != "Parquet":
             yield replace(table, batches=UnknownTypes(steps, expected).checked(table.batches))
         else:
             yield table
+
+
+@contextmanager
+def _advising_python() -> Iterator[None]:
+    """Only the commands have options for reading a file."""
+    try:
+        yield
+    except InputError as error:
+        if error.option not in ("delimiter", "decimal", "header", "encoding", "keep"):
+            raise
+        advice = Placeholder(". Only the commands have that option; here, pass the rows as a frame", "")
+        raise InputError(Message(error.message, advice)) from None
 
 
 def cut_batches(table: Any, most_rows: int) -> Iterator[Any]:

@@ -9,12 +9,13 @@ from typing import Any
 import narwhals
 import numpy as np
 
-from quickwood.errors import InputError, OptionError
+from quickwood.errors import InputError, OptionError, option
 from quickwood.forest import Categories
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 from quickwood.train.cells import spans
 
 NOMINAL_TYPES = (narwhals.String, narwhals.Categorical, narwhals.Enum, narwhals.Object)
+CHOSEN = option("categorical_features")
 
 
 def names_no_column(categorical_features: Any) -> bool:
@@ -28,18 +29,18 @@ def chosen_columns(chosen: Any, names: Sequence[str] | None, n_columns: int) -> 
     if names_no_column(chosen):
         return set()
     if isinstance(chosen, str) or not np.iterable(chosen):
-        raise OptionError(
-            f"categorical_features must be 'from_dtype' or a list of names or positions, not {chosen!r}"
-        )
+        raise OptionError(CHOSEN + f" must be 'from_dtype' or a list of names or positions, not {chosen!r}")
     listed = list(chosen)
     if listed and all(isinstance(item, bool | np.bool_) for item in listed):
         if len(listed) != n_columns:
-            raise OptionError(f"categorical_features has {len(listed)} flags for {n_columns} columns")
+            raise OptionError(CHOSEN + f" has {len(listed)} flags for {n_columns} columns; give one for each")
         return set(np.flatnonzero(listed).tolist())
     positions = {name: column for column, name in enumerate(names or ())}
     for item in listed:
         if not (0 <= int(item) < n_columns if isinstance(item, Integral) else item in positions):
-            raise OptionError(f"categorical_features names {item!r}, which is not a column")
+            raise OptionError(
+                CHOSEN + f" names {item!r}, which is not a column; give a column's name or position"
+            )
     return {int(item) if isinstance(item, Integral) else positions[item] for item in listed}
 
 
@@ -63,7 +64,7 @@ def categories_of(column: Any, label: str) -> Categories:
             )
     kinds = {isinstance(value, str) for value in values}
     if len(kinds) > 1:
-        raise InputError(f"{label} mixes text and numbers")
+        raise InputError(f"{label} mixes text and numbers; turn them all into text")
     listed = tuple(sorted(values))
     # Where the categories are intervals or dates, a number may be a value that was never put in one.
     is_text = kinds == {True} and not is_respelled

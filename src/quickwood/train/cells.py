@@ -72,7 +72,9 @@ def require_targets(y: Any) -> None:
     usable = np.vectorize(_is_usable, [bool])(cells) if cells.dtype == object else np.isfinite(cells)
     if not usable.all():
         place = tuple(np.argwhere(~usable)[0])
-        raise InputError(f"row {place[0]} has no usable label: y holds {cells[place]} there")
+        raise InputError(
+            f"row {place[0]} has no usable label: y holds {cells[place]} there; label the row, or drop it"
+        )
 
 
 def _is_usable(cell: object) -> bool:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from quickwood.errors import InputError, OptionError
+from quickwood.errors import InputError, OptionError, option
 from quickwood.forest import CascadeForest, Forest, Labels
 from quickwood.forest.arrays import Array
 from quickwood.model import Model, Settings
@@ -82,7 +82,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
             if not weights.any():
-                raise InputError("sample_weight is zero for every row")
+                raise InputError(option("sample_weight") + " is zero for every row; give some row a weight")
         names = getattr(self, "feature_names_in_", None)
         names = None if names is None else list(names)
         return read_training_table(X, names, self.categorical_features, self._n_threads()), y, weights
@@ -104,7 +104,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"X has {X.shape[1]} features, but {expected}")
         elif reset:  # Later the model matches a frame's columns by name.
             if 0 in X.shape:
-                raise InputError(f"the input has {X.shape[0]} rows and {X.shape[1]} columns to learn from")
+                raise InputError(
+                    f"the input has {X.shape[0]} rows and {X.shape[1]} columns to learn from; "
+                    "give at least one of each"
+                )
             validate_data(self, X, skip_check_array=True)
         return X
 
@@ -132,26 +135,32 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if self.n_jobs is None:
             return 1
         if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
-            raise OptionError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}")
+            raise OptionError(
+                option("n_jobs") + f" must be None or a whole number other than 0, not {self.n_jobs!r}"
+            )
         return int(self.n_jobs) if self.n_jobs > 0 else max(granted_cores() + 1 + int(self.n_jobs), 1)
 
     def _whole(self, name: str, least: int, most: int = 2**30) -> int:
         """Return a parameter that must be a whole number in this range."""
         value = getattr(self, name)
         if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-            raise OptionError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+            raise OptionError(
+                option(name) + f" must be a whole number from {least} to {most:,}, not {value!r}"
+            )
         return int(value)
 
     def _real(self, name: str, least: float, most: float = np.inf) -> float:
         value = getattr(self, name)
         if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
-            raise OptionError(f"{name} must be a number from {least} to {most}, not {value!r}")
+            raise OptionError(option(name) + f" must be a number from {least} to {most}, not {value!r}")
         return float(value)
 
     def _choice(self, name: str, *choices: Any) -> Any:
         value = getattr(self, name)
         if not np.isscalar(value) or value not in choices:
-            raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+            raise OptionError(
+                option(name) + f" must be one of {', '.join(map(repr, choices))}, not {value!r}"
+            )
         return value
 
     def predict(self, X: Any) -> Any:
@@ -165,9 +174,14 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if y.dtype == object:
             for row, label in enumerate(y):
                 if not isinstance(label, str | Real | np.bool_):
-                    raise InputError(f"row {row} has no usable label: y holds {label!r} there")
+                    raise InputError(
+                        f"row {row} has no usable label: y holds {label!r} there; label the row, or drop it"
+                    )
                 if isinstance(label, str) != isinstance(y[0], str):
-                    raise InputError(f"y mixes text and numbers: row 0 holds {y[0]!r}, row {row} {label!r}")
+                    raise InputError(
+                        f"y mixes text and numbers: row 0 holds {y[0]!r}, row {row} {label!r}; "
+                        "turn them all into text"
+                    )
         check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         self.classes_, positions = number_labels(y)
         # Any text is a class, and the check would sort it for seconds.

@@ -14,7 +14,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from quickwood.errors import InputError, OptionError
+from quickwood.errors import InputError, OptionError, option
 from quickwood.forest import Forest, Link, Reduction
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import before_rounding
@@ -78,7 +78,7 @@ class _RandomForest(Estimator):
             if (n_nodes := n_nodes + len(tree.nodes)) > MAX_NODES:
                 raise OptionError(
                     f"the forest has passed the limit of {MAX_NODES:,} nodes; "
-                    "lower n_estimators or max_samples, or raise min_samples_leaf"
+                    "lower " + option("n_estimators") + " or " + option("max_depth")
                 )
             self._report(next(n_done), n_trees)
 
@@ -123,9 +123,12 @@ class _RandomForest(Estimator):
         if not callable(self.oob_score):
             self._choice("oob_score", True, False)
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
-            raise OptionError("oob_score and max_samples need bootstrap=True")
+            given = option("oob_score" if self.oob_score else "max_samples")
+            raise OptionError(given + " needs " + option("bootstrap", True))
         if self.monotonic_cst is not None:
-            raise OptionError("monotonic_cst is not supported")
+            raise OptionError(
+                option("monotonic_cst") + " is not supported; leave it out, or train with scikit-learn"
+            )
         check_device(self.device)
 
     def _earlier_trees(self, n_trees: int) -> Forest | None:
@@ -134,9 +137,8 @@ class _RandomForest(Estimator):
             self._forest_seed = self._seed()
             return None
         if n_trees < self._model.n_trees:
-            raise OptionError(
-                f"n_estimators={n_trees} is fewer than the {self._model.n_trees} trees already grown"
-            )
+            cause = f" is fewer than the {self._model.n_trees} trees already grown; raise it, or set "
+            raise OptionError(option("n_estimators", n_trees) + cause + option("warm_start", False))
         return forest_of(self._model)
 
     def _require_same_columns(self, earlier: Forest, table: Table, link: Link) -> None:
@@ -192,7 +194,7 @@ class _RandomForest(Estimator):
 
     def _share(self, name: str, most: float = 1) -> float:
         if (share := self._real(name, 0, most)) == 0:
-            raise OptionError(f"{name} must be above zero")
+            raise OptionError(option(name) + " must be above zero")
         return share
 
     def _n_drawn(self, n_features: int) -> int:
@@ -314,7 +316,9 @@ class RandomForestClassifier(Classifier, _RandomForest):
             by_class = totals.sum() / (len(totals) * np.where(totals > 0, totals, np.inf))
         combined: Array = by_class[y] * (1.0 if weights is None else weights)
         if not (np.all(np.isfinite(combined) & (combined >= 0)) and combined.any()):
-            raise OptionError("class_weight must be finite and not negative, and leave some row a weight")
+            raise OptionError(
+                option("class_weight") + " must be finite and not negative, and leave some row a weight"
+            )
         return combined
 
     def _listed_class_weights(self, listed: dict[Any, float]) -> Array:
@@ -323,7 +327,7 @@ class RandomForestClassifier(Classifier, _RandomForest):
         # A fold may lack a class, so a spare key is a mistake only if some class has none.
         if (unknown := [key for key in listed if key not in classes]) and set(classes) - set(listed):
             raise OptionError(
-                f"class_weight names {unknown[0]!r}, and the classes are {reprlib.repr(classes)}"
+                option("class_weight") + f" names {unknown[0]!r}, and the classes are {reprlib.repr(classes)}"
             )
         return np.array([listed.get(label, 1) for label in classes], np.float64)
 

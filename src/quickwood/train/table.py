@@ -106,7 +106,7 @@ def read_training_table(
     if n_rows > MAX_ROWS or n_rows * n_columns > MAX_CELLS:
         raise InputError(
             f"the input has {n_rows:,} rows of {n_columns:,} columns; "
-            f"the limits are {MAX_ROWS:,} rows and {MAX_CELLS:,} cells"
+            f"the limits are {MAX_ROWS:,} rows and {MAX_CELLS:,} cells, so train on a sample"
         )
     nominal = chosen_columns(categorical_features, names, n_columns)
     labels = [f"column {name!r}" for name in names or range(n_columns)]

@@ -22,6 +22,10 @@ DEFAULT_THRESHOLDS = (7, 6, 5, 4, 3)
 SLOT_BYTES, TERM_BYTES = 6, 10  # The most that they take in a table of up to 2^32 results.
 LINES_PER_LOOKUP = 3  # The filter, the tags and the result.
 ROW_CYCLES = 40  # Tuned by timing, beside one cycle for each comparison and feature.
+TOO_LARGE = Placeholder(
+    "change them with engine=Bolt(cluster_threshold=..., memory_limit=...)",
+    "lower it with --cluster-threshold (for a server, in quickwood compile)",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,17 +89,8 @@ class BoltEngine(Engine):
         else:
             needed = max(needed, _rough_bytes(splits, 0)[0])
         if needed > limit:
-            return (
-                "at "
-                + option("cluster_threshold", threshold)
-                + f" it needs about {needed:,} bytes; the limit is {limit:,}: "
-                + Message(
-                    Placeholder(
-                        "change them with engine=Bolt(cluster_threshold=..., memory_limit=...)",
-                        "lower it with --cluster-threshold",
-                    )
-                )
-            )
+            needs = option("cluster_threshold", threshold) + f" it needs about {needed:,} bytes"
+            return Message("at ", needs, f"; the limit is {limit:,}: ", TOO_LARGE)
         return None
 
     def estimate(self, splits: Splits, target: Target) -> Cost:

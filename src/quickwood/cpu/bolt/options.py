@@ -45,12 +45,8 @@ class Bolt:
                 )
             object.__setattr__(self, name, int(value))
         if self._n_parts > MAX_PARTS:
-            raise OptionError(
-                option("dictionary_parts")
-                + " times "
-                + option("table_parts")
-                + f" is {self._n_parts}; the limit is {MAX_PARTS}"
-            )
+            product = option("dictionary_parts") + " times " + option("table_parts")
+            raise OptionError(product + f" is {self._n_parts}; the limit is {MAX_PARTS}, so lower one")
 
     @property
     def _n_parts(self) -> int:

@@ -66,13 +66,10 @@ class Engines(Hardware):
         if lacks := [name for name, need in needs.items() if need > capacity[name]]:
             message = f"the model does not fit {len(parts):,} engines: it needs "
             for name in lacks:
-                message += (
-                    " and " * (name != lacks[0])
-                    + option(name, needs[name])
-                    + f" (they have {capacity[name]})"
-                )
+                message += " and " * (name != lacks[0])
+                message += option(name, needs[name]) + f" (they have {capacity[name]})"
             if needs["nodes_per_engine"] > MAX_ADDRESS:
-                message += f". No engine holds over {MAX_ADDRESS:,} nodes"
+                message += f". No engine holds over {MAX_ADDRESS:,} nodes, so share it among more"
             raise ModelError(message)
         records = [(capacity["engines"], 0, packed((n_outputs - 1, 16), (n_columns - 1, 16)))]
         for engine, part in enumerate(parts):

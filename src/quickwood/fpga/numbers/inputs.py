@@ -112,7 +112,8 @@ def _check_format(
     if len(beyond := np.flatnonzero((linear_ranges[0] < low) | (linear_ranges[1] > high))):
         least, most = linear_ranges[:, beyond[0]]
         column = describe(int(beyond[0]))
-        raise OptionError(f"{holds}, but linear leaves read {column} from {least:g} to {most:g}")
+        cause = f"{holds}, but linear leaves read {column} from {least:g} to {most:g}"
+        raise OptionError(f"{cause}; widen " + option("input_format"))
     if len(beyond := np.flatnonzero((tested < low - TINY) | (tested > high))):
         warnings.warn(
             f"{holds}, but the model tests {describe(columns[beyond[0]])} at {tested[beyond[0]]:g}; "

@@ -39,7 +39,10 @@ def linear_ranges(forest: Forest, sample: Array, declared: Mapping[object, objec
         elif isinstance(name, Integral) and 0 <= int(name) < encoding.n_columns:
             known[:, int(name)] = span
         else:
-            raise OptionError(option("input_ranges") + f" names {name!r}, which is not a column of the model")
+            raise OptionError(
+                option("input_ranges")
+                + f" names {name!r}, which is not a column of the model; give a column's name or number"
+            )
     if len(unknown := np.flatnonzero(is_read & np.isnan(known[0]))):
         raise OptionError(
             f"linear leaves read {encoding.describe_column(int(unknown[0]))}, whose range is unknown: "

@@ -43,11 +43,9 @@ class Narrowing:
             away = np.where(nearest[rows] > values[rows], np.float32(-np.inf), np.float32(np.inf))
             nearest[rows] = np.nextafter(nearest[rows], away)
             for row in rows[np.searchsorted(edges, nearest[rows]) != place[rows]]:
-                raise InputError(
-                    f"row {first_row + row}, {self._encoding.describe_column(column)} holds {values[row]}, "
-                    "where the model's thresholds are closer together than float32 inputs can tell apart. "
-                    "Build with "
-                    + option("input_bits", 32)
-                    + ", or subtract an offset from that column and train again"
-                )
+                cell = f"row {first_row + row}, {self._encoding.describe_column(column)}"
+                cause = "the model's thresholds are closer together than float32 inputs can tell apart"
+                way_out = "Build with " + option("input_bits", 32)
+                way_out += ", or subtract an offset from that column and train again"
+                raise InputError(f"{cell} holds {values[row]}, where {cause}. " + way_out)
         return words

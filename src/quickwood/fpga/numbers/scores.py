@@ -36,7 +36,10 @@ def choose_scores(forest: Forest, score_error: float, operands: Operands | None)
     linear_parts = [trees.linear.constant, trees.linear.weight] if trees.linear else []
     start = forest.reduction.adjusted(forest.reduction.start)
     if not all(np.isfinite(part).all() for part in (trees.leaf_value, start, *linear_parts)):
-        raise ModelError("the model has a leaf that is not finite, which fixed point cannot hold")
+        raise ModelError(
+            "the model has a leaf that is not finite, which fixed point cannot hold; "
+            "train it again on finite targets"
+        )
     source_error, forest = _source_rounding(forest), _without_scale_or_bias(forest)
     budget = score_error - source_error if source_error <= score_error / 2 else score_error
     if operands and (inherent := rounding_of(forest, operands)) >= budget:

@@ -89,12 +89,9 @@ class Twin:
                 block = np.where(np.isnan(block), self.sent_marker, block)
             elif not word.has_missing and len(absent := np.argwhere(np.isnan(block[:, used]))):
                 row, column = n_done + absent[0, 0], self.source.encoding.describe_column(used[absent[0, 1]])
-                raise InputError(
-                    f"row {row}, {column} is missing, and {self.inputs.type_of(0)} has no word for that; "
-                    "use "
-                    + option("input_bits")
-                    + ", or a value that means missing and that the format holds"
-                )
+                cause = f"row {row}, {column} is missing, and {self.inputs.type_of(0)} has no word for that"
+                way_out = option("input_bits") + ", or a value that means missing and that the format holds"
+                raise InputError(f"{cause}; use " + way_out)
             words = self.inputs.words_of(block)
             if within_bound and self.scores.linear:
                 self._check_linear_ranges(given, words, n_done)
@@ -192,13 +189,13 @@ def _walker_of(forest: Forest) -> Model:
 def _check(forest: Forest, options: Options) -> None:
     trees, encoding = forest.trees, forest.encoding
     if part := forest.cpu_only_part:
-        raise ModelError(f"the model uses {part}, which an FPGA design does not have")
+        raise ModelError(f"the model uses {part}, which an FPGA design does not have; run it on a CPU")
     if not trees.n_trees:
-        raise ModelError("the model has no trees, so there is no hardware to build")
+        raise ModelError("the model has no trees, so there is no hardware to build; train at least one")
     if trees.n_nodes > MAX_NODES or encoding.n_columns > MAX_COLUMNS:
         raise ModelError(
             f"the model has {trees.n_nodes:,} nodes and {encoding.n_columns:,} columns; the limits for an "
-            f"FPGA are {MAX_NODES:,} and {MAX_COLUMNS:,}"
+            f"FPGA are {MAX_NODES:,} and {MAX_COLUMNS:,}, so train a smaller one"
         )
     if trees.linear is None:
         return

@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 
 from quickwood.errors import ModelError, OptionError, option
+from quickwood.forest.arrays import FEWER_NODES
 from quickwood.fpga.branches import diagrams_of
 from quickwood.fpga.hardware import Hardware, Program, Streams
 from quickwood.fpga.image import MAX_ADDRESS, MAX_UNITS, image_of, signature_of
@@ -29,18 +30,14 @@ class Pipeline(Hardware):
         shape = with_spare_capacity(needs_of(twin, diagrams_of(twin), leaf_width))
         shape = replace(shape, score_bits=options.score_bits or shape.score_bits)
         if self._clumps * self._devices > shape.rounds:
-            raise OptionError(
-                option("clumps", self._clumps)
-                + " on "
-                + option("devices", self._devices)
-                + f" needs a tree for each, but the model has "
-                f"{shape.rounds:,} for an output"
-            )
+            asked = option("clumps", self._clumps) + " on " + option("devices", self._devices)
+            has = f"the model has {shape.rounds:,} for an output"
+            raise OptionError(asked + f" needs a tree for each, but {has}; ask for fewer")
         n_stages = shape.rounds * shape.outputs // leaf_width * (shape.depth + 1)
         if n_stages > MAX_UNITS or shape.nodes_a_level > MAX_ADDRESS:
             raise ModelError(
                 f"the pipeline would have {n_stages:,} stages of up to {shape.nodes_a_level:,} nodes; "
-                f"the limits are {MAX_UNITS:,} and {MAX_ADDRESS:,}"
+                f"the limits are {MAX_UNITS:,} and {MAX_ADDRESS:,}, so {FEWER_NODES}"
             )
         word, linear = twin.inputs.word, twin.scores.linear
         self.operand_bits = linear.operands.bits if linear else None
@@ -99,7 +96,10 @@ class Pipeline(Hardware):
         layout, diagrams = self._layout, diagrams_of(twin)
         has, needs = asdict(layout.shape), asdict(needs_of(twin, diagrams, layout.leaf_width))
         if lacks := [f"{it}={need} (it has {has[it]})" for it, need in needs.items() if need > has[it]]:
-            raise ModelError(f"the model does not fit this pipeline: it needs {' and '.join(lacks)}")
+            raise ModelError(
+                f"the model does not fit this pipeline: it needs {' and '.join(lacks)}; "
+                "build a new one for it"
+            )
         image = image_of(self._signature, layout.entry_bits, layout.records(twin, diagrams))
         return Program(self._device_latency + _adder_levels(self._devices), 1, image)
 

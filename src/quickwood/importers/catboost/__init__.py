@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest import Encoding, Forest, Reduction
-from quickwood.forest.arrays import require
+from quickwood.forest.arrays import FEWER_NODES, expect, require
 from quickwood.importers.catboost import binary, text
 from quickwood.importers.catboost.columns import columns_of
 from quickwood.importers.catboost.outputs import Metadata, link_of
@@ -25,8 +25,8 @@ def read_file(data: bytes, rounds: Rounds) -> Forest:
 def read_object(source: Any, rounds: Rounds) -> Forest:
     name = type(source).__name__
     kinds = [kind for kind in class_names(source) if kind in KINDS]
-    require(kinds, f"CatBoost's {name} is not a model")
-    require(source.is_fitted(), f"this {name} is not fitted")
+    require(kinds, f"CatBoost's {name} is not a model: pass a fitted estimator")
+    require(source.is_fitted(), f"this {name} is not fitted; call fit first")
     return _forest_of(binary.read(source._serialize_model()), rounds, kinds[0])
 
 
@@ -36,10 +36,10 @@ def _forest_of(stored: Stored, rounds: Rounds, kind: str | None) -> Forest:
     n_trees = count_rounds(rounds, n_trees, n_best and min(n_best, n_trees))
     link, places = link_of(metadata, width, kind)
     n_outputs = link.labels.n_classes[0] if link.labels and link.labels.predicts_a_column else width
-    require(len(stored.bias) in (1, width), f"the model has {len(stored.bias)} biases for {width} outputs")
+    expect(len(stored.bias) in (1, width), f"the model has {len(stored.bias)} biases for {width} outputs")
     require(
         len(stored.leaf_values) * n_outputs <= MAX_LEAF_CELLS,
-        f"the model's leaves pass the limit of {MAX_LEAF_CELLS:,} values",
+        f"the model's leaves pass the limit of {MAX_LEAF_CELLS:,} values; {FEWER_NODES}",
     )
 
     # A class that training never saw has the score -inf.

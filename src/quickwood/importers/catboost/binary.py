@@ -5,7 +5,7 @@ Field numbers are those of CatBoost's `model.fbs`, `features.fbs` and `ctr_data.
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.importers.catboost.flatbuffers import DAMAGED, Buffer, Table
 from quickwood.importers.catboost.stored import (
     CTR_TYPES,
@@ -31,7 +31,11 @@ Identity = tuple[Projection, str, int]  # Of a table: with its kind, and the tar
 def read(data: bytes) -> Stored:
     file = Buffer(memoryview(data))
     core, end = _next_buffer(file, len(MAGIC))
-    require(core.text(0) == VERSION, f"the format {core.text(0)[:40]!r} is not supported")
+    require(
+        core.text(0) == VERSION,
+        f"the format {core.text(0)[:40]!r} is not supported; "
+        "upgrade quickwood, or train with an earlier CatBoost",
+    )
     trees, counts = core.only(4, "the model").table(1).only(19, "the table of trees"), {}
     for kind, field in (("text", 12), ("embedding", 18), ("text and embedding", 13)):
         require(not trees.tables(field), UNSUPPORTED_FEATURES.format(kind))
@@ -44,7 +48,7 @@ def read(data: bytes) -> Stored:
             counts[identity] = _counts(table, identity[1])
 
     values, width, steps = trees.array(8, "<f8"), trees.number(0, "i"), trees.array(10, ("<u2", 2))
-    require(width > 0 and len(values) % width == 0, "the model's leaves do not match its outputs")
+    expect(width > 0 and len(values) % width == 0, "the model's leaves do not match its outputs")
     bias = trees.array(16, "<f8")
     return Stored(
         numbers=[_number(it) for it in trees.tables(5)],
@@ -89,7 +93,7 @@ def _identity(base: Table) -> Identity:
         base.only(3, "a statistic").table(0).only(3, "a combination of features"),
         base.number(1, "B"),
     )
-    require(kind < len(CTR_TYPES), f"the statistic of type {kind} is not supported")
+    require(kind < len(CTR_TYPES), f"the statistic of type {kind} is not supported; upgrade quickwood")
     arrays = parts.array(0, "<i4"), parts.array(1, "<i4,<f4"), parts.array(2, "<i4,<i4")
     return Projection(*(tuple(array.tolist()) for array in arrays)), CTR_TYPES[kind], base.number(2, "i")
 
@@ -97,10 +101,10 @@ def _identity(base: Table) -> Identity:
 def _counts(table: Table, kind: str) -> Counts:
     buckets, blob = table.array(1, np.uint8), table.array(2, np.uint8)
     width = 2 if "Mean" in kind else table.number(4, "i") if kind in ("Borders", "Buckets") else 1
-    require(width > 0 and len(buckets) % 12 == len(blob) % (4 * width) == 0, DAMAGED)
+    expect(width > 0 and len(buckets) % 12 == len(blob) % (4 * width) == 0, DAMAGED)
     entries, rows = buckets.view([("key", "<u8"), ("row", "<u4")]), blob.view("<i4").reshape(-1, width)
     entries = entries[entries["key"] != EMPTY_BUCKET]
-    require(np.all(entries["row"] < len(rows)) and len(entries) <= len(rows), DAMAGED)
+    expect(np.all(entries["row"] < len(rows)) and len(entries) <= len(rows), DAMAGED)
     rows = rows[entries["row"]]
     if "Mean" in kind:
         rows = np.column_stack([rows.view("<f4")[:, 0], rows[:, 1]])

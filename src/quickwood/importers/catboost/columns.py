@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from quickwood.forest import Categories, Lookup, Part
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.forest.lookups import keys_of
 from quickwood.importers.catboost.stored import Counts, Projection, Statistic, Stored
 
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
 def columns_of(stored: Stored) -> Columns:
     named = sorted([(it.column, it.name) for it in stored.numbers] + [*stored.categories])
     n_columns, names = len(named), tuple(name for _, name in named)
-    require([column for column, _ in named] == list(range(n_columns)), "the model's features are misnumbered")
+    expect([column for column, _ in named] == list(range(n_columns)), "the model's features are misnumbered")
     is_named = all(names) and names != tuple(map(str, range(n_columns)))
 
     hashed = Categories((), "hash" if stored.statistics else "missing", numbers_are_codes=False, hashed=True)
@@ -45,7 +45,7 @@ def columns_of(stored: Stored) -> Columns:
     groups = [(it.column, it.borders, False, it.missing_is_above) for it in stored.numbers]
     for feature, hashes in stored.one_hots:
         column, codes = _at(stored.categories, feature).column, np.arange(len(hashes))
-        require(len(np.unique(hashes)) == len(hashes), "a one-hot value is listed twice")
+        expect(len(np.unique(hashes)) == len(hashes), "a one-hot value is listed twice")
         if stored.statistics:  # The column then holds hashes, and a table gives their codes.
             keys = keys_of(hashes[:, None].astype(np.int64))
             found = np.append(np.argsort(keys), np.nan)[:, None]
@@ -73,7 +73,7 @@ def columns_of(stored: Stored) -> Columns:
 
 
 def _at(features: list[T], index: int) -> T:
-    require(0 <= index < len(features), f"feature {index} is out of range: the model has {len(features)}")
+    expect(0 <= index < len(features), f"feature {index} is out of range: the model has {len(features)}")
     return features[index]
 
 
@@ -88,12 +88,15 @@ def _tabulated(stored: Stored) -> tuple[list[Lookup], list[int]]:
         counts = {id(it.counts): it.counts for it in statistics if it.counts}
         require(
             all(it.counts for it in statistics),
-            "the model lacks the counts of its categories, as with final_ctr_computation_mode='Skip'",
+            "the model lacks the counts of its categories, as with final_ctr_computation_mode='Skip'; "
+            "train without that",
         )
         keys = np.unique(np.concatenate([it.keys for it in counts.values()]))
         n_cells += sum(len(keys) + it.counts.rows.size for it in statistics if it.counts)
         require(
-            n_cells <= MAX_TABLE_CELLS, f"the model's statistics pass the limit of {MAX_TABLE_CELLS:,} values"
+            n_cells <= MAX_TABLE_CELLS,
+            f"the model's statistics pass the limit of {MAX_TABLE_CELLS:,} values; "
+            "train with a lower ctr_leaf_count_limit",
         )
         places = {identity: np.searchsorted(keys, it.keys) for identity, it in counts.items()}
         values = np.empty((len(keys) + 1, len(statistics)), np.float32)
@@ -108,12 +111,12 @@ def _values_of(statistic: Statistic, counts: Counts) -> Array:
     """Return the statistic for each key, and then for an unseen one."""
     rows, border = np.pad(counts.rows, [(0, 1), (0, 0)]), statistic.target_border
     if "Mean" in statistic.kind:
-        require(rows.shape[1] == 2, "a table of means is damaged")
+        expect(rows.shape[1] == 2, "a table of means is damaged")
         good, total = rows.T
     elif statistic.kind in ("Counter", "FeatureFreq"):
         good, total = rows[:, 0], np.array(counts.denominator)
     else:
-        require(0 <= border < rows.shape[1], f"a statistic's class {border} is out of range")
+        expect(0 <= border < rows.shape[1], f"a statistic's class {border} is out of range")
         above = rows[:, 1] if rows.shape[1] == 2 else rows[:, border + 1 :].sum(axis=1)
         good, total = rows[:, border] if statistic.kind == "Buckets" else above, rows.sum(axis=1)
     prior_good, prior_total, shift, scale = np.array(

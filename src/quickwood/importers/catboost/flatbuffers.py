@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect
 from quickwood.importers.document import unknown_field
 
 DAMAGED = "the file is truncated or damaged"
@@ -31,7 +31,7 @@ class Buffer:
 
     def take(self, start: int, size: int) -> memoryview:
         self._allowance -= size
-        require(start >= 0 and start + size <= len(self._data) and self._allowance >= 0, DAMAGED)
+        expect(start >= 0 and start + size <= len(self._data) and self._allowance >= 0, DAMAGED)
         return self._data[start : start + size]
 
     def number(self, code: str, start: int) -> Any:
@@ -60,7 +60,7 @@ class Table:
         return self._buffer.number(code, at) if (at := self._place(field)) else default
 
     def table(self, field: int) -> "Table":
-        require(at := self._place(field), DAMAGED)
+        expect(at := self._place(field), DAMAGED)
         return self._buffer.table_at(at)
 
     def array(self, field: int, dtype: Any) -> Array:

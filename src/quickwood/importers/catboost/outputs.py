@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError
 from quickwood.forest import Function, Labels, Link
-from quickwood.forest.arrays import Array, require, require_within
+from quickwood.forest.arrays import Array, expect, require, require_within
 from quickwood.forest.encoding import NUMERAL
 from quickwood.forest.reduction import MAX_OUTPUTS
 from quickwood.importers.catboost import fields
@@ -82,7 +82,7 @@ class Metadata:
             probability = float(text)
         except (ValueError, TypeError, OverflowError):
             probability = math.nan
-        require(0 <= probability <= 1, f"the model's probability threshold is {str(text)[:40]!r}")
+        expect(0 <= probability <= 1, f"the model's probability threshold is {str(text)[:40]!r}")
         return (
             -math.inf
             if probability == 0
@@ -104,7 +104,7 @@ def link_of(metadata: Metadata, width: int, kind: str | None) -> tuple[Link, Arr
     is_classifier = loss in classifying or has_own_classes or kind == "CatBoostClassifier"
     if not is_classifier or kind in ("CatBoostRegressor", "CatBoostRanker"):
         function = REGRESSIONS.get(loss) if kind in (None, "CatBoostRegressor") else None
-        require(function is not Function.MEAN_AND_VARIANCE or width == 2, f"{loss} needs two outputs")
+        expect(function is not Function.MEAN_AND_VARIANCE or width == 2, f"{loss} needs two outputs")
         return Link(function or Function.IDENTITY), places
 
     is_raw = kind == "CatBoost"
@@ -119,11 +119,12 @@ def link_of(metadata: Metadata, width: int, kind: str | None) -> tuple[Link, Arr
             places = classes.floats("class_to_label").astype(np.int64)
         n_classes = max(classes.integer("classes_count") if "classes_count" in classes else 0, width)
         n_classes = max(n_classes, len(classes.items("class_names")) if "class_names" in classes else 0)
-        require(n_classes <= MAX_OUTPUTS, f"the model has {n_classes} classes; the limit is {MAX_OUTPUTS:,}")
-        require_within(places, 0, n_classes, "class")
         require(
-            len(np.unique(places)) == len(places) == width, "the model's classes do not match its outputs"
+            n_classes <= MAX_OUTPUTS,
+            f"the model has {n_classes} classes; the limit is {MAX_OUTPUTS:,}, so merge some",
         )
+        require_within(places, 0, n_classes, "class")
+        expect(len(np.unique(places)) == len(places) == width, "the model's classes do not match its outputs")
         names = (_class_names(classes, n_classes),)
     labels = Labels(
         classes=names,
@@ -143,13 +144,15 @@ def _class_names(classes: Section, n_classes: int) -> Array:
     types = set(map(type, names))
     evident = next((kind for plain, kind in KIND_OF_TYPE.items() if plain in types), "String")
     kind = classes.text("class_label_type") if "class_label_type" in classes else evident
-    require(kind in LABEL_TYPES, f"classes of the type {kind[:40]!r} are not supported")
-    expected = str if kind == "String" else int | float
     require(
+        kind in LABEL_TYPES, f"classes of the type {kind[:40]!r} are not supported; train on text or numbers"
+    )
+    expected = str if kind == "String" else int | float
+    expect(
         len(names) == n_classes and all(isinstance(name, expected) for name in names),
         "the model's class names are damaged",
     )
     try:
         return np.array(names, LABEL_TYPES[kind])
     except (ValueError, OverflowError):
-        raise ModelError("the model's class names are damaged") from None
+        raise DamageError("the model's class names are damaged") from None

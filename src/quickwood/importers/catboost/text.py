@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, require
+from quickwood.errors import DamageError
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.importers.catboost import fields
 from quickwood.importers.catboost.outputs import MULTI_CLASS, Metadata
 from quickwood.importers.catboost.stored import (
@@ -68,7 +68,7 @@ def _scale_and_bias(model: Section) -> tuple[float, Array]:
     if "scale_and_bias" not in model:
         return 1.0, np.zeros(1)
     pair = model.items("scale_and_bias")
-    require(len(pair) == 2, "'scale_and_bias' is not a pair")
+    expect(len(pair) == 2, "'scale_and_bias' is not a pair")
     named = Section({"scale": pair[0], "bias": _as_list(pair[1]) or [0]}, "scale_and_bias")
     return named.number("scale"), named.floats("bias")
 
@@ -104,11 +104,11 @@ def _number(feature: Section) -> Number:
 
 def _counts(table: Section, kind: str) -> Counts:
     entries, stride = table.only(fields.COUNTS).items("hash_map"), table.integer("hash_stride")
-    require(1 < stride <= len(entries) and len(entries) % stride == 0, "a table of counts is damaged")
+    expect(1 < stride <= len(entries) and len(entries) % stride == 0, "a table of counts is damaged")
     try:
         keys = np.array([int(key) for key in entries[::stride]], np.uint64)
     except (ValueError, TypeError, OverflowError):
-        raise ModelError("a table of counts has a key that is not a hash") from None
+        raise DamageError("a table of counts has a key that is not a hash") from None
     cells = Section(
         {"hash_map": [cell for at, cell in enumerate(entries) if at % stride]}, "a table of counts"
     )
@@ -120,7 +120,7 @@ def _counts(table: Section, kind: str) -> Counts:
 def _statistic(feature: Section, counts: Counts | None) -> Statistic:
     kind = feature.only(fields.STATISTIC).text("ctr_type")
     elements = [it.only(fields.ELEMENT) for it in feature.sections("elements", "element")]
-    require(kind in CTR_TYPES, f"the statistic of type {kind[:40]!r} is not supported")
+    require(kind in CTR_TYPES, f"the statistic of type {kind[:40]!r} is not supported; upgrade quickwood")
 
     def of(kind: str) -> list[Section]:
         return [it for it in elements if it.text("combination_element") == kind]
@@ -133,7 +133,7 @@ def _statistic(feature: Section, counts: Counts | None) -> Statistic:
         ),
         tuple((it.integer("cat_feature_index"), it.integer("value")) for it in of("cat_feature_exact_value")),
     )
-    require(sum(map(len, projection)) == len(elements), "a statistic has an element of an unknown kind")
+    expect(sum(map(len, projection)) == len(elements), "a statistic has an element of an unknown kind")
     return Statistic(
         projection=projection,
         kind=kind,
@@ -148,12 +148,12 @@ def _statistic(feature: Section, counts: Counts | None) -> Statistic:
 
 def _symmetric(model: Section) -> dict[str, Any]:
     trees = [tree.only(fields.SYMMETRIC_TREE) for tree in model.sections("oblivious_trees", "tree")]
-    require(trees, "the model has no trees")
+    expect(trees, "the model has no trees")
     splits = [tree.sections("splits", "split") if tree.fields.get("splits") else [] for tree in trees]
     values = [tree.floats("leaf_values") for tree in trees]
     width = len(values[0]) >> len(splits[0])
     fit = all(len(own) == width << len(tests) for own, tests in zip(values, splits, strict=True))
-    require(width and fit, "the trees' leaves and values differ in number")
+    expect(width and fit, "the trees' leaves and values differ in number")
     weights = [tree.floats("leaf_weights") for tree in trees if tree.fields.get("leaf_weights")]
     return {
         "tree_sizes": np.array([len(tests) for tests in splits]),
@@ -186,8 +186,8 @@ def _nested(model: Section) -> dict[str, Any]:
                 values.append(_as_list(node.fields.get("value")))
                 weights.append(node.fields.get("weight", 0))
         sizes.append(len(steps) - first)
-    require(values, "the model has no trees")
-    require(values[0] and len(set(map(len, values))) == 1, "the model's leaves differ in width")
+    expect(values, "the model has no trees")
+    expect(values[0] and len(set(map(len, values))) == 1, "the model's leaves differ in width")
     leaves = Section({"value": [cell for value in values for cell in value], "weight": weights}, "a leaf")
     return {
         "tree_sizes": np.array(sizes),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quickwood.forest import CategorySets, FeatureRule, Trees, assemble_trees
-from quickwood.forest.arrays import Array, offsets_of, owners_of, require, require_within
+from quickwood.forest.arrays import Array, expect, offsets_of, owners_of, require_within
 from quickwood.importers.catboost.columns import Columns
 from quickwood.importers.catboost.stored import Stored
 from quickwood.importers.nodes import Features, number_features, spread, swap_children
@@ -24,7 +24,7 @@ class Nodes(NamedTuple):
 
 def trees_of(stored: Stored, columns: Columns, values: Array, n_trees: int) -> tuple[Trees, Features]:
     sizes = stored.tree_sizes.astype(np.int64)
-    require(
+    expect(
         np.all(sizes >= 0) and sizes.sum() == len(stored.tests), "the trees' sizes do not match their splits"
     )
     nodes = (_symmetric if stored.steps is None else _stepped)(stored, sizes[:n_trees])
@@ -58,10 +58,10 @@ def trees_of(stored: Stored, columns: Columns, values: Array, n_trees: int) -> t
 
 def _symmetric(stored: Stored, depths: Array) -> Nodes:
     """A tree's last test is the top bit of its leaf's number, so it is the root. Nodes are in heap order."""
-    require(
+    expect(
         np.all(depths <= MAX_SYMMETRIC_DEPTH), f"a symmetric tree is deeper than {MAX_SYMMETRIC_DEPTH} levels"
     )
-    require((1 << depths).sum() <= len(stored.leaf_values), "the trees' leaves and values differ in number")
+    expect((1 << depths).sum() <= len(stored.leaf_values), "the trees' leaves and values differ in number")
     counts = (2 << depths) - 1
     tree = owners_of(counts)
     place = np.arange(len(tree)) - offsets_of(counts)[tree]
@@ -76,7 +76,7 @@ def _symmetric(stored: Stored, depths: Array) -> Nodes:
 def _stepped(stored: Stored, sizes: Array) -> Nodes:
     """A stored node may be a split and one of its leaves at once, so each becomes two."""
     assert stored.steps is not None and stored.node_leaf is not None
-    require(
+    expect(
         len(stored.steps) == len(stored.node_leaf) == len(stored.tests),
         "a tree's node arrays differ in length",
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest import Encoding, Forest, Function, Labels, Link, Reduction
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.importers.lightgbm.categories import read_lists
 from quickwood.importers.lightgbm.objectives import link_of
 from quickwood.importers.lightgbm.text import ModelText, text_of
@@ -30,9 +30,12 @@ def read_object(source: Any, rounds: Rounds) -> Forest:
     if "Booster" in ancestors:
         return _read_booster(source, rounds)
     require("LGBMModel" in ancestors, f"LightGBM's {name} is not a model: pass a Booster or an estimator")
-    require(source.__sklearn_is_fitted__(), f"this {name} is not fitted")
+    require(source.__sklearn_is_fitted__(), f"this {name} is not fitted; call fit first")
     skips_trees = source.get_params().get("pred_early_stop")
-    require(not skips_trees, "LightGBM's pred_early_stop is not supported: it skips trees for some rows")
+    require(
+        not skips_trees,
+        "LightGBM's pred_early_stop is not supported: it skips trees for some rows; turn it off",
+    )
     forest = _read_booster(source.booster_, rounds)
     # With an objective of the user's own, a classifier predicts raw scores.
     if "LGBMClassifier" not in ancestors or callable(source.objective_):
@@ -72,11 +75,15 @@ def _to_forest(model: ModelText, lists: object, rounds: Rounds, n_best: int | No
         "the model has no version line; load and save it with a current LightGBM",
     )
     version = header.text("version")
-    require(version in FORMAT_VERSIONS, f"version {version!r} of LightGBM's format is not supported")
+    require(
+        version in FORMAT_VERSIONS,
+        f"version {version!r} of LightGBM's format is not supported; "
+        "load and save it with LightGBM 4, or upgrade quickwood",
+    )
     model.require_known_fields()
     n_outputs, n_columns = header.count("num_tree_per_iteration"), header.count("max_feature_idx") + 1
     whole = n_outputs > 0 and len(model.trees) % n_outputs == 0
-    require(whole, f"the model's {len(model.trees)} trees do not make rounds of {n_outputs}")
+    expect(whole, f"the model's {len(model.trees)} trees do not make rounds of {n_outputs}")
     n_rounds = count_rounds(rounds, len(model.trees) // n_outputs, n_best)
     objective, *settings = header.fields.get("objective", "custom").split(" ")
     link = link_of(objective, settings, n_outputs)
@@ -108,7 +115,7 @@ def _link_of_old_forest(link: Link, leaves: Array, has_end_line: bool) -> Link:
 
 def _read_encoding(model: ModelText, lists: object, features: Features, n_columns: int) -> Encoding:
     names = tuple(name for name in model.header.text("feature_names").split(" ") if name)
-    require(len(names) == n_columns, f"the model has {len(names)} names for {n_columns} columns")
+    expect(len(names) == n_columns, f"the model has {len(names)} names for {n_columns} columns")
     is_unnamed = all(name == f"Column_{column}" for column, name in enumerate(names))
     tied, positional = read_lists([] if lists is None else lists, model, names)
     return Encoding(

@@ -12,9 +12,9 @@ import reprlib
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError, ModelError
 from quickwood.forest import Categories
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect
 from quickwood.forest.categories import Category, category_of
 from quickwood.importers.lightgbm.text import ModelText
 
@@ -27,7 +27,7 @@ def read_lists(
 ) -> tuple[dict[int, Categories], tuple[Categories, ...]]:
     """Return the lists of `pandas_categorical` by column or, if the file leaves a doubt, in order."""
     if not isinstance(lists, list) or not all(isinstance(values, list) for values in lists):
-        raise ModelError("'pandas_categorical' is not a list of lists")
+        raise DamageError("'pandas_categorical' is not a list of lists")
     columns = _find_columns(list(map(len, lists)), model, len(names)) if lists else []
     if columns:
         return {at: _spelled(it, f"column {names[at]!r}") for at, it in zip(columns, lists, strict=True)}, ()
@@ -50,7 +50,7 @@ def _spelled(values: list[object], owner: str) -> Categories:
 def _find_columns(sizes: list[int], model: ModelText, n_columns: int) -> list[int]:
     """Return the column of each list, or nothing if the file leaves a doubt."""
     summaries = model.header.text("feature_infos").split()
-    require(
+    expect(
         len(summaries) == n_columns, f"'feature_infos' has {len(summaries)} values for {n_columns} columns"
     )
     if len(sizes) * n_columns > MAX_PAIRINGS:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError
 from quickwood.forest import Function, Labels, Link
 from quickwood.forest.arrays import require
 from quickwood.importers.document import require_known
@@ -35,7 +35,10 @@ CLASSIFYING = ("binary", "multiclass", "multiclassova")
 
 def link_of(objective: str, settings: list[str], n_outputs: int) -> Link:
     """Return the link that a `Booster` predicts with. `settings` are such as "sqrt" and "sigmoid:1"."""
-    require(objective in FUNCTIONS, f"the LightGBM objective {objective!r} is not supported")
+    require(
+        objective in FUNCTIONS,
+        f"the LightGBM objective {objective!r} is not supported; upgrade quickwood, or train with another",
+    )
     function = FUNCTIONS[objective]
     values = dict(setting.partition(":")[::2] for setting in settings if setting)
     require_known(values, ("num_class", "sigmoid", "sqrt"), "the objective")
@@ -54,4 +57,4 @@ def _read_slope(text: str) -> float:
             return slope
     except ValueError:
         pass
-    raise ModelError(f"the objective's sigmoid is {text!r}, not a positive number")
+    raise DamageError(f"the objective's sigmoid is {text!r}, not a positive number")

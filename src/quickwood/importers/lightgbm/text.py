@@ -8,14 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, require
+from quickwood.errors import DamageError
+from quickwood.forest.arrays import Array, expect
 from quickwood.importers.document import decode, field_names, require_known
 
 CATEGORIES_KEY = "pandas_categorical:"
 TRAILER = re.compile(rf"\n(end of trees|feature[ _]importances:|parameters:|{CATEGORIES_KEY})")
 LAST_LINE = re.compile(r"\nshrinkage=\S+\n")
-TRUNCATED = "the model is truncated; copy or save it again"
+TRUNCATED = "the model is truncated"
 
 HEADER_FIELDS = field_names(
     """average_output feature_infos feature_names label_index max_feature_idx monotone_constraints num_class
@@ -48,12 +48,12 @@ class Block:
 
     def text(self, key: str) -> str:
         if key not in self.fields:
-            raise ModelError(f"{self.name} has no {key!r}")
+            raise DamageError(f"{self.name} has no {key!r}")
         return self.fields[key]
 
     def count(self, key: str) -> int:
         text = self.text(key).strip()
-        require(re.fullmatch("[0-9]{1,18}", text), f"{key!r} of {self.name} is not a whole number")
+        expect(re.fullmatch("[0-9]{1,18}", text), f"{key!r} of {self.name} is not a whole number")
         return int(text)
 
 
@@ -63,12 +63,12 @@ def join(blocks: list[Block], key: str, counts: Array, kind: type[int] | type[fl
     for block, count in zip(blocks, counts.tolist(), strict=True):
         words = block.text(key).split() if count else []
         if len(words) != count:
-            raise ModelError(f"{key!r} of {block.name} has {len(words)} values; expected {count}")
+            raise DamageError(f"{key!r} of {block.name} has {len(words)} values; expected {count}")
         try:
             numbers.fromlist(list(map(kind, words)))
         except (ValueError, OverflowError):
             expected = "whole numbers" if kind is int else "numbers"
-            raise ModelError(f"{key!r} of {block.name} is not a list of {expected}") from None
+            raise DamageError(f"{key!r} of {block.name} is not a list of {expected}") from None
     return np.asarray(numbers)
 
 
@@ -88,11 +88,11 @@ class ModelText:
         n_claimed = len(header.text("tree_sizes").split()) if "tree_sizes" in header else None
         # Format v2 may stop after its last tree. The count and that tree's last line then show it whole.
         may_stop = header.fields.get("version") == "v2" and n_claimed == len(rest)
-        require(end or (may_stop and LAST_LINE.search(rest[-1] if rest else "")), TRUNCATED)
-        require("\nparameters:" not in trailer or "\nend of parameters" in trailer, TRUNCATED)
+        expect(end or (may_stop and LAST_LINE.search(rest[-1] if rest else "")), TRUNCATED)
+        expect("\nparameters:" not in trailer or "\nend of parameters" in trailer, TRUNCATED)
         last_line = trailer.rstrip().rpartition("\n")[2]
-        require(not (last_line and CATEGORIES_KEY.startswith(last_line)), TRUNCATED)
-        require(n_claimed in (None, len(rest)), f"the model claims {n_claimed} trees but holds {len(rest)}")
+        expect(not (last_line and CATEGORIES_KEY.startswith(last_line)), TRUNCATED)
+        expect(n_claimed in (None, len(rest)), f"the model claims {n_claimed} trees but holds {len(rest)}")
         trees = [Block(tree.partition("\n")[2], f"tree {index}") for index, tree in enumerate(rest)]
         return cls(header, trees, trailer)
 
@@ -113,4 +113,4 @@ class ModelText:
         try:
             return json.loads(line) if found else None
         except (ValueError, RecursionError):
-            raise ModelError("the 'pandas_categorical' line is damaged or truncated") from None
+            raise DamageError("the 'pandas_categorical' line is damaged or truncated") from None

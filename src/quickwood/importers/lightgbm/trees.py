@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError
 from quickwood.forest import CategorySets, FeatureRule, LinearLeaves, Trees, assemble_trees
-from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges, require
+from quickwood.forest.arrays import Array, expect, offsets_of, owners_of, ranges
 from quickwood.importers.document import unknown_field
 from quickwood.importers.lightgbm.text import Block, join
 from quickwood.importers.nodes import Features, number_features, spread
@@ -18,7 +18,7 @@ WORD_BITS = 32
 def read_trees(trees: list[Block], n_columns: int, n_outputs: int) -> tuple[Trees, Features]:
     """Return the trees and their features."""
     leaf_counts = np.array([tree.count("num_leaves") for tree in trees])
-    require(np.all(leaf_counts > 0), "a tree has no leaves")
+    expect(np.all(leaf_counts > 0), "a tree has no leaves")
     split_counts = leaf_counts - 1
     leaf_value = join(trees, "leaf_value", leaf_counts, float)
     threshold = join(trees, "threshold", split_counts, float)
@@ -75,7 +75,7 @@ def _children(trees: list[Block], key: str, split_counts: Array) -> Array:
     n_splits = split_counts[tree_of]
     outside = np.flatnonzero((children >= n_splits) | (~children > n_splits))
     if outside.size:
-        raise ModelError(f"tree {tree_of[outside[0]]}: child {children[outside[0]]} is out of range")
+        raise DamageError(f"tree {tree_of[outside[0]]}: child {children[outside[0]]} is out of range")
     return np.where(children < 0, n_splits + ~children, children)
 
 
@@ -102,10 +102,10 @@ def _category_sets(
     opening = ranges(first_bound, set_counts)
     sizes = bounds[opening + 1] - bounds[opening]
     ordered = np.all(bounds >= 0) and np.all(sizes >= 0) and not bounds[first_bound[set_counts > 0]].any()
-    require(ordered, "the offsets of the model's category sets are damaged")
+    expect(ordered, "the offsets of the model's category sets are damaged")
     word_counts = np.diff(offsets_of(sizes)[offsets_of(set_counts)])
     words = join(trees, "cat_threshold", word_counts, int)
-    require(np.all(words >> WORD_BITS == 0), "a word of a category set is out of range")
+    expect(np.all(words >> WORD_BITS == 0), "a word of a category set is out of range")
 
     filled = np.flatnonzero(words)  # A set with one large member is mostly empty words.
     word, bit = np.divmod(np.flatnonzero(_bits_of(words[filled])), WORD_BITS)
@@ -114,7 +114,7 @@ def _category_sets(
     sets = CategorySets(start, positions - np.repeat(first_position[:-1], np.diff(start)))
 
     index, tree_of = threshold[tests_set], tree_of_split[tests_set]
-    require(np.all((index >= 0) & (index < set_counts[tree_of])), "a split's category set is out of range")
+    expect(np.all((index >= 0) & (index < set_counts[tree_of])), "a split's category set is out of range")
     return spread(index.astype(np.int64) + offsets_of(set_counts)[tree_of], tests_set), sets
 
 

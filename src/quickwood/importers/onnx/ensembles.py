@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from quickwood.forest import Combination, Encoding, Function, Link, Reduction
-from quickwood.forest.arrays import Array, require, require_within
+from quickwood.forest.arrays import Array, expect, require_within
 from quickwood.forest.reduction import MAX_OUTPUTS
 from quickwood.importers.nodes import spread
 from quickwood.importers.onnx.layouts import Mode, Nodes, Votes, concatenated, read_by_id, read_by_position
-from quickwood.importers.onnx.messages import Operator
+from quickwood.importers.onnx.messages import Operator, require_supported
 from quickwood.importers.onnx.trees import NEUTRAL, build_trees
 from quickwood.importers.onnx.values import Input, Scores, Table, Winner
 
@@ -85,7 +85,7 @@ def add_up(operator: Operator, *parts: Scores) -> Scores:
 
 def _binary_scores(rows: Input, nodes: Nodes, votes: Votes, base: Array, function: Function) -> Scores:
     """Converters give two classes one score s. Whichever class they file it under, it is the second's."""
-    require(len(base) <= 1, f"the model has {len(base)} base values for 2 outputs")
+    expect(len(base) <= 1, f"the model has {len(base)} base values for 2 outputs")
     is_share = function is Function.IDENTITY and np.all(votes.weight >= 0)
     if is_share or function is Function.SIGMOID:
         lone = replace(votes, output=np.zeros_like(votes.output))
@@ -110,9 +110,13 @@ def _scores(
     function: Function,
     aggregate: str = "SUM",
 ) -> Scores:
-    require(rows.dtype.name in INPUT_TYPES, f"a tree ensemble with {rows.dtype} input is not supported")
-    require(0 < n_outputs <= MAX_OUTPUTS, f"the model has {n_outputs} outputs; the limit is {MAX_OUTPUTS:,}")
-    require(len(base) in (0, n_outputs), f"the model has {len(base)} base values for {n_outputs} outputs")
+    require_supported(
+        rows.dtype.name in INPUT_TYPES, f"a tree ensemble with {rows.dtype} input is not supported"
+    )
+    require_supported(
+        0 < n_outputs <= MAX_OUTPUTS, f"the model has {n_outputs} outputs; the limit is {MAX_OUTPUTS:,}"
+    )
+    expect(len(base) in (0, n_outputs), f"the model has {len(base)} base values for {n_outputs} outputs")
     dtype: Any = np.float64 if np.float64 in (rows.dtype, votes.weight.dtype) else np.float32
     tested = nodes.column[is_split := nodes.mode != Mode.LEAF]
     n_columns = rows.table.n_columns or int(tested.max(initial=0)) + 1

@@ -5,10 +5,10 @@ from typing import Any
 
 from quickwood.errors import ModelError
 from quickwood.forest import Forest, Labels
-from quickwood.forest.arrays import require
+from quickwood.forest.arrays import expect
 from quickwood.importers.onnx.inputs import read_inputs
-from quickwood.importers.onnx.messages import ML_DOMAIN, Operator, read_tensor
-from quickwood.importers.onnx.operators import ENSEMBLES, RULES, WAY_OUT, evaluate
+from quickwood.importers.onnx.messages import ML_DOMAIN, WAY_OUT, Operator, read_tensor, require_supported
+from quickwood.importers.onnx.operators import ENSEMBLES, RULES, evaluate
 from quickwood.importers.onnx.values import Column, Input, Keyed, Positive, Scores, Value, Winner, describe
 from quickwood.importers.onnx.versions import check_versions
 
@@ -35,7 +35,7 @@ def read_graph(model: Any) -> Forest:
     values |= read_inputs(inputs, read)
 
     def look_up(name: str) -> Value:
-        require(name in values, f"the graph uses the value {name!r} before anything makes it")
+        expect(name in values, f"the graph uses the value {name!r} before anything makes it")
         return values[name]
 
     for operator in operators:
@@ -43,7 +43,7 @@ def read_graph(model: Any) -> Forest:
         n_outputs = len(operator.outputs)
         operator.require(n_outputs == len(results), f"has {n_outputs} outputs; expected {len(results)}")
         for name, result in zip(operator.outputs, results, strict=True):
-            require(name not in values, f"the graph makes the value {name!r} twice")
+            expect(name not in values, f"the graph makes the value {name!r} twice")
             values[name] = result
 
     scores, labels = _read_outputs(list(map(look_up, wanted)), values[ensemble.outputs[0]])
@@ -71,7 +71,7 @@ def _needed(
         if is_plain and fixed.issuperset(operator.inputs):
             fixed.update(operator.outputs)
     outputs = [name for name in outputs if name not in fixed]
-    require(outputs, "no output of the graph comes from its trees")
+    require_supported(outputs, "no output of the graph comes from its trees")
     needed, kept = set(outputs), []
     for operator in reversed(operators):
         if needed.intersection(operator.outputs):
@@ -86,42 +86,46 @@ def _first_ensemble(operators: list[Operator]) -> Operator:
         subject = f"operators {', '.join(unknown)} are" if unknown[1:] else f"operator {unknown[0]} is"
         raise ModelError(f"the {subject} not supported; {WAY_OUT}")
     found = [operator for operator in operators if operator.full_name in ENSEMBLES]
-    require(found, "the graph has 0 tree ensembles; expected one")
+    require_supported(found, "the graph has 0 tree ensembles; expected one")
     is_sum = any(it.name == "Sum" for it in operators) and all(len(it.outputs) == 1 for it in found)
-    require(
+    require_supported(
         len(found) == 1 or is_sum,
-        f"the graph has {len(found)} tree ensembles that it does not sum; {WAY_OUT}",
+        f"the graph has {len(found)} tree ensembles that it does not sum",
     )
     return found[0]
 
 
 def _read_outputs(outputs: list[Value], of_ensemble: Value) -> tuple[Scores, Labels | None]:
     for output in outputs:
-        require(not isinstance(output, Input | Positive), f"{describe(output)} as an output is not supported")
+        require_supported(
+            not isinstance(output, Input | Positive), f"{describe(output)} as an output is not supported"
+        )
     maps = [output for output in outputs if isinstance(output, Keyed)]
     given = {output for output in outputs if isinstance(output, Scores)} | {keyed.scores for keyed in maps}
     if columns := [output for output in outputs if isinstance(output, Column)]:
         is_whole = [column.index for column in columns] == list(range(columns[0].scores.width))
-        require(is_whole, "the graph gives only some of its scores, or gives them out of order")
+        require_supported(is_whole, "the graph gives only some of its scores, or gives them out of order")
         given |= {column.scores for column in columns}
     winners = {output for output in outputs if isinstance(output, Winner)}
-    require(given or winners, "no output of the graph comes from its trees")
-    require(
+    require_supported(given or winners, "no output of the graph comes from its trees")
+    require_supported(
         len(given) < 2 and len(winners) < 2, "the graph gives two sets of scores or of labels; expected one"
     )
 
     # A classifier keeps its labels even if the graph does not give them out.
     winner = winners.pop() if winners else of_ensemble
     if not isinstance(winner, Winner):
-        require(not maps, "the operator ZipMap is supported only in a classifier")
+        require_supported(not maps, "the operator ZipMap is supported only in a classifier")
         return given.pop(), None
 
     scores = given.pop() if given else winner.scores
     # A forest picks its label from its own raw scores or its own outputs.
     agree = scores.reduction is winner.scores.reduction if winner.from_raw else scores is winner.scores
-    require(agree, "the graph changes its scores after it has picked the label, which is not supported")
+    require_supported(
+        agree, "the graph changes its scores after it has picked the label, which is not supported"
+    )
     for keyed in maps:
-        require(
+        require_supported(
             keyed.keys.tolist() == winner.classes.tolist(), "the keys of ZipMap are not the model's classes"
         )
     return scores, Labels(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, require
-from quickwood.importers.onnx.messages import Operator, dtype_of
+from quickwood.forest.arrays import Array, expect
+from quickwood.importers.onnx.messages import Operator, dtype_of, require_supported
 from quickwood.importers.onnx.values import Input, Table
 
 MAX_PICKED_COLUMNS = 2**22  # Joining a value to itself doubles it, so a small file could fill any memory.
@@ -16,15 +16,17 @@ TEXT = 8
 def read_inputs(declared: list[Any], read: set[str]) -> dict[str, Input]:
     """Lay the inputs side by side, in their order. `read` has the names that some operator takes."""
     declared = [each for each in declared if each.name in read or each.type.tensor_type.elem_type != TEXT]
-    require(declared, "the graph has no input")
+    expect(declared, "the graph has no input")
     parts = {each.name: _read_input(each, is_alone=len(declared) == 1) for each in declared}
-    require(len(parts) == len(declared), "the graph has two inputs of one name")
+    expect(len(parts) == len(declared), "the graph has two inputs of one name")
     if len(parts) == 1:
         return parts
     widths = [part.n_columns or 0 for part in parts.values()]
-    require(all(widths), "the graph has several inputs, and one leaves its number of columns open")
-    require(sum(widths) <= MAX_PICKED_COLUMNS, f"the graph's inputs have over {MAX_PICKED_COLUMNS:,} columns")
-    require(all(isinstance(name, str) for name in parts), "the name of an input is not UTF-8")
+    require_supported(all(widths), "the graph has several inputs, and one leaves its number of columns open")
+    require_supported(
+        sum(widths) <= MAX_PICKED_COLUMNS, f"the graph's inputs have over {MAX_PICKED_COLUMNS:,} columns"
+    )
+    expect(all(isinstance(name, str) for name in parts), "the name of an input is not UTF-8")
     table = Table(sum(widths), tuple(parts) if max(widths) == 1 else None)
     places = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
     return {
@@ -35,11 +37,11 @@ def read_inputs(declared: list[Any], read: set[str]) -> dict[str, Input]:
 
 def _read_input(declared: Any, is_alone: bool) -> Input:
     what = f"the input {declared.name!r}"
-    require(declared.type.HasField("tensor_type"), f"{what} is not a tensor")
+    require_supported(declared.type.HasField("tensor_type"), f"{what} is not a tensor")
     tensor = declared.type.tensor_type
     sizes = [dimension.dim_value for dimension in tensor.shape.dim]  # 0 where it is left open.
-    require(len(sizes) <= 2, f"{what} has {len(sizes)} dimensions; expected rows and columns")
-    require(is_alone or len(sizes) == 2, f"{what} is one of several, so it needs rows and columns")
+    require_supported(len(sizes) <= 2, f"{what} has {len(sizes)} dimensions; expected rows and columns")
+    require_supported(is_alone or len(sizes) == 2, f"{what} is one of several, so it needs rows and columns")
     n_columns = sizes[-1] if sizes and sizes[-1] > 0 else None
     return Input(table=Table(n_columns), dtype=dtype_of(tensor.elem_type, what))
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, owners_of, require, require_within
+from quickwood.errors import DamageError, ModelError
+from quickwood.forest.arrays import Array, expect, owners_of, require_within
 from quickwood.forest.trees import MAX_NODES
-from quickwood.importers.onnx.messages import Operator
+from quickwood.importers.onnx.messages import WAY_OUT, Operator
 
 
 class Mode(IntEnum):
@@ -67,7 +67,7 @@ def concatenated(ensembles: list[tuple[Nodes, Votes]]) -> tuple[Nodes, Votes]:
 def read_by_id(operator: Operator, vote_prefix: str) -> tuple[Nodes, Votes]:
     """Versions 1 and 3 name each node by a tree's id and its own."""
     tree, number = operator.integers("nodes_treeids"), operator.integers("nodes_nodeids")
-    require(len(tree), "the model has no trees")
+    expect(len(tree), "the model has no trees")
     mode, value = _modes_of(operator.words("nodes_modes")), operator.floats("nodes_values")
     _require_length(len(tree), nodes_nodeids=number, nodes_modes=mode, nodes_values=value)
     column, children, missing_is_true = _read_branches(operator, len(tree))
@@ -77,7 +77,7 @@ def read_by_id(operator: Operator, vote_prefix: str) -> tuple[Nodes, Votes]:
     children[is_split] = ids.find(tree[is_split, None], children[is_split], "a split's child")
     roots = np.sort(np.unique(tree, return_index=True)[1])
     if len(below := roots[np.isin(roots, children[is_split])]):
-        raise ModelError(f"tree {tree[below[0]]} has a cycle, or does not list its root first")
+        raise DamageError(f"tree {tree[below[0]]} has a cycle, or does not list its root first")
     nodes = Nodes(
         roots=roots,
         number=number,
@@ -101,9 +101,9 @@ def read_by_id(operator: Operator, vote_prefix: str) -> tuple[Nodes, Votes]:
 def read_by_position(operator: Operator) -> tuple[Nodes, Votes]:
     """Version 5 lists splits and leaves apart. Here the leaves follow the splits."""
     roots, mode = operator.integers("tree_roots"), operator.numbers("nodes_modes")
-    require(len(roots), "the model has no trees")
+    expect(len(roots), "the model has no trees")
     if len(unknown := mode[~np.isin(mode, np.arange(Mode.LEAF))]):
-        raise ModelError(f"the node mode {unknown[0]} is not supported")
+        raise ModelError(f"the node mode {unknown[0]} is not supported; {WAY_OUT}")
     value, weight = operator.numbers("nodes_splits"), operator.numbers("leaf_weights")
     n_splits, n_leaves = len(mode), len(weight)
     _require_length(n_splits, nodes_splits=value)
@@ -143,19 +143,19 @@ class _Ids:
     def __init__(self, tree: Array, number: Array) -> None:
         for ids in (tree, number):
             if len(outside := ids[(ids < 0) | (ids >= MAX_NODES)]):
-                raise ModelError(f"the tree or node id {outside[0]} is out of range")
+                raise DamageError(f"the tree or node id {outside[0]} is out of range")
         keys = tree * MAX_NODES + number
         self._order = np.argsort(keys, kind="stable")
         self._tree, self._number, self._keys = tree, number, keys[self._order]
         if len(twice := self._order[1:][np.diff(self._keys) == 0]):
-            raise ModelError(f"tree {tree[twice[0]]} lists node {number[twice[0]]} twice")
+            raise DamageError(f"tree {tree[twice[0]]} lists node {number[twice[0]]} twice")
 
     def find(self, tree: Array, number: Array, what: str) -> Array:
         tree = np.broadcast_to(tree, number.shape)
         found: Array = self._order[np.searchsorted(self._keys[:-1], tree * MAX_NODES + number)]
         absent = (self._tree[found] != tree) | (self._number[found] != number)
         if absent.any():
-            raise ModelError(
+            raise DamageError(
                 f"{what} is node {number[absent][0]} of tree {tree[absent][0]}, which does not exist"
             )
         return found
@@ -166,7 +166,7 @@ def _modes_of(words: Array) -> Array:
     try:
         return np.array([codes[word] for word in words], np.int8)
     except KeyError as error:
-        raise ModelError(f"the node mode {error} is not supported") from None
+        raise ModelError(f"the node mode {error} is not supported; {WAY_OUT}") from None
 
 
 def _read_branches(operator: Operator, n_nodes: int) -> tuple[Array, Array, Array]:
@@ -186,7 +186,7 @@ def _read_members(operator: Operator, testing: Array) -> tuple[Array, Array]:
     if len(values) and not np.isnan(values[-1]):
         values = np.append(values, [np.nan])
     ends = np.flatnonzero(np.isnan(values))
-    require(
+    expect(
         len(ends) == len(testing), f"the model has {len(ends)} sets for {len(testing)} BRANCH_MEMBER nodes"
     )
     return testing[owners_of(np.diff(ends, prepend=-1) - 1)], np.delete(values, ends)
@@ -200,4 +200,4 @@ def _read_lists(operator: Operator, length: int, *names: str) -> list[Array]:
 
 def _require_length(length: int, **lists: Array) -> None:
     for name, values in lists.items():
-        require(len(values) == length, f"the list {name!r} has {len(values)} values; expected {length}")
+        expect(len(values) == length, f"the list {name!r} has {len(values)} values; expected {length}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError, ModelError
 from quickwood.forest.arrays import Array, require
 
 # By their codes in `TensorProto.DataType`. Text is held as objects.
@@ -25,6 +25,7 @@ ELEMENT_TYPES = {
     13: "u8",
 }
 ML_DOMAIN = "ai.onnx.ml"
+WAY_OUT = "compile the model that the graph came from, or convert its forest alone"
 
 
 class Kind(IntEnum):
@@ -38,6 +39,10 @@ class Kind(IntEnum):
     STRINGS = 8
 
 
+def require_supported(condition: object, problem: str) -> None:
+    require(condition, f"{problem}; {WAY_OUT}")
+
+
 def parse_model(data: bytes) -> Any:
     """Return a `ModelProto`. Tensors that are kept in other files are not fetched."""
     try:
@@ -48,11 +53,11 @@ def parse_model(data: bytes) -> Any:
     try:
         return onnx.load_model_from_string(data)
     except (DecodeError, UnicodeDecodeError):
-        raise ModelError("the ONNX file is damaged or truncated") from None
+        raise DamageError("the ONNX file is damaged or truncated") from None
 
 
 def dtype_of(code: int, what: str) -> np.dtype[Any]:
-    require(code in ELEMENT_TYPES, f"{what} has ONNX's element type {code}, which is not supported")
+    require_supported(code in ELEMENT_TYPES, f"{what} has ONNX's element type {code}, which is not supported")
     return np.dtype(ELEMENT_TYPES[code])
 
 
@@ -65,7 +70,7 @@ def read_tensor(tensor: Any, what: str) -> Array:
     try:
         return np.asarray(numpy_helper.to_array(tensor), dtype)
     except (ValueError, TypeError, OverflowError):
-        raise ModelError(f"{what} is damaged: its data does not fit its type and shape") from None
+        raise DamageError(f"{what} is damaged: its data does not fit its type and shape") from None
 
 
 class Operator:
@@ -81,8 +86,8 @@ class Operator:
     def __contains__(self, name: str) -> bool:
         return name in self._unread
 
-    def refusal(self, problem: str) -> ModelError:
-        return ModelError(f"the operator {self.name} {problem}")
+    def refusal(self, problem: str, way_out: str = WAY_OUT) -> ModelError:
+        return ModelError(f"the operator {self.name} {problem}; {way_out}")
 
     def require(self, condition: object, problem: str) -> None:
         if not condition:
@@ -97,7 +102,8 @@ class Operator:
         if self._unread:
             raise self.refusal(
                 f"has the attribute {next(iter(self._unread))!r}, which quickwood does not know and which "
-                "could change predictions; upgrade quickwood, or compile the model that it was converted from"
+                "could change predictions",
+                "upgrade quickwood, or compile the model that it was converted from",
             )
 
     def integer(self, name: str, default: int) -> int:

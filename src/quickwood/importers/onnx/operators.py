@@ -15,7 +15,7 @@ Constant = np.ndarray
 Shaped = Input | Scores | Column | Winner
 SHAPED = (Input, Scores, Column, Winner)
 FLOATS = (np.float32, np.float64)
-WAY_OUT = "compile the model that the graph came from, or convert its forest alone"
+
 KEEPING_ROWS = "is supported only where it leaves each row as it is"
 
 
@@ -25,7 +25,7 @@ def evaluate(operator: Operator, arguments: list[Value]) -> tuple[Value, ...]:
     rule = rules.get(kinds) or rules.get((*set(kinds), ...))
     if rule is None:
         given = " and ".join(map(describe, arguments)) or "nothing"
-        raise operator.refusal(f"is not supported on {given}; {WAY_OUT}")
+        raise operator.refusal(f"is not supported on {given}")
     results = rule(operator, *arguments)
     operator.require_all_read()
     return results if isinstance(results, tuple) else (results,)

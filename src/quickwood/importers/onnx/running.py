@@ -24,7 +24,9 @@ def source_of(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Sourc
         graph = model if isinstance(model, bytes) else model.SerializeToString()
         session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     except Exception as error:  # It has a class for each kind.
-        raise ModelError(f"onnxruntime cannot load the model: {first_line(error)}") from None
+        raise ModelError(
+            f"onnxruntime cannot load the model: {first_line(error)}; try a newer onnxruntime"
+        ) from None
     inputs, first = session.get_inputs(), [session.get_outputs()[0].name]
     numeric = [it for it in inputs if it.type != "tensor(string)"]
     ends = np.cumsum([it.shape[-1] for it in numeric[:-1]], dtype=int)

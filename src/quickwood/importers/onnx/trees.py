@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError, ModelError
 from quickwood.forest import Combination, FeatureRule, Trees, assemble_trees
 from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges, require, require_within
 from quickwood.forest.trees import MAX_DEPTH, TOO_DEEP
 from quickwood.importers.nodes import Features, number_features, spread
 from quickwood.importers.onnx.layouts import Mode, Nodes, Votes
+from quickwood.importers.onnx.messages import WAY_OUT, require_supported
 from quickwood.importers.onnx.splits import restate, sets_of
 
 # Votes are sparse and may be shared, and leaves are neither, so a small file could fill any memory.
@@ -60,7 +61,7 @@ def _walk(nodes: Nodes) -> tuple[Array, Array, Array]:
         np.add.at(visits, splits, 1)
         if len(again := np.flatnonzero(visits[splits] > 1)):
             where = f"tree {trees[again[0]]}: node {nodes.number[splits[again[0]]]}"
-            raise ModelError(f"{where} is reached twice (a cycle or a shared node)")
+            raise DamageError(f"{where} is reached twice (a cycle or a shared node)")
         levels.append(nodes.children[splits].ravel())
         level_trees.append(np.repeat(trees, 2))
 
@@ -80,7 +81,7 @@ def _leaf_values(
     order = np.argsort(votes.node, kind="stable")
     begin, end = (np.searchsorted(votes.node[order], leaves, side) for side in ("left", "right"))
     n_copies = (end - begin).sum() - len(order) - len(leaves)
-    require(n_copies <= MAX_COPIED_VOTES, "too many splits share leaves that have many weights")
+    require_supported(n_copies <= MAX_COPIED_VOTES, "too many splits share leaves that have many weights")
     leaf, vote = owners_of(end - begin), order[ranges(begin, end - begin)]
     tree, output = owners_of(leaf_counts)[leaf], votes.output[vote]
     if combination is not Combination.SUM:
@@ -90,7 +91,7 @@ def _leaf_values(
     np.minimum.at(lowest, tree, output)
     width = int((output - lowest[tree]).max(initial=0)) + 1
     too_many = f"the model's leaves hold more than the limit of {MAX_LEAF_VALUES:,} values"
-    require(len(leaves) * width <= MAX_LEAF_VALUES, too_many)
+    require_supported(len(leaves) * width <= MAX_LEAF_VALUES, too_many)
     tree_output = np.minimum(lowest, n_outputs - width)
     values = np.full(len(leaves) * width, NEUTRAL[combination], votes.weight.dtype)
     COMBINE[combination].at(values, leaf * width + output - tree_output[tree], votes.weight[vote])
@@ -106,5 +107,5 @@ def _require_a_vote_for_every_row(
     if len(doubtful := np.setdiff1d(np.arange(n_outputs), output[n_voting == leaf_counts[tree]])):
         raise ModelError(
             f"no tree has a weight for target {doubtful[0]} at every leaf, "
-            f"and ONNX does not define the {combination.value} of no weights"
+            f"and ONNX does not define the {combination.value} of no weights; {WAY_OUT}"
         )

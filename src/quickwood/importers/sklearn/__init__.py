@@ -49,7 +49,7 @@ def read_object(estimator: Any, rounds: Rounds) -> Forest:
         kinds = dict.fromkeys(re.sub("Classifier|Regressor", "", kind) for kind in READERS)
         raise ModelError(f"scikit-learn's {name} is not supported; {', '.join(kinds)} are")
     read, fitted_attribute = READERS[known[0]]
-    require(hasattr(estimator, fitted_attribute), f"this {name} is not fitted")
+    require(hasattr(estimator, fitted_attribute), f"this {name} is not fitted; call fit first")
     version = sys.modules["sklearn"].__version__
     release = tuple(int(number) for number in re.findall("[0-9]+", version)[:2])
     require(release >= OLDEST_VERSION, f"scikit-learn {version} is not supported; 1.4 and later are")

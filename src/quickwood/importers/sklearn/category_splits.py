@@ -15,7 +15,7 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest import CategorySets, Trees
-from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges, require
+from quickwood.forest.arrays import Array, expect, offsets_of, owners_of, ranges, require
 from quickwood.importers.document import unknown_field
 from quickwood.importers.sklearn.conventions import label_of
 from quickwood.importers.sklearn.encoders import Codes, categories_of, read_codes
@@ -129,7 +129,7 @@ def read_category_splits(
     features = [tree.feature[tree.children_left != -1] for tree in trees]
     encoded = np.concatenate([at[own] for at, own in zip(encoded_at, features, strict=True)])
     tests_set = kind != Kind.NUMERIC
-    require(np.array_equal(encoded >= 0, tests_set), "a split does not suit the type of its column")
+    expect(np.array_equal(encoded >= 0, tests_set), "a split does not suit the type of its column")
     codes = read_codes(estimator, encoders, allows_missing=allows_missing)
     tested = np.concatenate([seen[own] for seen, own in zip(columns, features, strict=True)])
     if len(both := np.intersect1d(tested[~tests_set], list(codes.lists))):

@@ -35,7 +35,10 @@ def labels_of(estimator: Any) -> Labels | None:
 def boosting_link(estimator: Any, *, zero_is_second_class: bool) -> Link:
     """Return the link of a boosted model, whose labels come from its raw scores."""
     name = type(estimator._loss.link).__name__
-    require(name in LINKS, f"a loss with the link {name} is not supported")
+    require(
+        name in LINKS,
+        f"a loss with the link {name} is not supported; fit with one of scikit-learn's named losses",
+    )
     if labels := labels_of(estimator):
         # Its predict_proba would have a column for a class that does not exist.
         require(

@@ -15,7 +15,7 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest import Categories
-from quickwood.forest.arrays import EXACT_INTEGERS, Array, offsets_of, require
+from quickwood.forest.arrays import EXACT_INTEGERS, Array, expect, offsets_of, require
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
 from quickwood.importers.sklearn.conventions import label_of
 
@@ -41,7 +41,7 @@ def categories_of(encoder: Any, n_columns: int) -> list[Array]:
         and np.isnan([encoder.unknown_value, encoder.encoded_missing_value]).all()
     )
     require(is_plain, "the model encodes its categories in a way that quickwood does not know; upgrade it")
-    require(len(encoder.categories_) == n_columns, "the model's category lists do not match its columns")
+    expect(len(encoder.categories_) == n_columns, "the model's category lists do not match its columns")
     return list(encoder.categories_)
 
 

@@ -15,7 +15,7 @@ from quickwood.forest import (
     Reduction,
     assemble_trees,
 )
-from quickwood.forest.arrays import Array, offsets_of, owners_of, require, require_within
+from quickwood.forest.arrays import Array, expect, offsets_of, owners_of, require_within
 from quickwood.importers.nodes import number_features, spread, swap_children
 from quickwood.importers.options import Rounds, count_rounds
 from quickwood.importers.sklearn.conventions import boosting_link, names_of
@@ -91,7 +91,7 @@ def _left_codes(predictors: list[Any], bitset: Array, tree_of_split: Array) -> A
     """Return which codes go left at each category split, as (n_splits, N_CODES) booleans."""
     bitsets = [predictor.raw_left_cat_bitsets for predictor in predictors]
     counts = np.array([len(words) for words in bitsets])
-    require(np.all(bitset < counts[tree_of_split]), "a split's category set is out of range")
+    expect(np.all(bitset < counts[tree_of_split]), "a split's category set is out of range")
     words = np.concatenate(bitsets)[offsets_of(counts)[tree_of_split] + bitset].astype("<u4")
     return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").view(bool)
 
@@ -100,5 +100,5 @@ def _read_codes(estimator: Any, columns: list[int]) -> Codes:
     known = []
     if columns:
         known = categories_of(estimator._preprocessor.named_transformers_["encoder"], len(columns))
-        require(max(map(len, known)) <= N_CODES, "a column has more categories than a set has bits")
+        expect(max(map(len, known)) <= N_CODES, "a column has more categories than a set has bits")
     return read_codes(estimator, list(zip(columns, known, strict=True)))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quickwood.forest import CategorySets, Encoding, FeatureRule, Trees, assemble_trees
-from quickwood.forest.arrays import Array, offsets_of, require, require_within
+from quickwood.forest.arrays import Array, expect, offsets_of, require, require_within
 from quickwood.forest.splits import before_rounding
 from quickwood.importers.nodes import number_features, spread, swap_children
 from quickwood.importers.sklearn.category_splits import read_category_splits
@@ -20,16 +20,16 @@ LeafValues: TypeAlias = Callable[[int, Array], Array]
 
 
 def check_members(members: Sequence[Any]) -> None:
-    require(len(members) > 0, "the model has no trees")
+    expect(len(members) > 0, "the model has no trees")
     for member in members:
         kind = type(member)
         predicting = [getattr(member, method, None) for method in ("predict", "predict_proba")]
         homes = {method.__module__ for method in predicting if method}
         is_tree = homes == {"sklearn.tree._classes"}
         require(is_tree, f"an ensemble of {kind.__name__} is not supported; one of plain decision trees is")
-        require(hasattr(member, "tree_"), "a member of the model is not a fitted tree")
+        expect(hasattr(member, "tree_"), "a member of the model is not a fitted tree")
         # Its arrays are views of `node_count` nodes, however many a damaged file gave it.
-        require(0 < member.tree_.node_count <= member.tree_.capacity, "a tree lacks some of its nodes")
+        expect(0 < member.tree_.node_count <= member.tree_.capacity, "a tree lacks some of its nodes")
         check_tree(member.tree_)
     check_attributes(members)
 

@@ -80,7 +80,10 @@ def read_file(data: bytes, rounds: Rounds) -> Forest:
 
 
 def _check_method(setup: Element) -> None:
-    require(setup.tag == "MethodSetup", f"the XML holds a <{setup.tag}>, not TMVA's <MethodSetup>")
+    require(
+        setup.tag == "MethodSetup",
+        f"the XML holds a <{setup.tag}>, not TMVA's <MethodSetup>; pass the weights file that TMVA wrote",
+    )
     method = attribute(setup, "Method").partition("::")[0]
     require(method == "BDT", f"the TMVA method {method!r} is not supported: only BDT is")
     require_only(setup, ("Method",), children=PARTS)
@@ -91,7 +94,10 @@ def _check_method(setup: Element) -> None:
     )
     stated = setup.find("GeneralInfo/Info[@name='AnalysisType']")
     analysis = "Classification" if stated is None else stated.get("value")
-    require(analysis == "Classification", f"the TMVA analysis {analysis!r} is not supported")
+    require(
+        analysis == "Classification",
+        f"the TMVA analysis {analysis!r} is not supported; train for classification",
+    )
     if (classes := setup.find("Classes")) is not None:
         n_classes = number(classes, "NClass", int)
         require(n_classes == 2, f"a TMVA model with {n_classes} classes is not supported: only two are")
@@ -111,12 +117,15 @@ def _read_trees(forest: Element, settings: Settings, rounds: Rounds) -> list[Tre
     )
     require_only(forest, ("NTrees", "AnalysisType", "TreeType"), children=("BinaryTree",))
     kind = number(forest, "TreeType" if "TreeType" in forest.attrib else "AnalysisType", int)
-    require(kind in (CLASSIFICATION, REGRESSION), f"TMVA's trees of type {kind} are not supported")
+    require(
+        kind in (CLASSIFICATION, REGRESSION),
+        f"TMVA's trees of type {kind} are not supported; train for classification",
+    )
     value_of = response if kind == REGRESSION else vote if settings.leaves_vote else purity
     members, trees = members_of(forest, "NTrees"), []
     for index, member in enumerate(members[: count_rounds(rounds, len(members))]):
         try:
             trees.append(read_tree(member, value_of))
         except ModelError as error:
-            raise ModelError(f"tree {index}: {error}") from None
+            raise type(error)(f"tree {index}: {error}") from None
     return trees

@@ -7,8 +7,8 @@ from xml.parsers import expat
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import require
+from quickwood.errors import DamageError, ModelError
+from quickwood.forest.arrays import expect
 from quickwood.importers.document import require_known
 
 Number = TypeVar("Number", int, float)
@@ -24,12 +24,15 @@ def parse(data: bytes) -> Element:
     except ModelError:
         raise
     except (expat.ExpatError, LookupError, ValueError) as error:  # The last two are for its encoding.
-        raise ModelError(f"the XML is damaged or truncated: {error}") from None
+        raise DamageError(f"the XML is damaged or truncated: {error}") from None
     return builder.close()
 
 
 def _refuse_doctype(*_: object) -> NoReturn:
-    raise ModelError("the XML has a DTD, which TMVA never writes; DTDs and entities are refused")
+    raise ModelError(
+        "the XML has a DTD, which TMVA never writes; DTDs and entities are refused; "
+        "pass the file as TMVA wrote it"
+    )
 
 
 def require_only(element: Element, attributes: Container[str], children: Container[str] = ()) -> None:
@@ -39,19 +42,19 @@ def require_only(element: Element, attributes: Container[str], children: Contain
 
 def child_of(parent: Element, tag: str) -> Element:
     found = parent.findall(tag)
-    require(len(found) == 1, f"<{parent.tag}> has {len(found) or 'no'} <{tag}>")
+    expect(len(found) == 1, f"<{parent.tag}> has {len(found) or 'no'} <{tag}>")
     return found[0]
 
 
 def members_of(group: Element, count_name: str) -> list[Element]:
     n_claimed = number(group, count_name, int)
-    require(n_claimed == len(group), f"<{group.tag}> claims {n_claimed} members but holds {len(group)}")
+    expect(n_claimed == len(group), f"<{group.tag}> claims {n_claimed} members but holds {len(group)}")
     return list(group)
 
 
 def attribute(element: Element, name: str) -> str:
     if (text := element.get(name)) is None:
-        raise ModelError(f"a <{element.tag}> has no {name!r}")
+        raise DamageError(f"a <{element.tag}> has no {name!r}")
     return text
 
 
@@ -60,15 +63,15 @@ def number(element: Element, name: str, kind: Callable[[str], Number]) -> Number
     try:
         value = kind(text)
     except ValueError:
-        raise ModelError(
+        raise DamageError(
             f"{name!r} of a <{element.tag}> is {text[:40]!r}, not a number of its kind"
         ) from None
-    require(kind is float or abs(value) < 2**63, f"{name!r} of a <{element.tag}> is out of range")
+    expect(kind is float or abs(value) < 2**63, f"{name!r} of a <{element.tag}> is out of range")
     return value
 
 
 def single(element: Element, name: str) -> np.float32:
     """TMVA holds every cut, leaf and boost weight as a float32, however many digits the file has."""
     value = np.float32(number(element, name, float))
-    require(np.isfinite(value), f"{name!r} of a <{element.tag}> is {value}, not a finite float32")
+    expect(np.isfinite(value), f"{name!r} of a <{element.tag}> is {value}, not a finite float32")
     return value

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from quickwood.forest.arrays import require
+from quickwood.forest.arrays import expect, require
 from quickwood.importers.document import require_known
 from quickwood.importers.tmva.elements import attribute, require_only
 
@@ -41,7 +41,7 @@ def read_settings(options: Element) -> Settings:
 
     def is_on(name: str, default: bool) -> bool:
         text = texts.get(name.lower(), str(default))
-        require(text.lower() in SWITCHES, f"the option {name} is {text[:40]!r}, not True or False")
+        expect(text.lower() in SWITCHES, f"the option {name} is {text[:40]!r}, not True or False")
         return SWITCHES[text.lower()]
 
     boost_type = texts.get("boosttype", "AdaBoost")

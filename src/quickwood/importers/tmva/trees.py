@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.importers.tmva.elements import number, require_only, single
 
 NODE_ATTRIBUTES = frozenset(
@@ -42,7 +42,7 @@ def purity(leaf: Element) -> float:
 
 def read_tree(member: Element, value_of: Callable[[Element], float]) -> Tree:
     require_only(member, ("type", "boostWeight", "itree"), children=("Node",))
-    require(len(member) == 1, "it does not have one root <Node>")
+    expect(len(member) == 1, "it does not have one root <Node>")
     nodes = list(member[0].iter())
     position = {node: index for index, node in enumerate(nodes)}
     below, above, column = np.full((3, len(nodes)), -1)
@@ -59,7 +59,7 @@ def read_tree(member: Element, value_of: Callable[[Element], float]) -> Tree:
             value[index] = value_of(node)
             continue
         sides = {child.get("pos"): position[child] for child in node}
-        require(len(node) == 2 and set(sides) == {"l", "r"}, f"node {index} lacks a left or a right child")
+        expect(len(node) == 2 and set(sides) == {"l", "r"}, f"node {index} lacks a left or a right child")
         below[index], above[index] = (sides[side] for side in ("lr" if number(node, "cType", int) else "rl"))
         column[index], cut[index] = number(node, "IVar", int), single(node, "Cut")
     return Tree(below, above, column, cut, value)

@@ -27,7 +27,7 @@ def read_object(source: Any, rounds: Rounds) -> Forest:
     if "Booster" in ancestors:
         return Learner(_save(source)).to_forest(rounds or "all")
     require("XGBModel" in ancestors, f"XGBoost's {name} is not a model: pass a Booster or an estimator")
-    require(hasattr(source, "_Booster"), f"this {name} is not fitted")
+    require(hasattr(source, "_Booster"), f"this {name} is not fitted; call fit first")
     one_class = getattr(source, "n_classes_", None) == 1
     require(not one_class, f"this {name} was fitted on one class; compile its get_booster() instead")
     model = Learner(_save(source.get_booster()))
@@ -43,4 +43,6 @@ def _save(booster: Any) -> bytes:
         ) from None
     except ValueError as error:  # XGBoostError is one.
         reason = first_line(error)
-        raise ModelError(f"XGBoost cannot save this Booster, so it may not be fitted: {reason}") from error
+        raise ModelError(
+            f"XGBoost cannot save this Booster, so it may not be fitted: {reason}; train or load it first"
+        ) from error

@@ -35,7 +35,7 @@ def parse(data: bytes) -> dict[str, Any]:
     booster: dict[str, Any] = {"name": kind}
     if kind in ("gbtree", "dart"):
         booster["model"] = _ensemble(reader, counts_parallel_trees=(major, minor) >= (1, 6))
-        require(booster["model"]["trees"], "the model has no trees")
+        require(booster["model"]["trees"], "the model has no trees; train at least one round")
     if kind == "dart":
         weights = reader.numbers(np.dtype("<f4"), reader.length())
         booster = {"name": kind, "gbtree": booster, "weight_drop": weights}

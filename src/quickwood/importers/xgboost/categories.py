@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from quickwood.forest import Categories
-from quickwood.forest.arrays import require, require_offsets
+from quickwood.forest.arrays import expect, require_offsets
 from quickwood.forest.categories import Category
 from quickwood.importers.document import Section, unknown_field
 from quickwood.importers.xgboost import fields
@@ -23,7 +23,7 @@ def read_categories(model: Section, version: Version) -> dict[int, Categories]:
     for column, stored in enumerate(lists.sections("enc", "category list")):
         stored.only(fields.CATEGORY_LIST)
         values = _read_names(stored, version) if "offsets" in stored else _read_integers(stored)
-        require(len(set(values)) == len(values), f"{stored.name} holds a category twice")
+        expect(len(set(values)) == len(values), f"{stored.name} holds a category twice")
         if values:
             categories[column] = Categories(values, unseen="refuse")
     return categories

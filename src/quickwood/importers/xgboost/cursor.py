@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError
 from quickwood.forest.arrays import Array
 
 
@@ -36,5 +36,5 @@ class Cursor:
         self.position += size
         return start
 
-    def damaged(self, problem: str) -> ModelError:
-        return ModelError(f"{self._name} is damaged at byte {self.position}: {problem}")
+    def damaged(self, problem: str) -> DamageError:
+        return DamageError(f"{self._name} is damaged at byte {self.position}: {problem}")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from quickwood.forest import Encoding, Forest, Reduction
-from quickwood.forest.arrays import Array, require, require_offsets
+from quickwood.forest.arrays import Array, expect, require, require_offsets
 from quickwood.forest.reduction import MAX_OUTPUTS
 from quickwood.importers.document import Section, to_float32
 from quickwood.importers.files import UBJSON, XGBOOST_BINARY
@@ -34,7 +34,7 @@ class Learner:
         self.n_outputs = max(self.parameters.count("num_class"), n_targets, 1)
         require(
             self.n_outputs <= MAX_OUTPUTS,
-            f"the model has {self.n_outputs} outputs; the limit is {MAX_OUTPUTS:,}",
+            f"the model has {self.n_outputs} outputs; the limit is {MAX_OUTPUTS:,}, so train on fewer",
         )
 
         self.booster = self.learner.section("gradient_booster")
@@ -48,7 +48,7 @@ class Learner:
             fields.ENSEMBLE_PARAMETERS
         )
         n_trees, n_claimed = len(self.trees), self.ensemble_parameters.count("num_trees")
-        require(n_trees == n_claimed, f"the model claims {n_claimed} trees but holds {n_trees}")
+        expect(n_trees == n_claimed, f"the model claims {n_claimed} trees but holds {n_trees}")
         self.tree_output = self._for_each_tree(self.ensemble.integers("tree_info"), "tree_info")
         self.round_start = self._find_rounds()
         self.n_rounds = len(self.round_start) - 1
@@ -64,7 +64,7 @@ class Learner:
         start = start_of(self.parameters.text("base_score"), objective, self.n_outputs, self.version)
         n_columns = self.parameters.count("num_feature")
         n_trees = self.round_start[count_rounds(rounds, self.n_rounds, self.n_best)]
-        require(n_trees > 0, "the model has no trees")
+        require(n_trees > 0, "the model has no trees; train at least one round")
         weights = self._find_weights()
         trees, features = read_trees(
             self.trees[:n_trees],
@@ -127,11 +127,11 @@ class Learner:
         for section in (self.booster, self.ensemble):
             if "weight_drop" in section:
                 return self._for_each_tree(to_float32(section.floats("weight_drop")), "weight_drop")
-        require(self.booster.text("name") != "dart", "the DART booster has no 'weight_drop'")
+        expect(self.booster.text("name") != "dart", "the DART booster has no 'weight_drop'")
         return None
 
     def _for_each_tree(self, values: Array, key: str) -> Array:
-        require(
+        expect(
             len(values) == len(self.trees), f"{key!r} has {len(values)} values for {len(self.trees)} trees"
         )
         return values
@@ -142,5 +142,5 @@ def _parse(data: bytes) -> Section:
         return Section(binary.parse(data), "the model")
     document = Section(ubjson.parse(data), "the model") if re.match(UBJSON, data) else Section.parse(data)
     version = document.integers("version").tolist()
-    require(version >= [1], f"the model claims the release {version[:3]}, which wrote no JSON")
+    expect(version >= [1], f"the model claims the release {version[:3]}, which wrote no JSON")
     return document

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError
 from quickwood.forest import Function, Labels, Link
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.importers.document import to_float32
 
 Version: TypeAlias = tuple[int, ...]
@@ -88,8 +88,8 @@ def start_of(base_score: str, objective: str, n_outputs: int, version: Version) 
     try:
         scores = to_float32(np.array([float(score) for score in base_score.strip("[]").split(",")]))
     except ValueError:
-        raise ModelError(f"the base score {base_score[:60]!r} is not a list of numbers") from None
-    require(len(scores) in (1, n_outputs), f"the model has {len(scores)} base scores for {n_outputs} outputs")
+        raise DamageError(f"the base score {base_score[:60]!r} is not a list of numbers") from None
+    expect(len(scores) in (1, n_outputs), f"the model has {len(scores)} base scores for {n_outputs} outputs")
     scores = np.resize(scores, n_outputs)
     function = FUNCTIONS[objective]
     if version < (1, 0):  # These store the raw score.
@@ -107,7 +107,7 @@ def start_of(base_score: str, objective: str, n_outputs: int, version: Version) 
     elif function is Function.CUMULATIVE_SOFTPLUS:
         gaps = np.maximum(np.diff(scores) - EPSILON, EPSILON)
         scores[1:] = gaps + _in_c("logf", -_in_c("expm1f", -gaps))
-    require(not np.isnan(scores).any(), f"the base score {base_score[:60]} does not fit the objective")
+    expect(not np.isnan(scores).any(), f"the base score {base_score[:60]} does not fit the objective")
     return scores
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from quickwood.errors import option
 from quickwood.forest import Forest
-from quickwood.forest.arrays import require
+from quickwood.forest.arrays import expect, require
 from quickwood.importers.document import Section
 from quickwood.importers.options import Rounds
 from quickwood.importers.xgboost.learner import Learner
@@ -45,7 +45,7 @@ def with_settings(forest: Forest, settings: Section) -> Forest:
         return forest
     names = settings.items("classes_")
     is_plain = len(set(map(type, names))) == 1 and isinstance(names[0], str | int | float)
-    require(is_plain, "the class names in the attribute 'scikit_learn' are damaged")
+    expect(is_plain, "the class names in the attribute 'scikit_learn' are damaged")
     if len(names) != labels.n_classes[0]:  # Training saw only some of the classes.
         return forest
     return replace(forest, link=replace(forest.link, labels=replace(labels, classes=(np.array(names),))))

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quickwood.errors import ModelError
+from quickwood.errors import DamageError
 from quickwood.forest import CategorySets, FeatureRule, Trees, assemble_trees
-from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges, require
+from quickwood.forest.arrays import FEWER_NODES, Array, expect, offsets_of, owners_of, ranges, require
 from quickwood.importers.document import Section, to_float32, unknown_field
 from quickwood.importers.nodes import Features, number_features, spread, swap_children
 from quickwood.importers.xgboost import fields
@@ -30,7 +30,7 @@ def read_trees(
     parameters = [tree.only(fields.TREE).section("tree_param").only(fields.TREE_PARAMETERS) for tree in trees]
     # XGBoost puts each tree where its id says.
     in_order = all("id" not in tree or tree.integer("id") == index for index, tree in enumerate(trees))
-    require(in_order, "the trees' ids are not in order")
+    expect(in_order, "the trees' ids are not in order")
     node_counts = np.array([parameter.count("num_nodes") for parameter in parameters])
     left = _join(trees, Section.integers, "left_children", node_counts)
     right = _join(trees, Section.integers, "right_children", node_counts)
@@ -38,9 +38,13 @@ def read_trees(
     is_split = left != -1
 
     widths = {max(parameter.count("size_leaf_vector"), 1) for parameter in parameters}
-    require(len(widths) == 1, "a model that mixes trees of different leaf widths is not supported")
+    require(
+        len(widths) == 1,
+        "a model that mixes trees of different leaf widths is not supported; "
+        "train every round with one multi_strategy",
+    )
     width = widths.pop()
-    require(width in (1, n_outputs), f"the model has leaves of {width} values for {n_outputs} outputs")
+    expect(width in (1, n_outputs), f"the model has leaves of {width} values for {n_outputs} outputs")
     if width == 1:
         leaf_value = conditions[~is_split, None]
     else:
@@ -88,7 +92,7 @@ def _join(trees: list[Section], read: Callable[[Section, str], Array], key: str,
     parts = [read(tree, key) for tree in trees]
     for tree, part, count in zip(trees, parts, counts.tolist(), strict=True):
         if len(part) != count:
-            raise ModelError(f"{key!r} of {tree.name} has {len(part)} values; expected {count}")
+            raise DamageError(f"{key!r} of {tree.name} has {len(part)} values; expected {count}")
     return np.concatenate(parts)
 
 
@@ -109,7 +113,7 @@ def _vector_leaves(tree: Section, width: int) -> Array:
         values = tree.floats("base_weights")
     n_rows, rest = divmod(len(values), width)
     fits = rest == 0 and len(rows) <= n_rows and np.all((rows >= 0) & (rows < n_rows))
-    require(fits, f"the vector leaves of {tree.name} are damaged")
+    expect(fits, f"the vector leaves of {tree.name} are damaged")
     leaves: Array = values.reshape(n_rows, width)[rows].ravel()
     return leaves
 
@@ -121,19 +125,17 @@ def _category_sets(trees: list[Section], node_counts: Array, tests_set: Array) -
     set_counts = np.array([len(nodes) for nodes in node_lists])
     tree_of_set = owners_of(set_counts)
     nodes, members = np.concatenate(node_lists), np.concatenate(member_lists)
-    require(
-        np.all((nodes >= 0) & (nodes < node_counts[tree_of_set])), "a category set's node is out of range"
-    )
-    require(np.all((members >= 0) & (members < CATEGORY_LIMIT)), "a category is out of range")
+    expect(np.all((nodes >= 0) & (nodes < node_counts[tree_of_set])), "a category set's node is out of range")
+    expect(np.all((members >= 0) & (members < CATEGORY_LIMIT)), "a category is out of range")
 
     start = offsets_of(_join(trees, Section.integers, "categories_sizes", set_counts))
     first_member = offsets_of(np.array([len(members) for members in member_lists]))
     stated = _join(trees, Section.integers, "categories_segments", set_counts) + first_member[tree_of_set]
-    require(np.array_equal(stated, start[:-1]), "the offsets of the model's category sets are damaged")
+    expect(np.array_equal(stated, start[:-1]), "the offsets of the model's category sets are damaged")
 
     category_set = np.full(len(tests_set), -1)
     category_set[nodes + offsets_of(node_counts)[tree_of_set]] = np.arange(len(nodes))
-    require(np.all(category_set[tests_set] >= 0), "a categorical split has no category set")
+    expect(np.all(category_set[tests_set] >= 0), "a categorical split has no category set")
     return np.where(tests_set, category_set, -1), CategorySets(start, members)
 
 
@@ -144,7 +146,9 @@ def _complemented(sets: CategorySets, chosen: Array) -> CategorySets:
     bounds = np.zeros(len(sets.start) - 1, np.int64)
     np.maximum.at(bounds, owner[moves], (members[moves] // WORD_BITS + 1) * WORD_BITS)
     require(
-        bounds.sum() <= MAX_MEMBERS, f"the model's category sets pass the limit of {MAX_MEMBERS:,} members"
+        bounds.sum() <= MAX_MEMBERS,
+        f"the model's category sets pass the limit of {MAX_MEMBERS:,} members; "
+        f"merge rare categories, or {FEWER_NODES}",
     )
     is_other = np.ones(bounds.sum(), bool)
     is_other[offsets_of(bounds)[owner[moves]] + members[moves]] = False

@@ -24,10 +24,16 @@ def read_file(path: Path, rounds: Rounds) -> Forest:
     folder = Folder(path)
     model = folder.message("header.pb").only(range(1, 17), "header.pb")
     name, task, label = model.text(1)[0], int(model.integer(2)[0]), int(model.integer(3)[0])
-    require(name in ENSEMBLES, f"the YDF model {name!r} is not supported")
+    require(
+        name in ENSEMBLES, f"the YDF model {name!r} is not supported; train one of {', '.join(ENSEMBLES)}"
+    )
     kind = ENSEMBLES[name]
     task_name = Task(task).name if task in list(Task) else f"number {task}"
-    require(task in kind.tasks, f"the YDF task {task_name} is not supported for {name}")
+    require(
+        task in kind.tasks,
+        f"the YDF task {task_name} is not supported for {name}; "
+        f"train it for {' or '.join(it.name for it in kind.tasks)}",
+    )
     postprocessors, _ = model.messages(16)
     require(
         not postprocessors.integer(1, default=1).any(),

@@ -7,7 +7,7 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest import Categories
-from quickwood.forest.arrays import Array, offsets_of, require, require_within
+from quickwood.forest.arrays import Array, expect, offsets_of, require_within
 from quickwood.forest.reduction import MAX_OUTPUTS
 from quickwood.importers.ydf.wire import Messages
 
@@ -42,11 +42,13 @@ class Columns:
         columns.message(9).only((1, 2), "a Boolean column")
         self.kind, self.names, self._dtype = columns.integer(1), columns.text(2), columns.integer(12)
         require_within(inputs, 0, len(columns), "column")
-        require(len(np.unique(inputs)) == len(inputs), "the model lists an input column twice")
+        expect(len(np.unique(inputs)) == len(inputs), "the model lists an input column twice")
         self.inputs = inputs
         for column in inputs[~np.isin(self.kind[inputs], list(Kind))]:
             what = REFUSED_KINDS.get(self.kind[column], f"of the unknown type {self.kind[column]}")
-            raise ModelError(f"column {self.names[column]!r} is {what}, which is not supported")
+            raise ModelError(
+                f"column {self.names[column]!r} is {what}, which is not supported; train without that column"
+            )
 
         categorical = columns.message(6).only((1, 2, 3, 4, 5, 7, 8), "a categorical column")
         for column in inputs[categorical.integer(8)[inputs] != 0]:
@@ -75,13 +77,13 @@ class Columns:
         position = np.full(len(self.kind), -1)
         position[self.inputs] = np.arange(len(self.inputs))
         found: Array = position[columns]
-        require(np.all(found >= 0), "a split tests a column that is not an input")
+        expect(np.all(found >= 0), "a split tests a column that is not an input")
         return found
 
     def lower_boundaries(self, columns: Array, bins: Array) -> Array:
         """Return the least value of a bin of each of these columns."""
         n_boundaries = np.diff(self._boundary_start)[columns]
-        require(np.all((bins > 0) & (bins <= n_boundaries)), "a split tests a bin that its column lacks")
+        expect(np.all((bins > 0) & (bins <= n_boundaries)), "a split tests a bin that its column lacks")
         boundaries: Array = self._boundaries[self._boundary_start[columns] + bins - 1]
         return boundaries
 
@@ -93,9 +95,9 @@ class Columns:
     def classes_of(self, label: int) -> Array:
         """Return a label's classes as YDF gives them, which is as text."""
         require_within(np.array([label]), 0, len(self.kind), "label column")
-        require(self.kind[label] == Kind.CATEGORICAL, "the classifier's label is not categorical")
+        expect(self.kind[label] == Kind.CATEGORICAL, "the classifier's label is not categorical")
         n_classes = int(self.n_categories[label]) - 1
-        require(0 < n_classes <= MAX_OUTPUTS, f"the model claims {n_classes} classes")
+        expect(0 < n_classes <= MAX_OUTPUTS, f"the model claims {n_classes} classes")
         if self.holds_codes[label]:
             return np.array([str(code + 1) for code in range(n_classes)])
         return np.array(self._vocabulary_of(label)[1:])
@@ -116,5 +118,5 @@ class Columns:
         entries = self._entries.take(np.arange(*self._word_start[column : column + 2]))
         words, codes = entries.text(1), entries.message(2).only((1, 2), "a category").integer(1)
         is_whole = len(words) == self.n_categories[column] > 0 and sorted(codes) == [*range(len(words))]
-        require(is_whole, f"the categories of column {self.names[column]!r} are damaged")
+        expect(is_whole, f"the categories of column {self.names[column]!r} are damaged")
         return [words[at] for at in np.argsort(codes)]

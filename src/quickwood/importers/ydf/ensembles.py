@@ -12,7 +12,7 @@ from enum import IntEnum
 import numpy as np
 
 from quickwood.forest import Function, Labels, Link, Reduction
-from quickwood.forest.arrays import Array, require
+from quickwood.forest.arrays import FEWER_NODES, Array, expect, require
 from quickwood.importers.options import Rounds, count_rounds, refuse_rounds
 from quickwood.importers.ydf.trees import Nodes
 from quickwood.importers.ydf.wire import Messages
@@ -63,7 +63,7 @@ class Ensemble(ABC):
     def __init__(self, header: Messages, classes: Array | None) -> None:
         self.header = header.only(range(1, self.n_header_fields + 1), self.header_file)
         self.n_shards, self.n_trees = int(header.integer(1)[0]), int(header.integer(2)[0])
-        require(self.n_trees > 0, "the model has no trees")
+        require(self.n_trees > 0, "the model has no trees; train at least one")
         self.node_format = header.text(self.node_format_field)[0] or "TFE_RECORDIO"
         self.n_classes = 0 if classes is None else len(classes)
         self.labels = None
@@ -88,20 +88,23 @@ class BoostedTrees(Ensemble):
     def __init__(self, header: Messages, classes: Array | None) -> None:
         super().__init__(header, classes)
         loss = int(header.integer(3)[0])
-        require(loss in LOSSES, f"YDF's loss number {loss} is not supported")
+        require(
+            loss in LOSSES, f"YDF's loss number {loss} is not supported; train with the task's default loss"
+        )
         loss_name, self._link = LOSSES[loss]
         self.description = f"gradient boosted trees, {loss_name}"
         fits = {Function.SIGMOID: self.n_classes == 2, Function.SOFTMAX: self.n_classes > 2}
         require(
             fits.get(self._link.function, self.n_classes == 0),
-            f"the loss ({loss_name}) is not supported for a model with {self.n_classes} classes",
+            f"the loss ({loss_name}) is not supported for a model with {self.n_classes} classes; "
+            "train with the task's default loss",
         )
         options = header.message(10).only((1, 2, 3, 4), "the loss's configuration")
         for field, known in {1: (1, 2), 2: (1, 2), 3: (1, 2), 4: (1,)}.items():  # All steer training alone.
             options.message(field).only(known, "the loss's configuration")
         self._initial, _ = header.items(4, np.float32)
         per_round = header.integer(5, default=1)[0]
-        require(
+        expect(
             per_round == len(self._initial) == self.n_outputs and self.n_trees % self.n_outputs == 0,
             f"the model's {self.n_trees} trees, in rounds of {per_round} with {len(self._initial)} initial "
             f"predictions, do not suit its {self.n_outputs} outputs",
@@ -133,7 +136,7 @@ class RandomForest(Ensemble):
         leaves = _values_of(nodes, CLASSIFIER)
         require(
             len(leaves) * self.n_outputs <= MAX_LEAF_VALUES,
-            f"the model's leaves hold more than the limit of {MAX_LEAF_VALUES:,} values",
+            f"the model's leaves hold more than the limit of {MAX_LEAF_VALUES:,} values; {FEWER_NODES}",
         )
         winner_takes_all = self.header.integer(3, default=1)[0]
         shares = self._votes(leaves) if winner_takes_all else self._frequencies(leaves)
@@ -142,7 +145,7 @@ class RandomForest(Ensemble):
 
     def _votes(self, leaves: Messages) -> Array:
         winner = leaves.integer(1)
-        require(np.all((winner > 0) & (winner <= self.n_classes)), "a leaf votes for an unknown class")
+        expect(np.all((winner > 0) & (winner <= self.n_classes)), "a leaf votes for an unknown class")
         shares = np.zeros((len(leaves), self.n_classes), np.float32)
         shares[np.arange(len(leaves)), winner - 1] = 1 / np.float32(self.n_trees)
         return shares
@@ -151,7 +154,7 @@ class RandomForest(Ensemble):
         distributions = leaves.message(2).only((1, 2), "a leaf's distribution")
         counts, leaf = distributions.items(1, np.float64)
         width = self.n_classes + 1  # The first count is of unseen labels.
-        require(
+        expect(
             np.all(np.bincount(leaf, minlength=len(leaves)) == width), "a leaf lacks a count for each class"
         )
         totals = distributions.real(2, np.float64) * self.n_trees
@@ -171,7 +174,7 @@ class IsolationForest(Ensemble):
     def read_outputs(self, nodes: Nodes) -> Outputs:
         self.header.message(5).only((), "the isolation forest's score")
         n_sampled = self.header.integer(4)
-        require(n_sampled[0] > 1, f"the isolation forest's trees were each grown on {n_sampled[0]} rows")
+        expect(n_sampled[0] > 1, f"the isolation forest's trees were each grown on {n_sampled[0]} rows")
         depth = nodes.shape.depth[nodes.shape.is_leaf].astype(np.float32)
         lengths = depth + _expected_length(_values_of(nodes, ANOMALY_DETECTOR).integer(1))
         link = Link(Function.EXP, scale=-math.log(2) / float(_expected_length(n_sampled)[0]))
@@ -186,7 +189,7 @@ ENSEMBLES: dict[str, type[Ensemble]] = {
 
 
 def _values_of(nodes: Nodes, field: int) -> Messages:
-    require(nodes.leaves.has(field).all(), "a leaf has no value that suits the model's task")
+    expect(nodes.leaves.has(field).all(), "a leaf has no value that suits the model's task")
     return nodes.leaves.message(field).only(VALUE_FIELDS[field], "a leaf")
 
 

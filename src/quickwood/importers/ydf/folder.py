@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, require
+from quickwood.errors import DamageError
+from quickwood.forest.arrays import Array, expect, require
 from quickwood.importers.files import read_bytes
 from quickwood.importers.ydf.wire import Messages
 
@@ -21,7 +21,11 @@ LARGEST_SHARD = 2**30  # Bytes once unpacked, which is several times what YDF pu
 class Folder:
     def __init__(self, path: Path) -> None:
         prefixes = sorted(file.name.removesuffix(DATA_SPEC) for file in path.glob(f"*{DATA_SPEC}"))
-        require(len(prefixes) == 1, f"the folder holds {len(prefixes)} models, with the prefixes {prefixes}")
+        require(
+            len(prefixes) == 1,
+            f"the folder holds {len(prefixes)} models, with the prefixes {prefixes}; "
+            "give each a folder of its own",
+        )
         self._path, self._prefix = path, prefixes[0]
 
     def message(self, name: str) -> Messages:
@@ -48,20 +52,24 @@ class Folder:
 
 
 def _unpack(shard: bytes, name: str) -> bytes:
-    require(len(shard) >= SHARD_HEADER.size, f"{name} is truncated")
+    expect(len(shard) >= SHARD_HEADER.size, f"{name} is truncated")
     magic, version, compression = SHARD_HEADER.unpack_from(shard)
-    require(magic == b"BS", f"{name} is not a blob sequence")
-    require(version <= 1, f"{name} is a blob sequence of version {version}, which is not supported")
+    expect(magic == b"BS", f"{name} is not a blob sequence")
+    require(
+        version <= 1,
+        f"{name} is a blob sequence of version {version}, which is not supported; "
+        "upgrade quickwood, or save it with an earlier YDF",
+    )
     body = shard[SHARD_HEADER.size :]
     if version == 0 or compression == PLAIN:
         return body
-    require(compression == GZIP, f"{name} has an unknown compression")
+    expect(compression == GZIP, f"{name} has an unknown compression")
     stream = zlib.decompressobj(16 + zlib.MAX_WBITS)
     try:
         records = stream.decompress(body, LARGEST_SHARD)
     except zlib.error as error:
-        raise ModelError(f"{name} is damaged: {error}") from None
-    require(stream.eof, f"{name} is truncated, or unpacks to more than {LARGEST_SHARD:,} bytes")
+        raise DamageError(f"{name} is damaged: {error}") from None
+    expect(stream.eof, f"{name} is truncated, or unpacks to more than {LARGEST_SHARD:,} bytes")
     return records
 
 
@@ -71,8 +79,8 @@ def _record_ends(records: bytes, name: str) -> Array:
     while at + RECORD_HEADER.size <= len(records):
         (length,) = RECORD_HEADER.unpack_from(records, at)
         if length == 0:
-            raise ModelError(f"{name} is damaged: a node is empty")
+            raise DamageError(f"{name} is damaged: a node is empty")
         at += RECORD_HEADER.size + length
         ends.append(at)
-    require(at == len(records), f"{name} is damaged or truncated: a node ends early")
+    expect(at == len(records), f"{name} is damaged or truncated: a node ends early")
     return np.array(ends, np.int64)

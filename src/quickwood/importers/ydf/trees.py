@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from quickwood.forest import CategorySets, FeatureRule, Trees, assemble_trees
-from quickwood.forest.arrays import Array, offsets_of, require
+from quickwood.forest.arrays import Array, expect, offsets_of, require
 from quickwood.importers.nodes import Features, number_features, spread, swap_children
 from quickwood.importers.ydf.columns import Columns, Kind
 from quickwood.importers.ydf.wire import Messages
@@ -54,8 +54,8 @@ def read_nodes(nodes: Messages, n_claimed: int, n_kept: int) -> Nodes:
     # A tree ends with the node that leaves none of its children to come.
     closed = np.maximum.accumulate(np.cumsum(np.where(is_split, -1, 1)).clip(0))
     tree_start = np.append(0, np.flatnonzero(np.diff(closed, prepend=0)) + 1)
-    require(tree_start[-1] == len(nodes), "the nodes are damaged or truncated: the last tree is not whole")
-    require(
+    expect(tree_start[-1] == len(nodes), "the nodes are damaged or truncated: the last tree is not whole")
+    expect(
         len(tree_start) - 1 == n_claimed,
         f"the model claims {n_claimed} trees but holds {len(tree_start) - 1}",
     )
@@ -124,12 +124,18 @@ def _read_tests(conditions: Messages, column_kind: Array) -> Array:
     for own in TESTED_KIND.keys() | {Test.IS_MISSING}:
         conditions.message(own).only(() if own in (Test.IS_MISSING, Test.IS_TRUE) else (1,), "a split's test")
     present = np.stack([conditions.has(test) for test in Test])
-    require(np.all(present.sum(axis=0) == 1), "a split's condition is damaged")
+    expect(np.all(present.sum(axis=0) == 1), "a split's condition is damaged")
     test: Array = present.argmax(axis=0) + 1
-    require(Test.OBLIQUE not in test, "the model has oblique splits, which are not supported")
-    require(Test.VECTOR_SEQUENCE not in test, "splits on a vector sequence (an embedding) are not supported")
+    require(
+        Test.OBLIQUE not in test,
+        "the model has oblique splits, which are not supported; train with split_axis='AXIS_ALIGNED'",
+    )
+    require(
+        Test.VECTOR_SEQUENCE not in test,
+        "splits on a vector sequence (an embedding) are not supported; train without that column",
+    )
     for own, kind in TESTED_KIND.items():
-        require(np.all(column_kind[test == own] == kind), "a split's condition does not suit its column")
+        expect(np.all(column_kind[test == own] == kind), "a split's condition does not suit its column")
     return test
 
 
@@ -148,7 +154,7 @@ def _read_sets(
     members = np.concatenate([listed, (byte - first_byte[byte]) * 8 + bit])
     split = np.concatenate([list_split, bitmap_split[byte]])
     is_known = (members >= 0) & (members < columns.n_categories[column[split]])
-    require(is_known.all(), "a split tests a category that its column lacks")
+    expect(is_known.all(), "a split tests a category that its column lacks")
 
     lists_negatives = np.zeros(len(column), bool)
     lists_negatives[split[(members == 0) & columns.holds_codes[column[split]]]] = True

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array, owners_of, ranges, require
+from quickwood.forest.arrays import Array, expect, owners_of, ranges
 from quickwood.importers.document import unknown_field
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
@@ -151,4 +151,4 @@ class Messages:
         return content
 
     def _require(self, condition: object, problem: str) -> None:
-        require(condition, f"{self._name} is damaged or truncated: {problem}")
+        expect(condition, f"{self._name} is damaged or truncated: {problem}")

@@ -31,7 +31,7 @@ def input_of(steps: Steps, last: Ensemble) -> PipelineInput:
     if steps.n_columns is None and not hasattr(steps.first, "build_analyzer"):
         raise InputError(
             f"the pipeline's step {steps.steps[0].name!r} does not record its input's columns "
-            "(n_features_in_), so it cannot read a file"
+            "(n_features_in_), so it cannot read a file; pass the rows from Python"
         )
     columns, reaching = trace_columns(steps.steps, steps.n_columns or 1)
     positions = {id(column): position for position, column in reaching.items()}

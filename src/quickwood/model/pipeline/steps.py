@@ -80,7 +80,9 @@ class Steps:
             if not isinstance(rows, list | tuple):
                 return rows
             if isinstance(rows[0], Mapping):
-                raise InputError("the pipeline was fitted without column names, so it takes no dict")
+                raise InputError(
+                    "the pipeline was fitted without column names, so it takes no dict; pass a list"
+                )
             return [list(map(_filled, self._columns, self._whole(row))) for row in rows]
         if hasattr(rows, "columns"):
             labels = list(rows.columns)
@@ -109,7 +111,9 @@ class Steps:
         if isinstance(row, Mapping) or is_labelled(type(row)):
             record = _record_of(row)
             if absent := [name for name in names if name not in record]:
-                raise InputError(f"the row is missing the column {absent[0]!r}")
+                raise InputError(
+                    f"the row is missing the column {absent[0]!r}; add it, with None if its value is unknown"
+                )
             return [record[name] for name in names]
         return self._whole(row)
 

@@ -30,7 +30,8 @@ class DatePattern:
         for field in self._fields:
             if field[0] not in NUMERIC_LETTERS and field[0] not in WORDS:
                 raise InputError(
-                    f"{label} has the date pattern {pattern!r}, whose {field!r} is not supported"
+                    f"{label} has the date pattern {pattern!r}, whose {field!r} is not supported; "
+                    "write the dates without it"
                 )
         parts = map(_expression, pieces, [*pieces[1:], ""])
         # As in Weka, whatever follows the pattern is ignored.

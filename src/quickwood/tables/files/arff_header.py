@@ -133,8 +133,10 @@ def read_header(lines: Iterable[str]) -> Header:
             raise InputError(f"line {number} should be @attribute or @data: {reprlib.repr(line.strip())}")
         attribute = _declared(tokens[1:], number)
         if attributes.setdefault(attribute.name, attribute) is not attribute:
-            raise InputError(f"line {number} declares a second attribute named {attribute.name!r}")
-    raise InputError("the ARFF file ends before its @data line")
+            raise InputError(
+                f"line {number} declares a second attribute named {attribute.name!r}; rename one"
+            )
+    raise InputError("the ARFF file ends before its @data line; copy it again")
 
 
 def _declared(tokens: list[str], number: int) -> Attribute:

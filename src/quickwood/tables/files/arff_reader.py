@@ -30,7 +30,7 @@ def read_arff(schema: Schema, head: list[str], text: TextIO, keep: Sequence[str]
     positions = locate_labelled(schema, labels, kept)
     for at in positions:
         if isinstance(header.attributes[at], Date):
-            raise InputError(f"column {labels[at]!r} holds dates, which no model takes")
+            raise InputError(f"column {labels[at]!r} holds dates, which no model takes; make them numbers")
     cell_reader = CellReader()
     names = schema.names or [str(at) for at in range(schema.n_columns)]
 
@@ -100,5 +100,5 @@ def _require_memory(n_bytes: float) -> None:
     ):
         raise InputError(
             f"the table would take about {n_bytes / 2**30:,.1f} GiB with every cell filled in, "
-            f"and this machine has {limit / 2**30:,.1f} GiB"
+            f"and this machine has {limit / 2**30:,.1f} GiB; use fewer rows or columns"
         )

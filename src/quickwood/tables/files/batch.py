@@ -39,7 +39,10 @@ class CsvOptions:
             codecs.lookup(self.encoding)
             "a".encode(self.encoding)
         except LookupError:
-            raise OptionError(option("encoding", self.encoding) + " is not a known text encoding") from None
+            raise OptionError(
+                option("encoding", self.encoding)
+                + " is not a known text encoding; name one such as utf-8 or cp1252"
+            ) from None
 
     def require_used_by(self, kind: str | None) -> None:
         """Refuse options that a kind of file, or None for no file, would ignore."""

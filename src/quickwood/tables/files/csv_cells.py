@@ -66,13 +66,10 @@ class CellReader:
             return field.refusal(cell, row)
         where, other = f"row {row}, {field.label} holds {reprlib.repr(cell)}", OTHER_MARK[self._mark]
         if self._decimal and other in cell and is_number(cell.strip()):
-            return InputError(
-                f"{where}, and the decimal mark is taken to be a {MARK_NAMES[self._mark]}; "
-                f"pass "
-                + option("decimal", other)
-                + f" if the {MARK_NAMES[other]} marks all of the file's decimals"
-            )
-        return InputError(f"{where}, which is not a number")
+            cause = f"{where}, and the decimal mark is taken to be a {MARK_NAMES[self._mark]}"
+            condition = f"the {MARK_NAMES[other]} marks all of the file's decimals"
+            return InputError(f"{cause}; pass " + option("decimal", other) + f" if {condition}")
+        return InputError(f"{where}, which is not a number; correct it, or leave the cell empty")
 
 
 def is_number(word: str) -> bool:

@@ -41,11 +41,8 @@ def first_lines(head: list[str], text: TextIO) -> list[str]:
     """Add to the lines already taken from `text`, so that the header is among them."""
     head = [*head, *islice(text, max(HEAD_LINES - len(head), 0))]
     if any("\0" in line for line in head):
-        raise InputError(
-            "the file is neither Parquet nor text in this encoding; pass "
-            + option("encoding")
-            + " if it is CSV or ARFF"
-        )
+        cause = "the file is neither Parquet nor text in this encoding"
+        raise InputError(f"{cause}; pass " + option("encoding") + " if it is CSV or ARFF")
     return head
 
 

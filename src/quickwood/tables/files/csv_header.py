@@ -79,12 +79,8 @@ def numbers_the_columns(first: Record, body: list[Record], n_columns: int) -> bo
 
 def _header_in_doubt(record: Record) -> InputError:
     cells = ", ".join(cell[:20] for cell in record.cells[:4]) + ", ..." * (len(record.cells) > 4)
-    return InputError(
-        f"line {record.first_line + 1} ({cells}) may be a header or a row; pass "
-        + option("header", True)
-        + " or "
-        + option("header", False)
-    )
+    either = option("header", True) + " or " + option("header", False)
+    return InputError(f"line {record.first_line + 1} ({cells}) may be a header or a row; pass " + either)
 
 
 def _count_of(record: Record, positions: list[int]) -> int | None:

@@ -47,7 +47,7 @@ def find_layout(lines: list[str], options: CsvOptions, schema: Schema | None = N
     splits = (_Split(lines, delimiter, schema, is_value) for delimiter in delimiters)
     split = max(splits, key=lambda split: split.likelihood)
     if not split.records:
-        raise InputError("the file is empty")
+        raise InputError("the file is empty; give one that has rows")
     first, has_header, rows = split.header_and_rows(options.header)
     return Layout(
         delimiter=split.delimiter,

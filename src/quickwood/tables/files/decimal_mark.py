@@ -93,12 +93,11 @@ class DecimalMark:
         usual = "." if self.mark is None and self._delimiter != ";" else None
         for (field, mark), (line, cell) in self._doubts.items():
             if mark != usual:
+                cause = f"the {MARK_NAMES[mark]} may mark decimals or thousands"
+                either = option("decimal", mark) + " for decimals, or " + option("decimal", OTHER_MARK[mark])
                 raise InputError(
-                    f"line {line}, {field.label} holds {cell!r}, where the {MARK_NAMES[mark]} may mark "
-                    f"decimals or thousands; pass "
-                    + option("decimal", mark)
-                    + " for decimals, or "
-                    + option("decimal", OTHER_MARK[mark])
+                    f"line {line}, {field.label} holds {cell!r}, where {cause}; pass "
+                    + either
                     + " for thousands"
                 )
         self.mark, self._doubts = self.mark or ".", {}

@@ -16,7 +16,7 @@ NUMBERED = re.compile(r"column_([1-9][0-9]{0,8})")  # The names given to a file 
 def find_column(names: list[str] | None, wanted: str, verb: str = "keep") -> int:
     """Return the position of a column that the user named."""
     if names is None:
-        raise InputError(f"cannot {verb} column {wanted!r}: the file has no header")
+        raise InputError(f"cannot {verb} column {wanted!r}: the file has no header; add one")
     found = [at for at, name in enumerate(names) if name == wanted]
     found = found or [at for at, name in enumerate(names) if loose_name(name) == loose_name(wanted)]
     if len(found) != 1:
@@ -64,12 +64,9 @@ def _by_position(schema: Schema, layout: Layout, is_stated: bool) -> list[int]:
             f"places; add a header with their names: {reprlib.repr(schema.names)}"
         )
     if schema.names is not None and not (numbered or is_stated):
-        raise InputError(
-            "the file has no header, so nothing shows which column is which; add one, or pass "
-            + option("header", False)
-            + " if "
-            f"they are in the model's order: {reprlib.repr(schema.names)}"
-        )
+        cause = "the file has no header, so nothing shows which column is which"
+        order = f" if they are in the model's order: {reprlib.repr(schema.names)}"
+        raise InputError(f"{cause}; add one, or pass " + option("header", False) + order)
     return list(range(n_columns))
 
 
@@ -87,13 +84,10 @@ def _without_kept(schema: Schema, positions: list[int], kept: Sequence[int]) -> 
         return rest
     besides, advice = " besides those kept" * bool(kept), ""
     if len(rest) > schema.n_columns:
-        advice = "; set extra ones aside with " + option("keep")
+        advice = "; remove the extra ones, or in predict and explain set them aside with " + option("keep")
     elif kept:
-        advice = (
-            "; a column named by "
-            + option("keep")
-            + " is never read as a feature, so leave it out if it is one"
-        )
+        advice = "; a column named by " + option("keep")
+        advice += " is never read as a feature, so leave it out if it is one"
     raise InputError(
         f"the file has {len(rest)} columns{besides} and the model expects {schema.n_columns}; "
         f"they are matched by position, since the model has no column names" + advice

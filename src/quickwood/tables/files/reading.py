@@ -113,7 +113,11 @@ def _parquet_file(source: Any) -> Any:
     try:
         return pyarrow.parquet.ParquetFile(source, buffer_size=2**16, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"the Parquet file is damaged: {error}") from None
+        raise _damaged("the Parquet file", error) from None
+
+
+def _damaged(file: str, error: Exception) -> InputError:
+    return InputError(f"{file} is damaged: {str(error).rstrip('. ')}; copy or write it again")
 
 
 def _past_comments(text: TextIO) -> list[str]:
@@ -132,10 +136,7 @@ def _refusing_damage(options: CsvOptions) -> Iterator[None]:
         yield
     except UnicodeError as error:
         reason = getattr(error, "reason", error)
-        raise InputError(
-            f"the file is not {options.encoding} text ({reason}); pass "
-            + option("encoding")
-            + ", such as cp1252 or utf-16"
-        ) from None
+        cause = f"the file is not {options.encoding} text ({reason})"
+        raise InputError(f"{cause}; pass " + option("encoding") + ", such as cp1252 or utf-16") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
-        raise InputError(f"the file is damaged: {error}") from None
+        raise _damaged("the file", error) from None

@@ -170,12 +170,8 @@ def _describe_memory(
     plan, forest = model.backend.cpu_plan, model.forest
     if plan is None or not isinstance(forest, Forest):
         if cores or cache_bytes:
-            raise OptionError(
-                option("cores")
-                + " and "
-                + option("cache_bytes")
-                + " plan for a single forest on the CPU; leave them out"
-            )
+            both = option("cores") + " and " + option("cache_bytes")
+            raise OptionError(both + " plan for a single forest on the CPU; leave them out")
         return None, None
     engine, caches = plan.choose(1).engine, detect_caches()
     caches = with_last_level(caches, cache_bytes) if cache_bytes else caches

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import OptionError
+from quickwood.errors import OptionError, option
 from quickwood.forest.trees import MAX_DEPTH
 from quickwood.train.compact.assembly import assemble_forest
 from quickwood.train.compact.boosting import Problem, boost
@@ -51,7 +51,7 @@ class CompactForestClassifier(Classifier):
         max_depth = MAX_DEPTH if self.max_depth is None else self._whole("max_depth", 1, MAX_DEPTH)
         learning_rate, penalty = self._real("learning_rate", 0, 1), self._real("complexity_penalty", 0)
         if learning_rate == 0:
-            raise OptionError("learning_rate must be above 0")
+            raise OptionError(option("learning_rate") + " must be above 0")
         n_threads, seed = self._n_threads(), self._seed()
         table, classes, weights = self._read(X, y, sample_weight)
         problem = Problem(

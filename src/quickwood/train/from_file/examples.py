@@ -78,7 +78,7 @@ def read_examples(path: Path, csv: CsvOptions, roles: Roles, *, classifies: bool
     for note in whole.notes:
         warnings.warn(note, stacklevel=1)
     if not whole.table.num_rows:
-        raise InputError("the file has no rows to learn from")
+        raise InputError("the file has no rows to learn from; add some")
     names = whole.table.column_names
     nominal = {find_column(names, name, "take as nominal") for name in roles.nominal}
     numeric = {find_column(names, name, "take as numeric") for name in roles.numeric}
@@ -133,7 +133,7 @@ def _choose(roles: Roles, names: list[str], index: Sequence[object]) -> list[int
     }
     target = None if roles.target is None else find_column(names, roles.target, "predict")
     if target in left_out:
-        raise OptionError(f"column {roles.target!r} is the target, so it cannot be dropped")
+        raise OptionError(f"column {roles.target!r} is the target, so it cannot be dropped; " + OTHER_TARGET)
     for at, name in enumerate(names):
         is_index = loose_name(name) in INDEX_NAMES or name in index
         if is_index and at != target and at not in left_out:
@@ -204,17 +204,14 @@ def _require_categories(text: Any, name: str, doubt: str | None, drop: str) -> N
     are_digits = pc.all(pc.utf8_is_decimal(values)).as_py()
     n_filled = len(text) - text.null_count
     if len(values) > max(FEW_VALUES, n_filled / 2):
+        counts = f"{len(values):,} different values in {n_filled:,} rows"
+        ways += "; see also " + option("numeric") if are_digits else ""
         raise InputError(
-            f"column {name!r} holds free text or identifiers, such as {example}: {len(values):,} different "
-            f"values in {n_filled:,} rows; "
-            + ways
-            + ("; see also " + option("numeric") if are_digits else "")
+            f"column {name!r} holds free text or identifiers, such as {example}: {counts}; " + ways
         )
     if are_digits and len(values) > FEW_VALUES:
-        message = f"column {name!r} has digits as text, such as {example}, so it is nominal; see " + option(
-            "numeric"
-        )
-        warnings.warn(message, stacklevel=1)
+        cause = f"column {name!r} has digits as text, such as {example}, so it is nominal"
+        warnings.warn(f"{cause}; see " + option("numeric"), stacklevel=1)
 
 
 def _usable_rows(whole: WholeTable, labels: Any, name: str) -> Array:
@@ -223,7 +220,7 @@ def _usable_rows(whole: WholeTable, labels: Any, name: str) -> Array:
         raise InputError(f"column {name!r} has no label in any row; " + OTHER_TARGET)
     usable = is_labelled if whole.weights is None else is_labelled & (whole.weights > 0)
     if not usable.any():
-        raise InputError("every row with a label has a weight of 0")
+        raise InputError("every row with a label has a weight of 0; give some a larger one")
     for rows, reason in (~is_labelled, f"no label in column {name!r}"), (is_labelled & ~usable, "weight 0"):
         if rows.any():
             first = f"{whole.unit} {whole.places[rows.argmax()]}"
@@ -238,7 +235,9 @@ def _targets(labels: Any, name: str, is_nominal: bool, regresses: bool) -> tuple
     if classes.dtype.kind in "iuf" or regresses:
         y = labels.to_numpy().astype(np.float64)
         if not (finite := np.isfinite(y)).all():
-            raise InputError(f"row {finite.argmin()}, column {name!r} holds infinity")
+            raise InputError(
+                f"row {finite.argmin()}, column {name!r} holds infinity; correct it, or leave the cell empty"
+            )
         are_whole = classes.dtype.kind != "f" or bool(np.all((y == np.floor(y)) & (np.abs(y) <= 2**53)))
         are_codes = are_whole and len(classes) <= min(MOST_CODED_CLASSES, max(len(y) / 2, 2))
         if regresses or not (is_nominal or are_codes):
@@ -251,7 +250,10 @@ def _targets(labels: Any, name: str, is_nominal: bool, regresses: bool) -> tuple
             + OTHER_TARGET
         )
     if len(classes) > MOST_CLASSES:
-        raise InputError(f"column {name!r} has {len(classes):,} classes; the limit is {MOST_CLASSES:,}")
+        raise InputError(
+            f"column {name!r} has {len(classes):,} classes; the limit is {MOST_CLASSES:,}. "
+            "Merge the rare ones, or " + OTHER_TARGET
+        )
     # As text, 10.5 comes before 9.5.
     classes, positions = np.unique(classes, return_inverse=True)
     return classes, positions[pc.index_in(labels, distinct).to_numpy()]

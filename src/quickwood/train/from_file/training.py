@@ -58,13 +58,11 @@ class Recipe:
 
     def estimator(self, classifies: bool, target: str | None = None) -> Estimator:
         if not classifies and (self.kind != "forest" or self.criterion):
-            message = (
-                option("criterion") if self.kind == "forest" else option("kind", self.kind)
-            ) + " is only for classification"
+            given = option("criterion") if self.kind == "forest" else option("kind", self.kind)
+            message = given + " is only for classification"
             if target is not None:
-                message += f", and column {target!r} holds quantities; if they are classes, pass " + option(
-                    "task", "classification"
-                )
+                message += f", and column {target!r} holds quantities; if they are classes, pass "
+                message += option("task", "classification")
             raise OptionError(message)
         estimator = (CLASSIFIERS[self.kind] if classifies else RandomForestRegressor)()
         for name, parameter in PARAMETERS.items():
@@ -89,7 +87,11 @@ def train_on_file(path: Path, csv: CsvOptions, roles: Roles, recipe: Recipe) -> 
     unit = "rounds" if recipe.kind == "compact" else "trees"
 
     def fit(subset: Examples, stage: str, **changes: Any) -> tuple[Any, float]:
-        return _fit(type(estimator)(**estimator.get_params() | changes), subset, stage, unit)
+        try:
+            return _fit(type(estimator)(**estimator.get_params() | changes), subset, stage, unit)
+        except OptionError as error:
+            fields = {parameter: name for name, parameter in PARAMETERS.items()}
+            raise OptionError(error.message.renamed(fields)) from None
 
     fitted, seconds = fit(examples, "training", **{"oob_score": True} if recipe.kind == "forest" else {})
     model = compile(fitted)
