@@ -11,7 +11,10 @@ from quickwood.model import Model, compile
 
 
 def predict(model: object, frame: Any, *, columns: str | Sequence[str] | None = None, parts: int = 1) -> Any:
-    """Return a lazy frame with the columns of `frame`, and then those of `quickwood predict`.
+    """Return a lazy frame with the columns of `frame`, and then the model's predictions.
+
+    Those are the columns that the command `quickwood predict` writes: `prediction` and, for a classifier,
+    `proba_LABEL` for each class.
 
     Args:
         model: A `Model`, or anything that `quickwood.compile` takes.

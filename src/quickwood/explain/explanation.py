@@ -28,16 +28,20 @@ class Explanation:
 
     @property
     def values(self) -> Any:
-        """(n_rows, n_features), then an axis of features for interactions, then one for several outputs."""
+        """The SHAP values: float64 `(n_rows, n_features)`.
+
+        Interactions add a second axis of features, and several outputs a last axis. One row has no first.
+        """
         return self._as_asked(self._values)
 
     @property
     def base_values(self) -> Any:
-        """The raw score before any feature is known: (n_rows,) or (n_rows, n_outputs)."""
+        """The raw score before any feature is known: `(n_rows,)` or `(n_rows, n_outputs)`."""
         return self._as_asked(np.tile(self._base, (len(self._values), 1)))
 
     @cached_property
     def feature_names(self) -> list[str]:
+        """The names of the model's columns or, if it has none, "f0", "f1" and so on."""
         return feature_names_of(self._forest, self._names)
 
     def top(self, k: int = 3, *, groups: Groups | None = None, output: Any = None) -> list[Any]:
@@ -45,7 +49,7 @@ class Explanation:
 
         Args:
             k: How many reasons to give.
-            groups: Features, by name or position, to count as one under the group's name.
+            groups: A name for each group of features, given by name or position, whose values are summed.
             output: The class, or else the output's position. By default it is the second of two classes,
                 and among more the one with the row's highest score.
         """

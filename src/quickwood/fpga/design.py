@@ -69,7 +69,7 @@ def build(
         nodes_per_engine: Engines: the size of each one's memory.
         max_features: Engines: the most columns that a model may have.
         max_outputs: Engines: the most scores that a model may give.
-        clumps: Pipeline: how many copies of the sample pipeline each device has.
+        clumps: Pipeline: how many copies of the registers that carry a row each device has.
         devices: Pipeline: how many FPGAs share the trees.
     """
     options = Options(
@@ -93,7 +93,7 @@ class Design:
         self._program = hardware.program(twin)
 
     def predict_raw(self, X: Any) -> Any:
-        """Return the hardware's raw scores, bit for bit, as float64."""
+        """Return the hardware's raw scores, bit for bit, as float64. `X` is any input that a model takes."""
         return _answer(self._twin, X, self._twin.sums_of, is_raw=True)
 
     def predict(self, X: Any) -> Any:
@@ -112,7 +112,10 @@ class Design:
 
     @cached_property
     def report(self) -> dict[str, Any]:
-        """Formats, timing, and what rounding does to the sample, as JSON's types."""
+        """The printed report, in JSON's types.
+
+        "inputs" has each column's format, and "sample" counts the sample's rows that change leaf or label.
+        """
         return report_of(self._twin, self._hardware, self._program)
 
     def with_model(
@@ -123,7 +126,10 @@ class Design:
         input_ranges: Any = None,
         categories: CategoryOption = None,
     ) -> "Design":
-        """Return the same circuit with another model, or refuse with the capacity that the model needs."""
+        """Return the same engines or pipeline with another model. The arguments are those of `build`.
+
+        A model that does not fit is refused, with the capacity that it needs.
+        """
         if not self._hardware.is_loaded:
             raise OptionError("an unrolled design is its model; only engines and pipeline take another")
         options = replace(self._options, input_ranges=input_ranges)
@@ -131,7 +137,12 @@ class Design:
         return Design(twin, self._hardware, options)
 
     def write(self, folder: str | os.PathLike[str], language: str = "verilog") -> None:
-        """Write the sources, a test bench with vectors, a build script and a README."""
+        """Write the sources, a test bench with vectors, a build script and a README.
+
+        Args:
+            folder: Where to write. It replaces the files of an earlier design, and no others.
+            language: "verilog", "vhdl" or "hls", if the architecture has it.
+        """
         self._hardware.check_language(language)
         if refusal := export_refusal(self._twin.source):
             raise ModelError(refusal)
@@ -146,7 +157,10 @@ class Design:
         return driver.predict_raw(X)
 
     def synthesize(self, family: str = "xilinx") -> Synthesis:
-        """Return the size by Yosys, for "xilinx" or "ecp5"; for "ecp5", the clock by nextpnr too."""
+        """Return the size by Yosys, for "xilinx" or "ecp5"; for "ecp5", the clock by nextpnr too.
+
+        An unrolled design is measured as its bare core, without the streams.
+        """
         return synthesize(self._hardware.sources("verilog"), self._hardware.measured_top, family)
 
     def __repr__(self) -> str:
@@ -167,7 +181,12 @@ class Bus(Protocol):
 
 
 class Driver:
-    """Predicts on hardware that is reached through `bus`."""
+    """Predicts on hardware: it packs rows, loads memory images and unpacks scores.
+
+    Args:
+        bus: An object that moves bytes. `load(image)` sends one packet on `s_axis_model`.
+            `exchange(rows, n_bytes)` sends rows on `s_axis`, and returns `n_bytes` from `m_axis`.
+    """
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
@@ -181,9 +200,11 @@ class Driver:
         self._design = design
 
     def predict_raw(self, X: Any) -> Any:
+        """Return the device's raw scores, as float64."""
         return _answer(self._loaded._twin, X, self._sums_of, is_raw=True)
 
     def predict(self, X: Any) -> Any:
+        """Return what the source's `predict` makes of the device's raw scores."""
         return _answer(self._loaded._twin, X, self._sums_of, is_raw=False)
 
     @property

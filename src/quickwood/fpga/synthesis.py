@@ -44,7 +44,16 @@ CLOCKS = ("clk", "aclk")
 
 @dataclass(frozen=True, kw_only=True)
 class Synthesis:
-    """What a design takes of an FPGA. Block RAMs are counted in units of 18 kbit."""
+    """What a design takes of an FPGA. `Design.synthesize` returns it.
+
+    Attributes:
+        family: "xilinx" or "ecp5".
+        luts: Look-up tables.
+        flip_flops: Registers.
+        block_rams: Block RAMs, in units of 18 kbit.
+        dsps: Multiplier blocks.
+        clock_mhz: The highest clock after placing and routing. None for "xilinx".
+    """
 
     family: str
     luts: int

@@ -50,19 +50,21 @@ def compile(
 
     A .qwf file opens, whatever its name, with the `engine`, `threads` and tuned plan that it was saved with.
     Options that you give override those. `engine="auto"` counts as not given, so use `compile(compile(path))`
-    to drop them all. It opens on the CPU unless `device` is given. So that opening a file cannot take over a
-    machine, Bolt's workers never spin, and its memory limit is at most the default.
+    to drop them all. It opens on the CPU unless `device` is given. So that opening a file cannot keep cores
+    busy or exhaust memory, a saved `Bolt` opens with `spin=False` and at most the default memory limit.
 
     Args:
         source: A fitted model, search or pipeline, a model file's path (.qwf too), a `Cascade` or a `Model`.
-        engine: "bitslice", "walk", "bolt" or a `Bolt`. "auto" picks by forest and batch size.
+        engine: The algorithm: "bitslice", "walk", "bolt" or a `Bolt`. "auto" picks by forest and batch size.
+            Each gives the same results.
         device: "cpu", "cuda", or "cuda:N" for the GPU of that number.
         threads: The most threads that one call uses. None: the cores granted, capped by `OMP_NUM_THREADS`.
+            Small calls use one.
         rounds: Which boosting rounds to keep: "best", "all" or a number. None: as the source predicts.
         missing: A value that means missing, as NaN does.
         categories: "codes" or "values", for what numbers in a category column are; or a dict from columns
             to their training categories, in order. None: rows that leave a doubt are refused.
-        trust_pickle: Allow pickle and joblib files, which run code when they are opened.
+        trust_pickle: Allow pickle and joblib files, which run code when they are opened, and any .skops file.
     """
     settings = Settings(engine=engine, device=device, threads=threads)
     check_categories(categories)

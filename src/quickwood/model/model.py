@@ -137,10 +137,11 @@ class Model:
         return self._run(self._leaves, X) if result is None else result
 
     def salient_features(self, X: Any) -> Any:
-        """Return how often each column is tested on a row's paths: int32 `(n_rows, n_columns)`.
+        """Return how often the trees test each column on a row's way to its leaves.
 
-        It counts splits, and not the terms of linear leaves. The result is dense, even for sparse input. It
-        always runs on the CPU, so a GPU's model takes only rows that are on the host.
+        The result is int32 `(n_rows, n_columns)`, and is dense even for sparse input. It counts splits, and
+        not the terms of linear leaves. It always runs on the CPU, so a GPU's model takes only rows that are
+        on the host.
         """
         backend = self.backend.on_cpu
         shortcut = backend.shortcut(Output.TEST_COUNTS)
@@ -159,10 +160,12 @@ class Model:
         A pipeline is explained by the features that its earlier steps give.
 
         Args:
-            X: The rows to explain.
-            background: Rows that stand for what is unknown, in place of the trees' cover.
+            X: A batch of rows, or one row.
+            background: Rows from which an unknown feature takes its value. None: it goes both ways at a
+                split, in proportion to the training rows that did.
             interactions: Whether to give a value for each pair of features.
-            memory_limit: The most bytes to work in, beside the result. By default 4 GiB.
+            memory_limit: The most bytes to work in, beside the result and the model's tables. None: 4 GiB.
+                A lower limit takes fewer rows and threads at once, and gives the same values.
         """
         explainer, rows, others = self._explainer, self._rows_to_explain(X), None
         if background is None:
@@ -180,10 +183,12 @@ class Model:
         return Explanation(values, base, data, self.forest, rows.single, names)
 
     def warm_up(self, explain: bool = False) -> Self:
-        """Build now every kernel that is otherwise built at first use, so that forked workers share it.
+        """Generate now all the code that is otherwise generated at first use, and return the model.
+
+        Call it before the first request, or before `fork` so that workers share the code.
 
         Args:
-            explain: Whether to build those of `explain` too.
+            explain: Whether to prepare `explain` too.
         """
         if explain:
             self._explainer.warm_up()

@@ -31,6 +31,9 @@ _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
 class Client:
     """Calls `quickwood serve --socket PATH`. Threads and forked processes may share one.
 
+    It reconnects if its connection has been closed. A refused request raises a `ValueError`, and a server
+    that is absent, full or late a `RuntimeError`. Both are `QuickwoodError`s.
+
     Args:
         path: The server's socket.
         timeout: The seconds to wait for the server, or None to wait for ever.

@@ -1,4 +1,4 @@
-"""The Unix socket's framing, which `docs/guides/serving.md` specifies."""
+"""The Unix socket's framing, which `docs/reference/server.md` specifies."""
 
 import socket
 import struct

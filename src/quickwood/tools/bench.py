@@ -27,7 +27,13 @@ N_ROUNDS = 7
 
 @dataclass(frozen=True)
 class Timing:
-    """One contender's best times."""
+    """One contender's best times.
+
+    Attributes:
+        name: "quickwood", or the library and its release.
+        batch_seconds_per_row: The time of the batch, divided by its rows.
+        one_row_seconds: The time of a call of one row.
+    """
 
     name: str
     batch_seconds_per_row: float
@@ -82,6 +88,9 @@ class DevicesReport(_Timed):
     """What `quickwood.bench` found with `compare=`.
 
     Attributes:
+        origin: What the model came from.
+        n_rows: The rows in the batch.
+        rows_from: A file, "X", or "thresholds" if they were made from the model.
         devices: The rate of the CPU, a GPU and an FPGA, each marked as measured or estimated.
     """
 

@@ -18,7 +18,7 @@ WHEN_BUILDING = Placeholder(" (in fpga.build)", " (in quickwood export)")
 
 @dataclass(frozen=True)
 class Figure:
-    """A number, and whether it was "measured", "estimated" or "given"."""
+    """A number, as `value`, and its `basis`: whether it was "measured", "estimated" or "given"."""
 
     value: float
     basis: str
@@ -29,7 +29,17 @@ class Figure:
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceRate:
-    """One device's figures. If it could not run the model, it has none, and the note says why."""
+    """One device's figures, each a `Figure` or None.
+
+    Attributes:
+        device: Which device it is.
+        rows_a_second: Its rate. None if it could not run the model.
+        watts: Its power, as given.
+        dollars: Its price, as given.
+        per_watt: The rate over the power.
+        per_dollar: The rate over the price.
+        note: How the rate was found, or why there is none.
+    """
 
     device: str
     rows_a_second: Figure | None = None

@@ -40,7 +40,7 @@ class DeepForestClassifier(Classifier):
 
     Attributes:
         n_layers_: The layers that the model has.
-        layer_scores_: The out-of-fold accuracy of each of them.
+        layer_scores_: The out-of-fold accuracy of each of them, weighted by `sample_weight`.
     """
 
     n_estimators: int
@@ -97,7 +97,7 @@ class DeepForestClassifier(Classifier):
 
     @property
     def cascade_(self) -> Cascade:
-        """The layers, with each forest as a `Model`."""
+        """The layers as a `quickwood.Cascade`, with each forest as a `Model` on the CPU."""
         cascade = self._quickwood_model().forest
         assert isinstance(cascade, CascadeForest)
         return Cascade([[Model(forest) for forest in layer] for layer in cascade.layers])

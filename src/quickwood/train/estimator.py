@@ -164,6 +164,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return value
 
     def predict(self, X: Any) -> Any:
+        """Return a classifier's labels, or a regressor's values."""
         return self._predict_with("predict", X)
 
 
@@ -192,8 +193,10 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return Labels(classes=(self.classes_.copy(),), predict_dtype=self.classes_.dtype)
 
     def predict_proba(self, X: Any) -> Any:
+        """Return the probabilities: `(n_rows, n_classes)`, in the order of `classes_`."""
         return self._predict_with("predict_proba", X)
 
     def predict_log_proba(self, X: Any) -> Any:
+        """Return the natural logarithms of the probabilities."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))

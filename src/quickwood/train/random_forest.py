@@ -245,14 +245,17 @@ def _in_float64(earlier: Forest, table: Table) -> tuple[Forest, Table]:
 
 
 class RandomForestClassifier(Classifier, _RandomForest):
-    """A random forest of classification trees, with the parameters of scikit-learn's.
+    """A random forest of classification trees, for one target.
+
+    The parameters that are not listed here mean what they do in scikit-learn, except that `monotonic_cst`
+    is refused. With `oob_score`, a fit sets `oob_score_` and `oob_decision_function_`.
 
     Args:
         max_features: Also "weka", for log2 of the number of features plus one.
         voting: "soft" averages the leaves' class shares; "hard" gives each tree one vote.
-        categorical_features: Names or positions of numeric columns to treat as nominal. A frame's text and
-            category columns always are, so "from_dtype" is the same as None.
-        max_bins: The most values of a feature that splits tell apart.
+        categorical_features: Names, positions or a mask of the columns to treat as nominal. A frame's text
+            and category columns always are, so "from_dtype" is the same as None.
+        max_bins: The most values of a feature that splits tell apart, from 2 to 255.
         device: "cpu", "cuda" or "cuda:N". Each grows the same trees.
     """
 
@@ -337,7 +340,11 @@ class RandomForestClassifier(Classifier, _RandomForest):
 
 
 class RandomForestRegressor(RegressorMixin, _RandomForest):  # type: ignore[misc]
-    """A random forest of regression trees, for one target or several. See `RandomForestClassifier`."""
+    """A random forest of regression trees, for one target or several.
+
+    Its parameters are as in `RandomForestClassifier`, and the only `criterion` is "squared_error". With
+    `oob_score`, a fit sets `oob_score_` and `oob_prediction_`.
+    """
 
     def __init__(
         self,

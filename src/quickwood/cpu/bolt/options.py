@@ -14,9 +14,12 @@ DEFAULT_MEMORY_LIMIT = 2**28
 class Bolt:
     """The Bolt engine with chosen settings, for `compile(engine=...)`. None of them changes a result.
 
+    Bolt groups the trees' paths into clusters. It tests a row against a dictionary of those clusters, and
+    looks the leaves of each match up in a hash table.
+
     Args:
-        cluster_threshold: The most comparisons that a cluster's paths may not have in common. More makes
-            the dictionary smaller and the table larger. None: the most that keeps the table in cache.
+        cluster_threshold: The most comparisons, 0 to 16, that a cluster's paths may differ in. More makes
+            the dictionary smaller and the table larger. None: 3 to 7, to keep the table near 1 MiB.
         dictionary_parts: How many workers share the dictionary (structure parallelism).
         table_parts: How many workers share the table (model parallelism).
         memory_limit: The most bytes for the dictionary and the table. None: 256 MiB.

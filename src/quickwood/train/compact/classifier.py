@@ -17,13 +17,14 @@ class CompactForestClassifier(Classifier):
     """A few shallow trees with linear leaves, boosted to about the accuracy of a large random forest.
 
     Args:
-        n_estimators: Rounds of boosting. None: as many as lower the cross-validated loss. A round is one
+        n_estimators: Rounds of boosting. None: cross-validation picks from 1 to 1,000. A round is one
             tree for two classes, and otherwise one for each class.
         max_depth: The most splits on any path. None: no limit.
-        learning_rate: The share of each tree's step that is taken. More gives fewer trees.
+        learning_rate: The share of each tree's step that is taken, up to 1. More gives fewer trees.
         complexity_penalty: What a split must gain to be kept. More gives smaller trees.
         categorical_features: Nominal columns by name, position or mask, besides a frame's text columns.
-        n_jobs: Threads. None is one, and -1 is every core. The model does not depend on it.
+        n_jobs: Threads. None is one, and -1 is every core. The model does not depend on it. They share
+            out classes and folds, so two classes with a fixed `n_estimators` train on one.
         random_state: Deals the folds that pick the number of rounds. Nothing else is random.
 
     Attributes:
