@@ -1,27 +1,31 @@
-"""Every example in the README and the manual runs as it is written, and every link leads somewhere."""
+"""Every example in the README and the manual runs as it is written, and every link and figure holds."""
 
+import importlib
+import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
-import conifer
 import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-import skl2onnx
 import xgboost
-import ydf
 from sklearn.datasets import load_iris
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
 import quickwood as qw
+from quickwood import fpga
 from quickwood.cli import main
+from quickwood.fpga.bench import SimulatedBus
 from tests.importers.tmva.weights import weights_xml
 from tests.serve.running import Server
 from tests.system_tools import require_tool
@@ -29,137 +33,268 @@ from tests.tables.arff_text import as_arff
 from tests.tables.trained import people, target_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = {"README.md": ROOT / "README.md"}
-PAGES |= {path.relative_to(ROOT / "docs").as_posix(): path for path in sorted(ROOT.glob("docs/**/*.md"))}
-# Examples with these words need a GPU's arrays, a board or a cluster.
-ELSEWHERE = "cupy.", "class Bus", "tcp://scheduler"
-WITH_OWN_TESTS = "guides/serving.md", "guides/export.md"
+DOCS = ROOT / "docs"
+PAGES = {path.name: path for path in sorted(ROOT.glob("*.md"))}
+PAGES |= {path.relative_to(DOCS).as_posix(): path for path in sorted(DOCS.rglob("*.md"))}
+SLOW_PAGES = "guides/cluster.md", "guides/fpga.md"  # Dask's workers, and synthesis.
+NEEDS_A_GPU = re.compile(r".*\bcupy\b.*")
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 4)).astype(np.float32)
 Y = (X[:, 0] > X[:, 1]).astype(int)
+FRAME = pd.DataFrame(X, columns=list("abcd"))
+ROWS = FRAME.assign(id=range(len(X)), date="2024-01-01")
+PIXELS = pd.DataFrame(RANDOM.integers(256, size=(20, 784))).add_prefix("pixel")
 
 
-def examples(page, *languages):
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", PAGES[page].read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return [
-        text for language, text in blocks if language in languages and not any(map(text.count, ELSEWHERE))
-    ]
+def text_of(page):
+    return PAGES[page].read_text("utf-8")
 
 
-def commands(page):
-    lines = [line for text in examples(page, "", "sh") for line in text.splitlines()]
-    return [
-        line for line in lines if line.startswith("quickwood ") and not line.startswith("quickwood serve")
-    ]
+def blocks_of(page):
+    """Return the language and text of each block that has a language."""
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
+    return [(language, text) for language, text in blocks if language]
 
 
 def boosted(rows, target):
-    return xgboost.XGBClassifier(n_estimators=3, max_depth=2, n_jobs=1, enable_categorical=True).fit(
-        rows, target
-    )
+    settings = {"n_estimators": 3, "max_depth": 2, "n_jobs": 1, "enable_categorical": True}
+    return xgboost.XGBClassifier(**settings).fit(rows, target)
 
 
-@pytest.fixture
-def workspace(tmp_path, monkeypatch):
-    """A folder with the files that the examples name."""
-    monkeypatch.chdir(tmp_path)
-    frame = pd.DataFrame(X, columns=list("abcd"))
-    boosted(frame, Y).save_model("model.json")
-    lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(frame, Y).booster_.save_model("model.txt")
-    joblib.dump(forest := RandomForestClassifier(2, max_depth=2).fit(X, Y), "forest.joblib")
-    rows = frame.assign(id=range(len(X)), date="2024-01-01")
-    rows.to_csv("rows.csv", index=False)
-    rows.to_parquet("rows.parquet")
-    rows.drop(columns="date").assign(income=np.where(Y, "high", "low")).to_csv("people.csv", index=False)
-    for name in ("credit.arff", "data.arff", "new-rows.arff"):
-        Path(name).write_text(as_arff(frame.assign(risk=np.where(Y, "bad", "good"))))
-    pixels = pd.DataFrame(RANDOM.integers(256, size=(20, 784))).add_prefix("pixel")
-    qw.compile(boosted(pixels, Y[:20])).save("digits.qwf")
-    pixels.to_csv("digits.csv", index=False)
-    return forest
+def small_forest():
+    return RandomForestClassifier(2, max_depth=2, random_state=0).fit(X, Y)
 
 
-def names_for(page, forest):
-    """Return what a page's examples take for granted."""
-    names = {"qw": qw, "forest": forest, "source": forest, "X": X, "X_sample": X, "y": Y}
-    if page == "reference/input.md":
-        frame = people()[["age", "colour", "net income"]]
-        names |= {"frame": frame, "model": qw.compile(boosted(frame, target_of(people()) > 9))}
-    elif page == "reference/onnx.md":
-        Path("forest.onnx").write_bytes(skl2onnx.to_onnx(forest, X).SerializeToString())
-    elif page == "reference/ydf-conifer-tmva.md":
-        Path("TMVAClassification_BDT.weights.xml").write_text(weights_xml())
-        learner = ydf.RandomForestLearner(label="y", num_trees=2)
-        converted = conifer.converters.convert_from_sklearn(
-            GradientBoostingClassifier(n_estimators=2).fit(X, Y)
-        )
-        names |= {"ydf_model": learner.train({"x": X[:, 0], "y": Y}, verbose=0), "conifer_model": converted}
-    elif page == "guides/fpga.md":
-        require_tool("iverilog")
-    return names
+def write_onnx(path):
+    import skl2onnx
+
+    path.write_bytes(skl2onnx.to_onnx(small_forest(), X).SerializeToString())
+
+
+def write_churn(path):
+    plan = pd.Categorical(np.where(Y, "basic", "full"))
+    boosted(pd.DataFrame({"age": X[:, 0], "plan": plan, "balance": X[:, 1]}), Y).save_model(path)
+
+
+def write_lightgbm(path):
+    lightgbm.LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1).fit(FRAME, Y).booster_.save_model(path)
+
+
+def write_arff(path):
+    path.write_text(as_arff(FRAME.assign(risk=np.where(Y, "bad", "good"))))
+
+
+# The files that examples take for granted. Each is written only for the pages that name it.
+FILES = {
+    "model.json": lambda path: boosted(FRAME, Y).save_model(path),
+    "model.txt": write_lightgbm,
+    "forest.joblib": lambda path: joblib.dump(small_forest(), path),
+    "forest.onnx": write_onnx,
+    "iris.json": lambda path: boosted(*load_iris(return_X_y=True)).save_model(path),
+    "churn.json": write_churn,
+    "fraud.qwf": lambda path: qw.compile(boosted(np.tile(X, 7), Y)).save(path),
+    "digits.qwf": lambda path: qw.compile(boosted(PIXELS, Y[:20])).save(path),
+    "digits.csv": lambda path: PIXELS.to_csv(path, index=False),
+    "rows.csv": lambda path: ROWS.to_csv(path, index=False),
+    "rows.parquet": ROWS.to_parquet,
+    "people.csv": lambda path: FRAME.assign(id=ROWS.id, income=Y).to_csv(path, index=False),
+    "credit.arff": write_arff,
+    "new-rows.arff": write_arff,
+    "TMVAClassification_BDT.weights.xml": lambda path: path.write_text(weights_xml()),
+}
+
+
+def names_for(page, request):
+    """Return the variables that a page's examples take for granted. Most pages define all their own."""
+    match page:
+        case "guides/gpu.md":
+            request.getfixturevalue("host_device")
+            return {"qw": qw, "X": X, "y": Y}
+        case "guides/fpga.md":
+            require_tool("iverilog")
+            trained = GradientBoostingClassifier(n_estimators=5, max_depth=2).fit(*load_iris(return_X_y=True))
+            return {"bus": SimulatedBus(fpga.build(trained, architecture="engines")._hardware, "verilog")}
+        case "reference/input.md":
+            frame = people()[["age", "colour", "net income"]]
+            return {"frame": frame, "model": qw.compile(boosted(frame, target_of(people()) > 9))}
+        case "reference/onnx.md":
+            return {"qw": qw}
+        case "reference/ydf-conifer-tmva.md":
+            import conifer
+            import ydf
+
+            learner = ydf.RandomForestLearner(label="y", num_trees=2)
+            trained = GradientBoostingClassifier(n_estimators=2).fit(X, Y)
+            return {
+                "qw": qw,
+                "ydf_model": learner.train({"x": X[:, 0], "y": Y}, verbose=0),
+                "conifer_model": conifer.converters.convert_from_sklearn(trained),
+            }
+    return {}
+
+
+class Reader:
+    """Follows a page's examples in order, in the current folder."""
+
+    def __init__(self, names, stack):
+        self._names, self._stack, self._addresses = names, stack, {}
+
+    def follow(self, language, text):
+        for written, actual in self._addresses.items():
+            text = text.replace(written, actual)
+        if language == "python":
+            exec(text, self._names)
+        elif language == "c":
+            Path("main.c").write_text(text)
+        else:
+            assert language == "sh"
+            for line in text.splitlines():
+                self._run(line)
+
+    def _run(self, line):
+        match shlex.split(line, comments=True):
+            case ["quickwood", "serve", *arguments]:
+                self._serve(arguments)
+            case ["quickwood", command, *arguments] if ">" not in arguments:
+                brief = ["--seconds", "0.2"] * (command in ("tune", "bench"))
+                assert main([command, *arguments, *brief]) == 0, line
+            # These three would take minutes or the network, so only the names in them are checked.
+            case ["pip", "install", package, *_]:
+                project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+                assert set(re.findall(r"\w+", package)) <= set(project["optional-dependencies"]), line
+            case ["make", target, *_]:
+                assert re.search(rf"^{target}:", (ROOT / "Makefile").read_text(), re.MULTILINE), line
+            case ["python", "-m", module, *_]:
+                assert (ROOT.joinpath(*module.split(".")) / "__main__.py").exists(), line
+            case [program, *_]:
+                if program in ("cc", "curl"):
+                    require_tool(program)
+                path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+                subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path, "no_proxy": "*"})
+
+    def _serve(self, arguments):
+        """Its ports and socket are free ones, in place of the page's. A socket's path must be short."""
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
+        server = self._stack.enter_context(Server(*arguments, folder=folder))
+        self._addresses = {"localhost:8000": server.http, "/run/user/1000/qw.sock": str(server.socket_path)}
+
+
+def outline_of(output):
+    """Leave out what varies between releases: fractions, versions, counts in thousands, and alignment."""
+    return re.sub(r"\s+", "", re.sub(r"-?\d+((\.\d+)+(e-?\d+)?|(,\d{3})+)", "#", output))
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page not in WITH_OWN_TESTS and (examples(page, "python") or commands(page))],
+    [
+        pytest.param(page, marks=[pytest.mark.extended] * (page in SLOW_PAGES))
+        for page in PAGES
+        if blocks_of(page)
+    ],
 )
-def test_a_pages_examples_run(page, workspace, request, capfd):
-    if page == "guides/gpu.md":
-        request.getfixturevalue("host_device")
-    names = names_for(page, workspace)
-    for text in examples(page, "python"):
-        exec(compile(text, page, "exec"), names)
-    for line in commands(page):
-        _, command, *arguments = shlex.split(line, comments=True)
-        brief = ["--seconds", "0.2"] * (command in ("tune", "bench"))
-        assert main([command, *arguments, *brief]) == 0, f"{line}\n{capfd.readouterr().err}"
-
-
-def shell(text):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return subprocess.check_output(
-        ["sh", "-ec", text], text=True, env=os.environ | {"PATH": path, "no_proxy": "*"}
-    )
-
-
-def test_the_c_program_classifies(tmp_path, monkeypatch):
-    require_tool("cc")
+def test_a_pages_examples_run(page, tmp_path, monkeypatch, request, capfd):
     monkeypatch.chdir(tmp_path)
-    boosted(*load_iris(return_X_y=True)).save_model("iris.json")
-    Path("main.c").write_text(*examples("guides/export.md", "c"))
-    assert shell(*examples("guides/export.md", "sh")) == "0 2\n"
+    blocks = [(language, NEEDS_A_GPU.sub("", text)) for language, text in blocks_of(page)]
+    for name, write in FILES.items():
+        if any(name in text for _, text in blocks):
+            write(tmp_path / name)
+    with ExitStack() as stack:
+        reader, printed = Reader(names_for(page, request), stack), ""
+        for language, text in blocks:
+            if language == "text":
+                pattern = ".*".join(re.escape(outline_of(part)) for part in text.split("..."))
+                assert re.fullmatch(pattern, outline_of(printed)), printed
+            else:
+                capfd.readouterr()
+                reader.follow(language, text)
+                printed = capfd.readouterr().out
 
 
-def test_the_servers_examples_run():
-    require_tool("curl")
-    customers = pd.DataFrame(
-        {"age": X[:, 0], "plan": pd.Categorical(np.where(Y, "basic", "full")), "balance": X[:, 1]}
-    )
-    with tempfile.TemporaryDirectory() as name:
-        boosted(customers, Y).save_model(churn := Path(name, "churn.json"))
-        qw.compile(boosted(np.tile(X, 7), Y)).save(fraud := Path(name, "fraud.qwf"))
-        with Server(churn, fraud, folder=Path(name)) as server:
-
-            def local(text):
-                return text.replace("localhost:8000", server.http).replace(
-                    "/run/user/1000/qw.sock", str(server.socket_path)
-                )
-
-            (session,) = examples("guides/serving.md", "sh")
-            assert shell(local(session.splitlines()[-1])).startswith('{"prediction":1,')
-            for text in examples("guides/serving.md", "python"):
-                exec(local(text), {})
-            assert server.metric("quickwood_rows_total", model="fraud") == 4
+def anchors_of(path):
+    text = path.read_text("utf-8")
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    from_docstrings = re.findall(r"^::: (.*)", text, re.MULTILINE)
+    return [
+        re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+    ] + from_docstrings
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_to_a_file_and_a_heading(page):
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
-        target = PAGES[page].parent / (name or PAGES[page].name)
+    """`make docs` checks the site. This checks the pages as the repository shows them."""
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = PAGES[page].parent / name if name else PAGES[page]
         assert target.exists(), name
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (
-                name
-            )
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    pages = [page for page, path in PAGES.items() if path.is_relative_to(DOCS) and page != "index.md"]
+    assert [page for page in pages if f"]({page})" not in text_of("index.md")] == []
+
+
+def test_the_api_pages_have_every_public_name():
+    listed = [name for path in DOCS.glob("reference/api/*.md") for name in anchors_of(path)]
+    modules = "quickwood", "quickwood.train", "quickwood.fpga", "quickwood.serve", "quickwood.cluster"
+    public = [f"{module}.{name}" for module in modules for name in importlib.import_module(module).__all__]
+    assert [name for name in public if name not in listed] == []
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["cpu", "bolt", "explain", "fpga", "portability", "serving", "train"])
+def test_a_benchmarks_tables_are_those_of_its_figures(name, tmp_path):
+    report = importlib.import_module("benchmarks.report" if name == "cpu" else f"benchmarks.{name}.report")
+    page = Path(shutil.copy(PAGES[f"benchmarks/{name}.md"], tmp_path))
+    report.publish(figures_of(name), page.with_suffix(".json"))
+    assert page.read_text("utf-8") == re.sub(r"\]\(data/(?=.*\.svg)", "](", text_of(f"benchmarks/{name}.md"))
+
+
+def figures_of(name):
+    return json.loads((DOCS / f"benchmarks/data/{name}.json").read_text())
+
+
+def span(ratios):
+    """Return the least and the greatest as the README words them, such as "5.4x to 15x"."""
+    ends = (f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" for ratio in (min(ratios), max(ratios)))
+    return " to ".join(dict.fromkeys(ends))
+
+
+def headline_figures():
+    cpu = figures_of("cpu")
+
+    def speed_ups(section, *prefixes, but=None):
+        return span(
+            [
+                min(it["ns"] for name, it in race.items() if not name.startswith("quickwood"))
+                / race["quickwood"]["ns"]
+                for workload, race in cpu[section].items()
+                if workload.startswith(prefixes) and workload != but
+            ]
+        )
+
+    for prefixes in (("xgb", "lgb"), ("cat",)):
+        yield f"| {speed_ups('batch', *prefixes)} | {speed_ups('one-row', *prefixes)} |"
+    yield f"| {speed_ups('batch', 'rf', but='rf-text')}; {speed_ups('batch', 'rf-text')} for a tiny forest"
+    yield f"columns | {speed_ups('one-row', 'rf')} |"
+
+    leads = {}  # Over the fastest peer, by that peer.
+    for race in figures_of("explain")["batch"]["races"].values():
+        seconds, peer = min((it["seconds"], name) for name, it in race.items() if name != "quickwood")
+        leads.setdefault(peer, []).append(seconds / race["quickwood"]["seconds"])
+    yield from (f"{span(ratios)} faster than from {peer}" for peer, ratios in leads.items())
+
+    def against_best(races, key, best):
+        return [
+            race["quickwood"][key] / best(it[key] for name, it in race.items() if name != "quickwood")
+            for race in races.values()
+        ]
+
+    yield f"{span(against_best(figures_of('serving')['http'], 'per_second', max))} as many"
+    shares = against_best(figures_of("fpga")["rival"]["cases"], "luts", min)
+    yield f"{min(shares):.0%} to {max(shares):.0%} of the LUTs"
+
+
+def test_the_readmes_figures_are_the_benchmarks():
+    readme = " ".join(text_of("README.md").split())
+    assert [claim for claim in headline_figures() if claim not in readme] == []

@@ -54,16 +54,16 @@ def _wins(races: list[tuple[str, str, Times]], rivals: tuple[str, ...]) -> str:
 def _headline(cases: Results) -> str:
     (case,) = cases.values()
     lines = (
-        ("One row from Python", ONE_ROW, case["peer"], "4x, the target"),
-        ("One row from Python", ONE_ROW, AUTO, ""),
-        ("Inside native code", BATCH, INTERLEAVED, "2x, the paper's"),
-        ("Inside native code", BATCH, AUTO, ""),
+        ("One row from Python", ONE_ROW, case["peer"]),
+        ("One row from Python", ONE_ROW, AUTO),
+        ("Inside native code", BATCH, INTERLEAVED),
+        ("Inside native code", BATCH, AUTO),
     )
     rows = []
-    for title, calls, rival, goal in lines:
+    for title, calls, rival in lines:
         ours, theirs = case[calls][BOLT], case[calls][rival]
-        rows.append([title, figure(ours), rival, figure(theirs), f"**{_ratio(theirs, ours)}**", goal])
-    return table(["Measured", "Bolt", "Rival", "Its time", "Bolt's speed-up", "To compare"], rows)
+        rows.append([title, figure(ours), rival, figure(theirs), f"**{_ratio(theirs, ours)}**"])
+    return table(["Measured", "Bolt", "Rival", "Its time", "Bolt's speed-up"], rows)
 
 
 def _times(columns: list[tuple[str, str]]) -> Callable[[Results], str]:
