@@ -9,6 +9,7 @@ INSTALLER ?= pip
 VENV ?= .venv
 DEMO_VENV ?= build/demo-venv
 BENCH_VENV ?= build/bench-venv
+DOCS_VENV ?= build/docs-venv
 NEWEST_VENV ?= build/newest-venv
 OLDEST_VENV ?= build/oldest-venv
 EXTRAS = test,lint
@@ -43,7 +44,7 @@ within = LD_LIBRARY_PATH="$(abspath $(1))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRAR
 CUDA_TESTS = test-cuda12 test-cuda13
 GPU_STAGES = gpu-tests gpu-sanitizer gpu-benchmark gpu-training
 
-.PHONY: demo test test-newest test-oldest $(CUDA_TESTS) lint proto bench gpu $(GPU_STAGES) gpu-prepare gpu-bundle gpu-install
+.PHONY: demo test test-newest test-oldest $(CUDA_TESTS) lint docs proto bench gpu $(GPU_STAGES) gpu-prepare gpu-bundle gpu-install
 
 demo: $(DEMO_VENV)/.ready
 	@$(call within,$(DEMO_VENV))/python examples/demo.py
@@ -70,6 +71,10 @@ lint: $(VENV)/.ready
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# Builds the manual as a site, in build/site. A broken link or anchor fails it.
+docs: $(DOCS_VENV)/.ready
+	$(DOCS_VENV)/bin/mkdocs build
 
 # The descriptor set is committed, so that installing needs no compiler. A test checks that it is current.
 proto: $(VENV)/.ready
@@ -110,6 +115,11 @@ $(DEMO_VENV)/.ready: pyproject.toml
 	$(call create,$(DEMO_VENV),$(PYTHON))
 	$(call install,$(DEMO_VENV)) --editable '.[demo]'
 	$(call provide_openmp,$(DEMO_VENV))
+	@touch $@
+
+$(DOCS_VENV)/.ready: pyproject.toml
+	$(call create,$(DOCS_VENV),$(PYTHON))
+	$(call install,$(DOCS_VENV)) --editable '.[docs]'
 	@touch $@
 
 # The releases of xgboost-cpu lag behind those of xgboost, whose NCCL is large and serves only several GPUs.
