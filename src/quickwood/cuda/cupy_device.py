@@ -64,13 +64,10 @@ def _change_to_cuda_12(release: int) -> str:
 
 
 def _too_little_memory(index: int) -> DeviceError:
-    advice = (
-        "free some, choose another GPU with "
-        + option("device", "cuda:N")
-        + ", or use "
-        + option("device", "cpu")
+    elsewhere = (
+        "choose another GPU with " + option("device", "cuda:N") + ", or use " + option("device", "cpu")
     )
-    return DeviceError(f"cuda:{index} has too little free memory: " + advice)
+    return DeviceError(f"cuda:{index} has too little free memory: free some, " + elsewhere)
 
 
 class CupyDevice:
@@ -159,9 +156,10 @@ class CupyDevice:
                 cubin = nvrtc.getCUBIN(program) + b"\0"  # CuPy drops the last byte, as if it ended a string.
                 code_cache.write(key, cubin)
             except nvrtc.NVRTCError as error:
-                raise DeviceError(
-                    f"NVRTC failed for sm_{self._architecture}: {nvrtc.getProgramLog(program)}"
-                ) from error
+                advice = (
+                    "use " + option("device", "cpu") + f", and report this:\n{nvrtc.getProgramLog(program)}"
+                )
+                raise DeviceError(f"NVRTC failed for sm_{self._architecture}; " + advice) from error
             finally:
                 nvrtc.destroyProgram(program)
         return cubin
@@ -215,7 +213,10 @@ class CupyDevice:
 
     def _require_here(self, index: int) -> None:
         if index != self._index:
-            raise InputError(f"the input is on cuda:{index} and the model on cuda:{self._index}")
+            raise InputError(
+                f"the input is on cuda:{index} and the model on cuda:{self._index}: move the input, "
+                "or compile with " + option("device", f"cuda:{index}")
+            )
 
 
 class _Memory:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from quickwood.cuda.device import Limits
 from quickwood.cuda.groups import Groups
 from quickwood.cuda.ranked import LINE_BYTES, LINE_ROWS, RankedLayout
-from quickwood.errors import ModelError, OptionError
+from quickwood.errors import ModelError, OptionError, option
 from quickwood.forest.layouts import MAX_SET_BITS, set_bit_starts
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import round_up
@@ -137,7 +137,8 @@ class Plan:
                 self._reasons[kernel] = reason
             else:
                 return kernel
-        raise ModelError(f"the GPU's {kernel} kernel cannot take this forest: {self._reasons[kernel]}")
+        reason = f"the GPU's {kernel} kernel cannot take this forest: {self._reasons[kernel]}"
+        raise ModelError(f"{reason}; use " + option("device", "cpu"))
 
     def _why_unfit(self, kernel: str) -> str | None:
         splits = self.splits
