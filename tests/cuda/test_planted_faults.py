@@ -4,10 +4,12 @@ import gc
 import inspect
 import re
 import textwrap
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from quickwood.cuda.plan import Plan
 from quickwood.cuda.resident import ResidentRunner
 from quickwood.cuda.streaming import Streamer
 from quickwood.errors import InputError
@@ -71,7 +73,13 @@ def test_a_removed_barrier_is_caught(host_device, build_folder, monkeypatch, bar
 
 def test_too_little_shared_memory_is_caught(host_device, build_folder, monkeypatch):
     host_device.compiler = Sanitized(build_folder, ADDRESS)
-    monkeypatch.setattr("quickwood.cuda.plan.LINE_BYTES", 8)
+    block = Plan._block
+
+    def without_the_last_bytes(planner, rows):
+        shape = block(planner, rows)
+        return replace(shape, shared_bytes=shape.shared_bytes - 64)
+
+    monkeypatch.setattr(Plan, "_block", without_the_last_bytes)
     with pytest.raises(DeviceFault, match="heap-buffer-overflow"):
         check_two_rounds()
 
