@@ -14,6 +14,11 @@ NEWEST_VENV ?= build/newest-venv
 OLDEST_VENV ?= build/oldest-venv
 EXTRAS = test,lint
 
+# Tests start many interpreters, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+# Two workers share the cores, so the libraries' idle threads must not spin on them.
+test test-newest test-oldest: export OMP_WAIT_POLICY = passive
+
 # With no cap. The file that is left out needs skl2onnx, which would impose one on scikit-learn.
 NEWEST = scikit-learn lightgbm catboost numpy pandas polars scipy skops onnx onnxruntime ydf conifer
 NEWEST_TESTS = tests/importers tests/model/pipeline tests/train --ignore tests/importers/test_onnx.py
@@ -55,7 +60,7 @@ test: $(VENV)/.ready
 
 # Importers, pipelines and training, beside the latest release of each library. Delete the environment to renew it.
 test-newest: $(NEWEST_VENV)/.ready
-	$(call within,$(NEWEST_VENV))/python -m pytest -n 2 -m 'not extended' $(NEWEST_TESTS) $(ARGS)
+	$(call within,$(NEWEST_VENV))/python -m pytest -n 2 $(NEWEST_TESTS) $(ARGS)
 
 # The compiler and a sample of the engines, on the earliest llvmlite and NumPy that pyproject.toml allows.
 test-oldest: $(OLDEST_VENV)/.ready

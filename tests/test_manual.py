@@ -36,7 +36,7 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = {path.name: path for path in sorted(ROOT.glob("*.md"))}
 PAGES |= {path.relative_to(DOCS).as_posix(): path for path in sorted(DOCS.rglob("*.md"))}
-SLOW_PAGES = "guides/cluster.md", "guides/fpga.md"  # Dask's workers, and synthesis.
+QUICK_PAGES = "README.md", "tutorial.md"  # The examples of the others are extended tests.
 NEEDS_A_GPU = re.compile(r".*\bcupy\b.*")
 
 RANDOM = np.random.default_rng(0)
@@ -188,7 +188,7 @@ def outline_of(output):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.extended] * (page in SLOW_PAGES))
+        pytest.param(page, marks=[pytest.mark.extended] * (page not in QUICK_PAGES))
         for page in PAGES
         if blocks_of(page)
     ],

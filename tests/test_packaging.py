@@ -55,6 +55,7 @@ def test_the_wheel_is_pure_python_and_typed(wheel):
     assert packaged == modules | {"quickwood/py.typed"}
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
 def test_an_installed_copy_predicts_outside_the_checkout(source, request, tmp_path):
     site = tmp_path / "site"

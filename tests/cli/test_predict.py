@@ -227,6 +227,7 @@ def test_a_full_disk_is_one_line(run, files):
     assert (done.returncode, done.stderr) == (1, b"error: No space left on device\n")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("number", "message"),
     [(signal.SIGINT, b"error: interrupted\n"), (signal.SIGTERM, b""), (signal.SIGHUP, b"")],
@@ -268,6 +269,7 @@ def test_an_ending_signal_unwinds_unless_it_is_ignored(run, files, tmp_path, mon
         signal.signal(number, previous)
 
 
+@pytest.mark.extended
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_memory_does_not_grow_with_the_file(files, tmp_path, suffix):

@@ -231,6 +231,7 @@ def test_without_scikit_learn_it_says_what_to_install(train, monkeypatch):
     assert "pip install 'quickwood[train]'" in train(FRAME).refusal
 
 
+@pytest.mark.extended
 def test_ctrl_c_leaves_an_earlier_model_as_it_was(tmp_path, model):
     labelled(2000).to_csv(tmp_path / "rows", index=False)
     model.write_bytes(b"earlier")

@@ -16,6 +16,8 @@ from tests.export.programs import STRICT, Predictor, build, export
 from tests.forests import assert_same_bits, edge_rows, random_forest
 from tests.system_tools import emulated, require_tool
 
+pytestmark = pytest.mark.extended
+
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it links with this machine's compiler")
 ONE_KERNEL = "walk:interleaved"
 PRINT_ISA = r"""

@@ -9,6 +9,8 @@ from quickwood import fpga
 from tests.fpga.designs import CLOCKED, SIMULATORS, on_each, trained
 from tests.system_tools import require_tool
 
+pytestmark = pytest.mark.extended
+
 
 @on_each(CLOCKED)
 def test_float32_rows_in_and_integer_scores_out(architecture, language, tmp_path, monkeypatch, request):

@@ -29,6 +29,7 @@ SYNTHETIC = {
 pytestmark = pytest.mark.filterwarnings("ignore:.*such tests cannot be exact")
 
 
+@pytest.mark.extended
 @on_each(TARGETS)
 @pytest.mark.parametrize(
     ("name", "options"),

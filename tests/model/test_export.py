@@ -7,6 +7,7 @@ from quickwood.cli.app import main
 from tests.tables.trained import on_numbers
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("to", "names"), [("c", ["credit.c"]), ("object", ["credit.h", "credit.o"])])
 def test_the_files_are_the_commands(tmp_path, to, names):
     model = on_numbers("xgboost")[1]

@@ -25,6 +25,8 @@ from tests.serve.running import Server, sources, tensor_request, wait_until
 from tests.serve.triton import Triton
 from tests.tables.trained import numbers, regressor
 
+pytestmark = pytest.mark.extended
+
 ROWS = numbers(4, seed=3).astype(np.float32)
 INFER = "/v2/models/m/infer"
 
@@ -123,7 +125,6 @@ class FatalToWorkers(FunctionTransformer):
         super().__setstate__(state)
 
 
-@pytest.mark.extended
 def test_a_model_that_kills_its_worker_is_withdrawn(folder):
     def put_after(step):
         X = numbers()

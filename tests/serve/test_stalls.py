@@ -21,6 +21,8 @@ from tests.serve import wire
 from tests.serve.running import PATIENCE, Server, sources, wait_until
 from tests.tables.trained import numbers
 
+pytestmark = pytest.mark.extended
+
 ROWS = numbers(100, seed=3)
 PROTOCOLS = ("http", "grpc", "unix")
 OWN_CONNECTION = [("grpc.use_local_subchannel_pool", 1)]

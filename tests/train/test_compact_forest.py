@@ -18,6 +18,7 @@ from quickwood.train.compact.nodes import MAX_STEP
 from tests.train.tables import NOMINAL, awkward_rows, mixed_frame, trees_of
 
 
+@pytest.mark.extended
 @parametrize_with_checks(
     [CompactForestClassifier()],
     expected_failed_checks=lambda _: {

@@ -32,6 +32,7 @@ def fitted():
     return small().fit(*wide_frame())
 
 
+@pytest.mark.extended
 @parametrize_with_checks(
     [DeepForestClassifier(3, n_folds=2, max_layers=2)],
     expected_failed_checks=lambda _: {
