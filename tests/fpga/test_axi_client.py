@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from cocotb_tools.runner import get_runner
 
 from quickwood import fpga
