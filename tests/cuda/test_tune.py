@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pytest
 
 import quickwood as qw
 from quickwood.model.backends import hardware_of
@@ -38,3 +39,10 @@ def test_tuning_on_resident_rows_changes_no_result(arrays):
     rows = arrays.upload(ROWS)
     tuned = qw.tune(qw.compile(FOREST, device="cuda"), rows, batch_size=35, seconds=3)
     assert_same_bits(arrays.download(tuned.predict(rows)), qw.compile(FOREST).predict(ROWS))
+
+
+def test_a_model_with_a_cpu_engine_can_be_checked_on_a_gpu(host_device):
+    forest = random_forest(0)
+    with pytest.warns(UserWarning, match="no source library"):
+        report = qw.check(qw.compile(forest, engine="walk"), edge_rows(forest, 9, np.float32), device="cuda")
+    assert (report.ok, {it.engine for it in report.results}) == (True, {"cuda"})

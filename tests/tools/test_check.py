@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import quickwood as qw
 from quickwood.model import compiler
+from quickwood.tools.check import CheckReport, Tally
 from tests.tables.trained import LIBRARIES, numbers, on_numbers, on_people, people, regressor, target_of
 
 FRAME_FORMS = {
@@ -115,3 +116,43 @@ def test_a_compiled_model_has_no_library_and_says_so():
 def test_rows_that_cannot_be_checked_are_refused(rows, message):
     with pytest.raises(qw.InputError, match=message):
         qw.check(on_numbers("xgboost")[0], rows)
+
+
+def fitted_forest(X, y, **options):
+    return RandomForestRegressor(3, random_state=0, **options).fit(X, y)
+
+
+def test_masked_entries_are_missing_for_the_library_too():
+    X = np.random.default_rng(0).normal(size=(90, 3))
+    assert qw.check(fitted_forest(X, X.sum(axis=1)), np.ma.masked_array(X, X > 1), engine="walk").ok
+
+
+def test_a_report_is_false_if_an_engine_differs():
+    differing = Tally("walk", "data", 1, 1, 1, "[1.0], not [2.0], for row 0")
+    assert not CheckReport("a library", [differing], {}, True)
+    assert CheckReport("a library", [Tally("walk", "data", 1)], {}, True)
+
+
+def test_a_kernel_that_cannot_take_the_forest_is_not_said_to_have_run():
+    X = np.arange(30.0)[:, None]
+    chain = fitted_forest(X, 3.0 ** X[:, 0], bootstrap=False)
+    report = qw.check(chain, X, engine="walk:vectorized")
+    assert ({it.engine for it in report.results}, list(report.skipped)) == ({"walk"}, ["walk:vectorized"])
+    report = qw.check(chain, X, engine="walk:chase")
+    assert ({it.engine for it in report.results}, report.skipped) == ({"walk:chase"}, {})
+
+
+def test_a_models_own_engine_is_checked_beside_the_others():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = qw.compile(fitted_forest(X, X.sum(axis=1), max_depth=3), engine=qw.Bolt(0))
+    with pytest.warns(UserWarning, match="no source library"):
+        report = qw.check(model, X)
+    assert {it.engine for it in report.results} == {"as compiled", "bitslice", "walk", "bolt"}
+
+
+@pytest.mark.parametrize("form", ["pandas", "records"])
+def test_only_the_columns_that_the_model_reads_need_one_type(form):
+    frame = people(2).assign(note=[1, "a"])
+    assert qw.check(on_people("lightgbm")[0], FRAME_FORMS[form](frame), engine="walk").ok
+    with pytest.raises(qw.InputError, match=r"column 'age' holds values of several types.*convert"):
+        qw.check(on_people("lightgbm")[0], FRAME_FORMS[form](frame.assign(age=[1, "a"])), engine="walk")

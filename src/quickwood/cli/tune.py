@@ -37,7 +37,7 @@ def tune(
     """Find the fastest engine, Bolt settings and thread count for your batch size."""
     if output:
         outputs.check_model_output(output, context)
-    if cache_size is not None and (device != "cpu" or engine in ("bitslice", "walk")):
+    if cache_size is not None and (device != "cpu" or engine not in ("auto", "bolt")):
         raise OptionError(
             "--cache-size sizes Bolt's tables, and this --engine or --device leaves Bolt out; "
             "drop one of them"

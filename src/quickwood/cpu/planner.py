@@ -65,6 +65,13 @@ class Plan:
     notes: tuple[str, ...]
     asked: str | Bolt = "auto"  # The engine that the user or the tuner named.
 
+    @property
+    def lacks_pinned_kernel(self) -> bool:
+        """Whether one kernel was asked for, and others of its engine stand in for it."""
+        if isinstance(self.asked, Bolt) or ":" not in self.asked:
+            return False
+        return kernel_name(self.choices[0].engine) != RELEASED_NAMES.get(self.asked, self.asked)
+
     def choose(self, n_rows: int) -> Choice:
         return next(choice for choice in self.choices if n_rows in choice.rows)
 
@@ -93,7 +100,7 @@ class Plan:
             rows = f"{first:,} to {last:,} rows" if first < last else f"{first:,} row{'s' * (first > 1)}"
             if choice.rows.stop == ANY_ROWS:
                 rows = f"{first:,} or more rows"
-            lines.append(f"{rows}: {choice.engine.name}, which {choice.engine.method}")
+            lines.append(f"{rows}: {kernel_name(choice.engine)}, which {choice.engine.method}")
         return [*lines, "Why:", *("  " + note for note in self.notes)]
 
     def __repr__(self) -> str:
@@ -114,11 +121,13 @@ def check_engine(name: object) -> None:
 def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: int) -> Plan:
     """Ask each engine whether it takes the forest and what it costs, and pick one for each size of call."""
     costs: dict[Engine, Cost] = {}
-    notes = [] if engine_name == "auto" else [f"engine={engine_name!r} was asked for"]
+    notes = [] if engine_name == "auto" else [f"the engine {engine_name!r} was asked for"]
+    refusals = Message()
     for engine in _candidates(engine_name, splits, target):
         label = kernel_name(engine)
         if reason := engine.why_unsupported(splits, target):
             notes.append(f"{label} cannot take this forest: " + reason)
+            refusals += notes[-1] + "; "
             continue
         costs[engine] = cost = engine.estimate(splits, target)
         each = cost.cycles(LARGE_BATCH) / LARGE_BATCH
@@ -126,8 +135,7 @@ def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: 
             f"{label}: an estimated {cost.cycles(1):,.0f} cycles for one row, {each:,.0f} a row for many"
         )
     if not costs:
-        reasons = Message(*(note + "; " for note in notes if "cannot" in note))
-        raise ModelError(reasons + "choose another " + option("engine"))
+        raise ModelError(refusals + "choose another " + option("engine"))
 
     return Plan(target, threads, _cheapest_by_rows(costs), tuple(notes), engine_name)
 

@@ -1,1 +1,1 @@
-"""Checking, timing, inspecting and tuning a model. Each is a function that returns a report."""
+"""Checking, timing, inspecting and tuning a model: what the commands do, as functions."""

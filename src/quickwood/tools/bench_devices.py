@@ -93,7 +93,7 @@ class DeviceComparison:
             rate = rate_of(Model(model.forest, Settings(device=self.gpu)))
             return Figure(rate, "measured"), f"{self.gpu}, transfers included"
 
-        cpu = str(model.plan).splitlines()[0].removeprefix("CPU: ")
+        cpu = plan.heading.removeprefix("CPU: ") if (plan := model.backend.cpu_plan) else ""
         rates = [self._with_costs("cpu", Figure(rate_of(model), "measured"), cpu)]
         for device, find_rate in (("gpu", on_gpu), ("fpga", lambda: self._estimate_fpga(model))):
             try:

@@ -30,7 +30,7 @@ class Tally:
     """How one engine did on one kind of rows.
 
     Attributes:
-        engine: The engine, or the GPU.
+        engine: The engine, the GPU, or "as compiled" for a model's own choice of engine.
         rows: "data" for your rows, or "thresholds" for rows on and beside the model's thresholds.
         n_rows: How many were compared.
         n_different_scores: The rows whose raw scores differ in any bit.
@@ -64,8 +64,11 @@ class CheckReport(Report):
 
     @property
     def ok(self) -> bool:
-        """Whether every engine agreed on every row."""
+        """Whether every engine agreed on every row. The report itself is true or false as this is."""
         return self.first_difference is None
+
+    def __bool__(self) -> bool:
+        return self.ok
 
     @property
     def first_difference(self) -> str | None:
@@ -146,17 +149,23 @@ def check(source: object, X: Any, **options: Unpack[CompileOptions]) -> CheckRep
 
 def _on_each_engine(model: Model, asked: str | Bolt) -> tuple[dict[str, Model], dict[str, str]]:
     """Return the model on each engine to check, and why the others cannot take it."""
-    if model.settings.device != "cpu":
+    plan = model.backend.cpu_plan
+    if plan is None:
         return {model.settings.device: model}, {}
     if asked != "auto":
-        return {"bolt" if isinstance(asked, Bolt) else asked: model}, {}
-    models, skipped = {}, {}
+        name = "bolt" if isinstance(asked, Bolt) else asked
+        if plan.lacks_pinned_kernel:
+            return {name.partition(":")[0]: model}, {name: "it cannot take this forest"}
+        return {name: model}, {}
+    # A model that was tuned, or given an engine, runs kernels that no engine's default may choose.
+    models = {} if plan.asked == "auto" else {"as compiled": model}
+    skipped: dict[str, str] = {}
     for engine in dict.fromkeys(kind.name for kind in ENGINES):
         try:
             models[engine] = Model(model.forest, replace(model.settings, engine=engine))
         except ModelError as error:
             skipped[engine] = error.message
-    return models, dict(skipped)
+    return models, skipped
 
 
 def _rows_at_thresholds(forest: Forest, sample: Array) -> Iterator[Array]:

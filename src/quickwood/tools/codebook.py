@@ -1,6 +1,6 @@
 """Rows of any form as float64 matrices of every column, with categories as codes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ CELLS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
-class Part:
+class RowChunk:
     """Consecutive rows, in three forms."""
 
     batch: "Batch"  # Its features are as the model takes them.
@@ -52,7 +52,7 @@ class Codebook:
             self._schema.category_fields[column].codes = numbering
 
     @contextmanager
-    def open(self, X: Any, steps: Steps | None) -> Iterator[Iterator[Part]]:
+    def open(self, X: Any, steps: Steps | None) -> Iterator[Iterator[RowChunk]]:
         """Yield the parts of a file or of a batch in memory, after any steps."""
         from quickwood.tables.files import Batch, TableFile
 
@@ -96,7 +96,7 @@ class Codebook:
             objects[:, column] = values[np.where(is_known, rows[:, column], -1).astype(int)]
         return objects
 
-    def _parts(self, table: Any) -> Iterator[Part]:
+    def _parts(self, table: Any) -> Iterator[RowChunk]:
         """They are cut small, as sparse rows become dense here."""
         n_read = 0
         for batch in cut_batches(table, max(CELLS_AT_ONCE // self._schema.n_columns, 1)):
@@ -106,7 +106,7 @@ class Codebook:
                 with batch.placing_errors():
                     numbers = self._numbers_of(batch.features)
                 n_read += n_rows
-                yield Part(
+                yield RowChunk(
                     batch,
                     numbers.astype(np.float64, copy=False),
                     self.as_input(numbers),
@@ -121,6 +121,8 @@ class Codebook:
         encoding = self._forest.encoding
         if hasattr(rows, "toarray"):
             rows = _dense(rows, np.nan if encoding.absent_entries == "missing" else 0.0)
+        if isinstance(rows, np.ma.MaskedArray):
+            rows = np.where(np.ma.getmaskarray(rows), np.nan, rows.data)
         if not (isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"):
             return matrix_of(self._schema, self._as_table(rows))
         if refusal := array_refusal(self._forest):
@@ -130,10 +132,9 @@ class Codebook:
         return matrix_of(self._schema, self._as_table(rows)) if encoding.valued_columns else rows
 
     def _table_of_list(self, rows: Any) -> Any:
-        import pyarrow as pa
-
         if rows and isinstance(rows[0], Mapping):
-            return pa.Table.from_pylist(list(rows))
+            names = list(dict.fromkeys(name for row in rows for name in row))
+            return self._table_of(names, lambda at: [row.get(names[at]) for row in rows])
         cells = np.array(rows, object) if rows else np.zeros((0, self._schema.n_columns))
         return (
             cells
@@ -142,17 +143,30 @@ class Codebook:
         )
 
     def _as_table(self, rows: Any) -> Any:
-        import pyarrow as pa
-
         if hasattr(rows, "column_names"):
             return rows
         if hasattr(rows, "to_arrow"):
             return rows.to_arrow()
-        if hasattr(rows, "columns"):
-            return pa.table({str(name): pa.array(rows[name], from_pandas=True) for name in rows.columns})
+        if hasattr(rows, "iloc"):
+            return self._table_of(list(rows.columns), lambda at: rows.iloc[:, at])
         dense = rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows)
         names = self._schema.names or [str(at) for at in range(dense.shape[1])]
-        return pa.table([pa.array(column, from_pandas=True) for column in dense.T], names)
+        self._schema.require_width(dense.shape[1])
+        return self._table_of(names, lambda at: dense[:, at])
+
+    def _table_of(self, labels: list[Any], column_at: Callable[[int], Any]) -> Any:
+        """Convert only the columns that the model reads, since the others may hold anything."""
+        import pyarrow as pa
+
+        positions, arrays = self._schema.locate(labels), []
+        for at in positions:
+            try:
+                arrays.append(pa.array(column_at(at), from_pandas=True))
+            except pa.ArrowException as error:
+                raise InputError(
+                    f"column {labels[at]!r} holds values of several types ({error}); convert them to one"
+                ) from error
+        return pa.table(arrays, [str(labels[at]) for at in positions])
 
 
 def _dense(sparse: Any, absent: float) -> Array:

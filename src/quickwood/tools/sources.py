@@ -19,9 +19,9 @@ def model_of(source: object, options: CompileOptions) -> Model:
     if not options:
         return source
     own = source.tuning.changes.applied_to(source.settings) if source.tuning else source.settings
-    model = compile(
-        source, **CompileOptions(engine=own.engine, device=own.device, threads=own.threads) | options
-    )
+    device = options.get("device", own.device)
+    engine = own.engine if device == "cpu" else "auto"
+    model = compile(source, **CompileOptions(engine=engine, device=device, threads=own.threads) | options)
     return Model(model.forest, replace(model.settings, launch=own.launch), steps=model.steps)
 
 

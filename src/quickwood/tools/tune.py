@@ -13,7 +13,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from quickwood.cpu.capacity import core_cache_bytes
-from quickwood.cpu.planner import CYCLES_PER_MICROSECOND, kernel_name
+from quickwood.cpu.planner import CYCLES_PER_MICROSECOND
 from quickwood.errors import DeviceError, InputError, ModelError, OptionError, option
 from quickwood.forest.rows import is_resident
 from quickwood.model import Model, split_steps, with_category_meaning
@@ -195,7 +195,7 @@ class Search:
             return None
         try:
             model = retuned(self._best, trial.changes)
-            _require_pinned_kernel(model, trial.changes.engine)
+            _require_pinned_kernel(model)
             if time.perf_counter() + self._expected_seconds(model) > deadline:
                 return None
             trial.seconds, trial.skipped = self._first_time(model), None
@@ -218,10 +218,9 @@ class Search:
         return cycles / (1e6 * CYCLES_PER_MICROSECOND)
 
 
-def _require_pinned_kernel(model: Model, engine: object) -> None:
-    """The planner replaces a pinned kernel that cannot take the forest, and the time would be another's."""
-    plan, is_pinned = model.backend.cpu_plan, isinstance(engine, str) and ":" in engine
-    if plan and is_pinned and all(kernel_name(choice.engine) != engine for choice in plan.choices):
+def _require_pinned_kernel(model: Model) -> None:
+    """The time would be that of the kernels that stand in."""
+    if (plan := model.backend.cpu_plan) and plan.lacks_pinned_kernel:
         raise ModelError("it cannot take this forest")
 
 
