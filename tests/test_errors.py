@@ -81,8 +81,10 @@ def test_damage_is_given_the_way_out_of_its_kind_of_file_and_other_refusals_keep
         assert str(raised.value).partition("; ")[2] == way_out
 
 
-def test_python_is_not_sent_to_an_option_that_only_commands_have(tmp_path):
+def test_python_is_not_sent_to_an_option_that_the_function_lacks(tmp_path):
     (path := tmp_path / "rows.csv").write_bytes("größe,b,c,d,e\n1,2,3,4,5\n".encode("cp1252"))
-    with pytest.raises(qw.InputError, match=r"encoding=.*here, pass the rows as a frame$") as raised:
+    with pytest.raises(
+        qw.InputError, match=r"encoding=.*pass the rows as a frame, such as quickwood.read_table"
+    ) as raised:
         qw.check(on_numbers("lightgbm")[0], path)
     assert with_flags(raised.value.message).endswith("pass --encoding, such as cp1252 or utf-16")

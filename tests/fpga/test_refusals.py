@@ -1,7 +1,9 @@
+import pickle
 import re
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 
 import quickwood as qw
 from quickwood import fpga
@@ -121,3 +123,13 @@ def test_a_missing_tool_says_how_to_install_it(monkeypatch, tmp_path):
     monkeypatch.setenv("XILINX_AP_INCLUDE", str(tmp_path))
     with pytest.raises(qw.QuickwoodError, match=r"which has no ap_int\.h"):
         design.simulate(X, "hls")
+
+
+def test_a_pickle_is_opened_only_with_trust(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+    forest = RandomForestRegressor(2, max_depth=2, random_state=0).fit(rows, rows[:, 0])
+    (path := tmp_path / "forest.pkl").write_bytes(pickle.dumps(forest))
+    design = fpga.build(path, rows, "engines", trust_pickle=True)
+    assert design.with_model(path, rows, trust_pickle=True).report == design.report
+    with pytest.raises(qw.ModelError, match="trust_pickle=True"):
+        fpga.build(path, rows)

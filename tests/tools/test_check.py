@@ -156,3 +156,8 @@ def test_only_the_columns_that_the_model_reads_need_one_type(form):
     assert qw.check(on_people("lightgbm")[0], FRAME_FORMS[form](frame), engine="walk").ok
     with pytest.raises(qw.InputError, match=r"column 'age' holds values of several types.*convert"):
         qw.check(on_people("lightgbm")[0], FRAME_FORMS[form](frame.assign(age=[1, "a"])), engine="walk")
+
+
+def test_an_unknown_keyword_is_not_blamed_on_compile():
+    with pytest.raises(TypeError, match=r"^unexpected keyword argument 'thread'"):
+        qw.check(on_numbers("lightgbm")[0], numbers(3), thread=1)

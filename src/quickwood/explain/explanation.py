@@ -123,7 +123,10 @@ def position_of(forest: Ensemble, output: Any) -> int:
     for position, choice in enumerate(choices):
         if isinstance(output, Hashable) and output in (choice, str(choice)):
             return position
-    raise OptionError(option("output") + f" must be one of {reprlib.repr(list(choices))}, not {output!r}")
+    refusal = option("output") + f" must be one of {reprlib.repr(list(choices))}, not {output!r}"
+    if not classes_of(forest) and _binary_class(forest):
+        refusal += ": the model has one score, and the values for the other class are its values negated"
+    raise OptionError(refusal)
 
 
 def outputs_for(explanation: Explanation, output: Any) -> Array:

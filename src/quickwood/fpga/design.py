@@ -38,6 +38,7 @@ def build(
     *,
     name: str = "forest",
     categories: CategoryOption = None,
+    trust_pickle: bool = False,
     input_bits: int | None = None,
     input_format: str | None = None,
     input_ranges: Mapping[Any, Any] | None = None,
@@ -59,6 +60,7 @@ def build(
         architecture: "unrolled", "engines" or "pipeline".
         name: What the names of modules and files start with.
         categories: As for `quickwood.compile`. The hardware itself takes codes.
+        trust_pickle: As for `quickwood.compile`.
         input_bits: Inputs are fixed point of this width, each column on its own scale. By default, float32.
         input_format: Or one type for every input, such as "ap_fixed<18,8>".
         input_ranges: (least, greatest) by column, for linear leaves. By default, the sample's.
@@ -75,14 +77,14 @@ def build(
     options = Options(
         **{key: value for key, value in locals().items() if key in Options.__dataclass_fields__}
     )
-    twin = Twin(_forest_of(source, categories), X_sample, options, None)
+    twin = Twin(_forest_of(source, categories, trust_pickle), X_sample, options, None)
     return Design(twin, HARDWARE[architecture](twin, options), options)
 
 
-def _forest_of(source: object, categories: CategoryOption) -> Forest:
+def _forest_of(source: object, categories: CategoryOption, trust_pickle: bool) -> Forest:
     if isinstance(source, Model) and categories is None:
         return forest_of(source)
-    return forest_of(compile(source, categories=categories))
+    return forest_of(compile(source, categories=categories, trust_pickle=trust_pickle))
 
 
 class Design:
@@ -125,6 +127,7 @@ class Design:
         *,
         input_ranges: Any = None,
         categories: CategoryOption = None,
+        trust_pickle: bool = False,
     ) -> "Design":
         """Return the same engines or pipeline with another model. The arguments are those of `build`.
 
@@ -133,7 +136,9 @@ class Design:
         if not self._hardware.is_loaded:
             raise OptionError("an unrolled design is its model; only engines and pipeline take another")
         options = replace(self._options, input_ranges=input_ranges)
-        twin = Twin(_forest_of(source, categories), X_sample, options, self._hardware.operand_bits)
+        twin = Twin(
+            _forest_of(source, categories, trust_pickle), X_sample, options, self._hardware.operand_bits
+        )
         return Design(twin, self._hardware, options)
 
     def write(self, folder: str | os.PathLike[str], language: str = "verilog") -> None:

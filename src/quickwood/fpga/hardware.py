@@ -87,7 +87,7 @@ class Hardware(ABC):
         if language not in self.languages:
             raise OptionError(
                 f"the {self.architecture} architecture is written in {' or '.join(self.languages)}, "
-                f"not {language!r}"
+                f"not {language!r}; choose such a language, or another " + option("architecture")
             )
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """The one entry point for rows in memory, which picks a reader by the input's type."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -92,6 +93,7 @@ class RowReader:
             return read_array(self._schema, np.asarray(X))
         raise InputError(
             f"the input is a {type(X).__name__}; expected an array, list, dict, frame or sparse matrix"
+            + ". Read a file with quickwood.read_table" * isinstance(X, str | os.PathLike)
         )
 
 

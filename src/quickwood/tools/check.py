@@ -123,7 +123,7 @@ def check(source: object, X: Any, **options: Unpack[CompileOptions]) -> CheckRep
     if library is None:
         warnings.warn(
             "the model has no source library to run, so engines are compared with each other; "
-            "check its source to compare with that",
+            "a model from XGBoost or another library can be compared with that library",
             stacklevel=2,
         )
         walker = Model(next(iter(as_library.values())).forest, Settings(engine=PLAIN_WALKER, threads=threads))

@@ -77,14 +77,16 @@ def _open_input(
 
 @contextmanager
 def _advising_python() -> Iterator[None]:
-    """Only the commands have options for reading a file."""
+    """The tools take a path, but none of the options for reading it."""
     try:
         yield
     except InputError as error:
         if error.option not in ("delimiter", "decimal", "header", "encoding", "keep"):
             raise
-        advice = Placeholder(". Only the commands have that option; here, pass the rows as a frame", "")
-        raise InputError(Message(error.message, advice)) from None
+        advice = ". That option is not this function's: pass the rows as a frame"
+        if error.option != "keep":
+            advice += ", such as quickwood.read_table(path, ...) gives with that option"
+        raise InputError(Message(error.message, Placeholder(advice, ""))) from None
 
 
 def cut_batches(table: Any, most_rows: int) -> Iterator[Any]:

@@ -14,6 +14,8 @@ from quickwood.model.saving import is_saved
 
 def model_of(source: object, options: CompileOptions) -> Model:
     """Compile a source. A `Model` goes on running as it did, except where the options say otherwise."""
+    if unknown := sorted(options.keys() - CompileOptions.__optional_keys__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}; help() lists this function's")
     if not isinstance(source, Model):
         return compile(source, **options)
     if not options:

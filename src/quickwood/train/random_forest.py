@@ -201,7 +201,12 @@ class _RandomForest(Estimator):
         if self.max_features is None:
             return n_features
         if isinstance(self.max_features, str):
-            return max(FEATURE_RULES[self._choice("max_features", *FEATURE_RULES)](n_features), 1)
+            if self.max_features not in FEATURE_RULES:
+                raise OptionError(
+                    option("max_features") + f" must be one of {', '.join(map(repr, FEATURE_RULES))}, "
+                    f"a count, a share or None for all, not {self.max_features!r}"
+                )
+            return max(FEATURE_RULES[self.max_features](n_features), 1)
         if isinstance(self.max_features, Integral):
             return min(self._whole("max_features", 1), n_features)
         return max(int(self._share("max_features") * n_features), 1)

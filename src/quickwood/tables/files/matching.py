@@ -56,7 +56,8 @@ def _by_position(schema: Schema, layout: Layout, is_stated: bool) -> list[int]:
     if width - ends_in_separator != n_columns:
         raise InputError(
             f"the file has {width} columns and the model expects {n_columns}; "
-            "they are matched by position, since the file has no header"
+            "no header was found, so they are matched by position. Check that this is the file of rows, "
+            "as CSV, ARFF or Parquet, and that it is split at the right " + option("delimiter")
         )
     if numbered and ends_in_separator and max(numbered) == n_columns:
         raise InputError(

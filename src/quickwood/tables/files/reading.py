@@ -136,7 +136,8 @@ def _refusing_damage(options: CsvOptions) -> Iterator[None]:
         yield
     except UnicodeError as error:
         reason = getattr(error, "reason", error)
-        cause = f"the file is not {options.encoding} text ({reason})"
-        raise InputError(f"{cause}; pass " + option("encoding") + ", such as cp1252 or utf-16") from None
+        cause = f"the file is not {options.encoding} text ({reason}); save the rows as CSV, ARFF or Parquet"
+        advice = ", or if they are text, pass " + option("encoding") + ", such as cp1252 or utf-16"
+        raise InputError(cause + advice) from None
     except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
         raise _damaged("the file", error) from None
