@@ -9,7 +9,8 @@ import typer.main
 
 import quickwood as qw
 from quickwood.cli.app import app
-from quickwood.errors import CATEGORY_LISTS, option, with_flags
+from quickwood.errors import CATEGORY_LISTS, NotANumberError, at_row, option, with_flags
+from quickwood.tables.files.batch import placing_errors
 from tests.tables.trained import on_numbers
 
 # No command reaches a message that mentions one of these. `quickwood train` renames `n_estimators`.
@@ -44,6 +45,20 @@ def test_an_option_has_both_spellings_and_survives_a_pickle(mention, in_python, 
 def test_users_text_that_looks_like_an_option_is_left_alone():
     error = qw.InputError("column device='cpu' holds --header")
     assert (with_flags(error.message), error.option) == (str(error), None)
+
+
+def test_a_row_and_a_column_survive_a_pickle_and_the_row_becomes_a_line():
+    error = pickle.loads(pickle.dumps(NotANumberError(at_row(1) + " is text", "column 'age'")))
+    assert str(error) == "row 1 is text"
+    with pytest.raises(NotANumberError, match=r"^line 9 is text$") as raised, placing_errors([4, 9], "line"):
+        raise error
+    assert raised.value.column == "column 'age'"
+
+
+@pytest.mark.parametrize("message", ["row 1 is text", "in the background: " + at_row(1)], ids=str)
+def test_only_a_row_that_begins_a_message_becomes_a_line(message):
+    with pytest.raises(qw.InputError, match=f"^{message!s}$"), placing_errors([4, 9], "line"):
+        raise qw.InputError(message)
 
 
 def test_a_refusal_names_its_option():

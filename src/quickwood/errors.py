@@ -12,7 +12,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, SupportsInt
 
 import numpy as np
 
@@ -50,12 +50,22 @@ class Placeholder:
         return self.in_python
 
 
+@dataclass(frozen=True)
+class Row:
+    """A row that a message mentions, counted from 0 among those that were given."""
+
+    index: int
+
+    def __str__(self) -> str:
+        return f"row {self.index}"
+
+
 class Message(str):
-    """Text as Python's users read it, which also keeps its `parts`: plain strings and options."""
+    """Text as Python's users read it, which also keeps its `parts`: plain strings, options and rows."""
 
-    parts: tuple[str | Option | Placeholder, ...]
+    parts: tuple[str | Option | Placeholder | Row, ...]
 
-    def __new__(cls, *parts: str | Option | Placeholder) -> Self:
+    def __new__(cls, *parts: str | Option | Placeholder | Row) -> Self:
         message = super().__new__(cls, "".join(map(str, parts)))
         message.parts = tuple(it for part in parts for it in getattr(part, "parts", [part]))
         return message
@@ -65,10 +75,6 @@ class Message(str):
 
     def __radd__(self, other: str) -> "Message":
         return Message(other, self)
-
-    def removeprefix(self, prefix: str, /) -> "Message":
-        first, *rest = self.parts
-        return Message(first.removeprefix(prefix) if isinstance(first, str) else first, *rest)
 
     def renamed(self, names: Mapping[str, str]) -> "Message":
         """Return the message for a caller that has its own names for some of the options."""
@@ -82,6 +88,11 @@ class Message(str):
 def option(name: str, value: object = NO_VALUE) -> Message:
     """Mention an option, to be joined to the rest of a message with `+`."""
     return Message(Option(name, value.item() if isinstance(value, np.generic) else value))
+
+
+def at_row(index: SupportsInt) -> Message:
+    """Begin a message with its row, in place of which the reader of a file can put a line."""
+    return Message(Row(int(index)))
 
 
 CATEGORY_LISTS = option("categories", Placeholder("{column: list}", "FILE.json"))
@@ -140,6 +151,14 @@ class DamageError(ModelError):
 
 class InputError(QuickwoodError, ValueError):
     """The rows do not fit the model."""
+
+
+class NotANumberError(InputError):
+    """A text file has something else where a number belongs. `column` is as the message describes it."""
+
+    def __init__(self, message: str, column: str | None = None) -> None:
+        super().__init__(message)
+        self.column = column
 
 
 class OptionError(QuickwoodError, ValueError):

@@ -158,3 +158,24 @@ def test_a_value_that_shows_the_type_may_come_late(run, tmp_path, monkeypatch, c
     (tmp_path / "rows.csv").write_text("cell,side\n" + "9,left\n" * 1000 + "2,left\n")
     refusal = run("predict", tmp_path / "model", tmp_path / "rows.csv", "--trust-pickle").refusal
     assert "other results for column 'cell' as text" in refusal
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("cell,side\n1,left\none,left\n", 3),
+        ("@relation r\n@attribute cell {1,one}\n@attribute side string\n@data\n1,left\none,left\n", 6),
+        ("@relation r\n@attribute cell numeric\n@attribute side string\n@data\n1,left\none,left\n", 6),
+    ],
+    ids=["CSV", "nominal ARFF", "numeric ARFF"],
+)
+@pytest.mark.parametrize("is_users_step", [True, False])
+def test_text_for_a_step_of_the_users_is_pointed_to_parquet(run, tmp_path, text, line, is_users_step):
+    rows, target = table_of([1.0, 2.0])
+    step = FunctionTransformer(looked_up) if is_users_step else SimpleImputer()
+    encode = make_column_transformer((step, ["cell"]))
+    joblib.dump(make_pipeline(encode, DecisionTreeRegressor()).fit(rows, target), tmp_path / "model")
+    (tmp_path / "rows").write_text(text)
+    refusal = run("predict", tmp_path / "model", tmp_path / "rows", "--trust-pickle").refusal
+    assert f"line {line}, column 'cell' holds 'one', which is not a number" in refusal
+    assert ("if the pipeline takes it as text, use a Parquet file" in refusal) == is_users_step

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, at_row
 from quickwood.forest.arrays import Array
 from quickwood.forest.blocks import NumPyBlock
 from quickwood.forest.encoding import Encoding, FeatureRule
@@ -112,9 +112,9 @@ def check_values(forest: Forest, features: Array, first_row: int = 0) -> None:
     if refused.any():
         row, feature = divmod(int(refused.argmax()), encoding.n_features)
         problem = "is infinite or too large for float32" if infinite[row, feature] else "is missing"
-        where = f"row {first_row + row}, {encoding.describe_column(encoding.feature_column[feature])}"
+        where = at_row(first_row + row) + f", {encoding.describe_column(encoding.feature_column[feature])}"
         raise InputError(
-            f"{where} {problem}, which the library that trained this model refuses; "
+            where + f" {problem}, which the library that trained this model refuses; "
             "put a number in its place, or drop the row"
         )
 

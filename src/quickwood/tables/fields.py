@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import CATEGORY_LISTS, InputError, Message, option
+from quickwood.errors import CATEGORY_LISTS, InputError, Message, at_row, option
 from quickwood.forest import Categories, Encoding
 from quickwood.forest.arrays import Array
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
@@ -90,9 +90,9 @@ class Field:
         return True
 
     def refusal(self, value: Any, row: int | None) -> InputError:
-        where = self.label if row is None else f"row {row}, {self.label}"
+        where = self.label if row is None else at_row(row) + f", {self.label}"
         value = value.item() if isinstance(value, np.str_ | np.floating) else value
-        return InputError(f"{where} holds {reprlib.repr(value)}, " + self._objection(value))
+        return InputError(where + f" holds {reprlib.repr(value)}, " + self._objection(value))
 
     def _objection(self, value: Any) -> str:
         if isinstance(value, str) and self._column in self._encoding.forgotten_categories:

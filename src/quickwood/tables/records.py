@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, at_row
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
 from quickwood.tables.arrays import read_array
@@ -67,7 +67,7 @@ class RecordReader:
         try:
             positions = self._schema.locate(labels)
         except InputError as error:
-            raise InputError(error.message if row is None else f"row {row}: " + error.message) from None
+            raise InputError(error.message if row is None else at_row(row) + ": " + error.message) from None
         return self.read_values([values[at] for at in positions], row)
 
     def read_list(self, items: Sequence[Any]) -> Array | Rows:
@@ -123,7 +123,7 @@ class RecordReader:
             else:
                 kind = type(record).__name__
                 raise InputError(
-                    f"row {row} is a {kind}, in a list of dicts or other rows with names; "
+                    at_row(row) + f" is a {kind}, in a list of dicts or other rows with names; "
                     "give every row in one form"
                 )
         return batch
@@ -134,14 +134,16 @@ class RecordReader:
         try:
             pick = picker([keys[at] for at in self._schema.locate(keys)])
         except InputError as error:
-            raise InputError(error.message if row is None else f"row {row}: " + error.message) from None
+            raise InputError(error.message if row is None else at_row(row) + ": " + error.message) from None
         self._pick = pick  # The next dict most likely has the same keys.
         return pick(record)
 
     def _ragged(self, items: Sequence[Any]) -> InputError:
         for row, item in enumerate(items):
             if hasattr(item, "__len__") and len(item) != self._n_columns:
-                return InputError(f"row {row} has {len(item)} columns; the model expects {self._n_columns}")
+                return InputError(
+                    at_row(row) + f" has {len(item)} columns; the model expects {self._n_columns}"
+                )
         return InputError("the input mixes rows with single values; give each row as a list")
 
 

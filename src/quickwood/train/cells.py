@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, at_row
 from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.forest.categories import MISSING_TYPES
 
@@ -73,7 +73,8 @@ def require_targets(y: Any) -> None:
     if not usable.all():
         place = tuple(np.argwhere(~usable)[0])
         raise InputError(
-            f"row {place[0]} has no usable label: y holds {cells[place]} there; label the row, or drop it"
+            at_row(place[0])
+            + f" has no usable label: y holds {cells[place]} there; label the row, or drop it"
         )
 
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from quickwood.errors import InputError, OptionError, option
+from quickwood.errors import InputError, OptionError, at_row, option
 from quickwood.forest import CascadeForest, Forest, Labels
 from quickwood.forest.arrays import Array
 from quickwood.model import Model, Settings
@@ -176,7 +176,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             for row, label in enumerate(y):
                 if not isinstance(label, str | Real | np.bool_):
                     raise InputError(
-                        f"row {row} has no usable label: y holds {label!r} there; label the row, or drop it"
+                        at_row(row)
+                        + f" has no usable label: y holds {label!r} there; label the row, or drop it"
                     )
                 if isinstance(label, str) != isinstance(y[0], str):
                     raise InputError(

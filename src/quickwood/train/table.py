@@ -10,7 +10,7 @@ from typing import Any
 import narwhals
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, at_row
 from quickwood.forest import Categories, Encoding, Ensemble, FeatureRule, Link, Reduction, Rows
 from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.tables import RowReader
@@ -159,8 +159,8 @@ def _survey(table: Table) -> tuple[Array, bool]:
     for begin in sorted(vast_blocks):
         if (infinite := np.isinf(block := table.stored_block(begin))).any():
             row, column = divmod(int(infinite.argmax()), table.n_features)
-            where = f"row {begin + row}, {table.encoding.describe_column(column)}"
-            raise InputError(f"{where} holds infinity; replace it with a number, or with NaN for missing")
+            where = at_row(begin + row) + f", {table.encoding.describe_column(column)}"
+            raise InputError(where + " holds infinity; replace it with a number, or with NaN for missing")
         largest = np.fmax(largest, np.fmax.reduce(np.abs(block)))
     return largest, is_float32
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, at_row
 from quickwood.forest.arrays import Array
 
 FEWEST_STEPS = 64  # Of the fixed point, across the bulk of a target's values.
@@ -46,7 +46,8 @@ def _require_resolution(y: Array, median: Array, exponent: int) -> None:
             row, column = np.unravel_index(distances.argmax(), y.shape)
             others = "the other rows' targets" if column == target else f"the values of target {target}"
             raise InputError(
-                f"row {row} has the target {y[row, column]:g}, beside which {others} cannot be told apart; "
+                at_row(row)
+                + f" has the target {y[row, column]:g}, beside which {others} cannot be told apart; "
                 "drop or clip such rows, or rescale the target, as with a logarithm"
             )
 

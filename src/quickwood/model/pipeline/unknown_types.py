@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, NotANumberError
 from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.model.pipeline.files import PipelineInput, transform_table
 from quickwood.model.pipeline.steps import Steps
@@ -35,12 +35,10 @@ class UnknownTypes:
                 if self._tried:
                     self._check(batch.features)
                 yield batch
-        except InputError as error:
-            labels = map(self._expected.encoding.describe_column, self._expected.unknown_readers)
-            if str(error).endswith("not a number") and any(
-                f", {label} holds" in str(error) for label in labels
-            ):
-                raise InputError(f"{error}; if the pipeline takes it as text, {WAY_OUT}") from None
+        except NotANumberError as error:
+            labels = [self._expected.encoding.describe_column(at) for at in self._expected.unknown_readers]
+            if error.column in labels:
+                raise InputError(error.message + f"; if the pipeline takes it as text, {WAY_OUT}") from None
             raise
 
     def _check(self, table: Any) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, NotANumberError, at_row
 from quickwood.tables.files.arff_dates import ISO_8601, DatePattern
 from quickwood.tables.files.arff_rows import MISSING, tokens_of, unquoted
 from quickwood.tables.files.csv_cells import first_failure, without_nan
@@ -41,12 +41,13 @@ class Attribute:
         encoded = cells.dictionary_encode()
         values = list(map(translate, encoded.dictionary.to_pylist()))
         if None in values:
-            raise self._refusal(cells, pc.index(encoded.indices, values.index(None)).as_py(), objection)
+            row = pc.index(encoded.indices, values.index(None)).as_py()
+            raise InputError(self._describe(cells, row, objection))
         return pa.array(values, kind).take(encoded.indices)
 
-    def _refusal(self, cells: Any, row: int, objection: str) -> InputError:
+    def _describe(self, cells: Any, row: int, objection: str) -> str:
         cell = reprlib.repr(unquoted(cells[row].as_py()))
-        return InputError(f"row {row}, column {self.name!r} holds {cell}, which is {objection}")
+        return at_row(row) + f", column {self.name!r} holds {cell}, which is {objection}"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Numeric(Attribute):
         text = pc.ascii_trim_whitespace(super().read(cells))
         with suppress(pa.ArrowInvalid):
             return without_nan(text.cast(pa.float64()))
-        raise self._refusal(cells, first_failure(text, pa.float64()), "not a number")
+        row = first_failure(text, pa.float64())
+        raise NotANumberError(self._describe(cells, row, "not a number"), f"column {self.name!r}")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from quickwood.errors import InputError, OptionError, option
+from quickwood.errors import InputError, Message, OptionError, Row, option
 from quickwood.forest.arrays import Array
 
 # From a file's column names, and those of them that are a pandas index, to the positions worth reading.
@@ -120,8 +120,7 @@ def placing_errors(places: Array, unit: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if found := re.match(r"row (\d+)", str(error)):
-            raise InputError(
-                f"{unit} {places[int(found[1])]}" + error.message.removeprefix(found[0])
-            ) from None
+        first, *rest = error.message.parts
+        if isinstance(first, Row):
+            error.args = (Message(f"{unit} {places[first.index]}", *rest),)
         raise

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, at_row
 from quickwood.forest.categories import Category
 from quickwood.tables.fields import CategoryField, Field
 from quickwood.tables.files.spelling import COMPARISONS, WHOLE, loose_form, plain_form
@@ -57,7 +57,7 @@ class CategoryReader:
             except InputError as error:
                 row = pc.index(encoded.indices, at).as_py()
                 raise InputError(
-                    f"row {row}, {self._field.label} holds {reprlib.repr(cell)}, " + error.message
+                    at_row(row) + f", {self._field.label} holds {reprlib.repr(cell)}, " + error.message
                 ) from None
         return self._array_of(values, encoded.indices)
 

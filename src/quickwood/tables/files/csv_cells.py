@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.errors import InputError, option
+from quickwood.errors import InputError, NotANumberError, at_row, option
 from quickwood.tables.fields import CategoryField, Field, ForgottenField
 from quickwood.tables.files.category_cells import MISSING, TRUTH, CategoryReader, category_reader, holds_text
 from quickwood.tables.files.decimal_mark import ANY_GROUPED, MARK_NAMES, OTHER_MARK, DecimalMark
@@ -64,12 +64,14 @@ class CellReader:
     def _refusal(self, field: Field, cell: str, row: int) -> InputError:
         if isinstance(field, ForgottenField):
             return field.refusal(cell, row)
-        where, other = f"row {row}, {field.label} holds {reprlib.repr(cell)}", OTHER_MARK[self._mark]
+        where, other = at_row(row) + f", {field.label} holds {reprlib.repr(cell)}", OTHER_MARK[self._mark]
         if self._decimal and other in cell and is_number(cell.strip()):
-            cause = f"{where}, and the decimal mark is taken to be a {MARK_NAMES[self._mark]}"
+            cause = where + f", and the decimal mark is taken to be a {MARK_NAMES[self._mark]}"
             condition = f"the {MARK_NAMES[other]} marks all of the file's decimals"
-            return InputError(f"{cause}; pass " + option("decimal", other) + f" if {condition}")
-        return InputError(f"{where}, which is not a number; correct it, or leave the cell empty")
+            return InputError(cause + "; pass " + option("decimal", other) + f" if {condition}")
+        return NotANumberError(
+            where + ", which is not a number; correct it, or leave the cell empty", field.label
+        )
 
 
 def is_number(word: str) -> bool:

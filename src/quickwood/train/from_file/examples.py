@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from quickwood.errors import InputError, OptionError, option
+from quickwood.errors import InputError, OptionError, at_row, option
 from quickwood.forest.arrays import Array
 from quickwood.tables.files import CsvOptions, WholeTable, read_whole
 from quickwood.tables.files.batch import placing_errors
@@ -236,7 +236,8 @@ def _targets(labels: Any, name: str, is_nominal: bool, regresses: bool) -> tuple
         y = labels.to_numpy().astype(np.float64)
         if not (finite := np.isfinite(y)).all():
             raise InputError(
-                f"row {finite.argmin()}, column {name!r} holds infinity; correct it, or leave the cell empty"
+                at_row(finite.argmin())
+                + f", column {name!r} holds infinity; correct it, or leave the cell empty"
             )
         are_whole = classes.dtype.kind != "f" or bool(np.all((y == np.floor(y)) & (np.abs(y) <= 2**53)))
         are_codes = are_whole and len(classes) <= min(MOST_CODED_CLASSES, max(len(y) / 2, 2))

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickwood.errors import InputError, option
+from quickwood.errors import InputError, at_row, option
 from quickwood.tables.files.spelling import loose_form, plain_form
 
 
@@ -27,7 +27,7 @@ def with_one_spelling(cells: Any, name: str, *, keeps_apart: bool) -> Any:
         if (other := alike.setdefault(loose_form(value), value)) != value:
             row = pc.index(text, value).as_py()
             raise InputError(
-                f"row {row}, column {name!r} holds {value!r}, and elsewhere {other!r}; "
+                at_row(row) + f", column {name!r} holds {value!r}, and elsewhere {other!r}; "
                 "spell them alike if they are one, or pass " + option("nominal", name) + " if they are two"
             )
     if len(usual) == len(respelled):
