@@ -6,7 +6,6 @@ import os
 import re
 import sys
 import zlib
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -48,14 +47,6 @@ def check_table_output(output: Path, context: Context) -> None:
         names = _column_names(output)
         if not (any(map(FIRST_RESULT.fullmatch, names)) and LAST_RESULT.fullmatch(names[-1])):
             raise not_replaced(output, "a table of results")
-
-
-def check_distinct(names: list[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise OptionError(
-            f"the output would have two columns named {repeated[0]!r}; "
-            "rename one in the input, or do not keep it"
-        )
 
 
 def _check_not_input(output: Path, context: Context, rewritten: str | None = None) -> None:

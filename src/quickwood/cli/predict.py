@@ -31,7 +31,7 @@ def predict(
     """Predict every row of a CSV, ARFF or Parquet file."""
     import pyarrow as pa
 
-    from quickwood.tables.files import table_writer, with_empty_rows
+    from quickwood.tables.files import check_distinct, table_writer, with_empty_rows
 
     output = None if str(output) == "-" else output
     if output:
@@ -41,7 +41,7 @@ def predict(
     forest = model.forest
     kept = list(dict.fromkeys(keep or ()))
     names = [*kept, *result_names(forest)]
-    outputs.check_distinct(names)
+    check_distinct(names)
     with (
         open_rows(DataFile(data, csv), steps, forest, kept) as table,
         whole_output(output) as file,

@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -85,6 +85,10 @@ class Explanation:
     def _as_asked(self, array: Array) -> Any:
         array = array[..., 0] if self._forest.n_outputs == 1 else array
         return array[0] if self._is_single else array
+
+
+def with_feature_names(explanation: Explanation, names: Sequence[str] | None) -> Explanation:
+    return replace(explanation, _names=names)
 
 
 def feature_names_of(forest: Ensemble, given: Sequence[str] | None) -> list[str]:

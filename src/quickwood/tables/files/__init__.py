@@ -2,13 +2,14 @@
 
 from quickwood.tables.files.batch import Batch, CsvOptions, WholeTable, with_empty_rows
 from quickwood.tables.files.reading import TableFile, open_table, read_whole
-from quickwood.tables.files.writing import table_writer
+from quickwood.tables.files.writing import check_distinct, table_writer
 
 __all__ = [
     "Batch",
     "CsvOptions",
     "TableFile",
     "WholeTable",
+    "check_distinct",
     "open_table",
     "read_whole",
     "table_writer",

@@ -1,6 +1,7 @@
 """Writing Arrow tables as CSV or Parquet, a batch at a time."""
 
 import gzip
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 from pyarrow import types
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, OptionError
 
 # A spreadsheet runs a cell that starts with one of these, unless the cell is simply a number.
 FORMULA = r"^(?s:[=+\-@\t\r].)"
@@ -20,6 +21,14 @@ SIGNED_NUMBER = r"^(?i:[+-]((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf))$"
 ROW_GROUP_BYTES = 2**23
 
 Write = Callable[[Any], None]
+
+
+def check_distinct(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise OptionError(
+            f"the output would have two columns named {repeated[0]!r}; "
+            "rename one in the input, or do not keep it"
+        )
 
 
 @contextmanager
