@@ -10,6 +10,8 @@ from typer import Argument, Option
 from quickwood.cli.groups import Group
 from quickwood.cpu import Bolt
 from quickwood.errors import OptionError
+from quickwood.importers.category_option import CategoryOption
+from quickwood.model import ImportOptions
 
 if TYPE_CHECKING:
     from quickwood.tables.files import CsvOptions
@@ -119,7 +121,7 @@ def _importing(
     missing: Missing = None,
     categories: Categories = None,
     trust_pickle: TrustPickle = False,
-) -> dict[str, Any]:
+) -> ImportOptions:
     return {
         "rounds": _parse_rounds(rounds),
         "missing": missing,
@@ -128,9 +130,11 @@ def _importing(
     }
 
 
-def _parse_categories(text: str | None) -> str | dict[str, Any] | None:
-    if text is None or text in ("codes", "values"):
-        return text
+def _parse_categories(text: str | None) -> CategoryOption:
+    if text is None:
+        return None
+    if text in ("codes", "values"):
+        return "codes" if text == "codes" else "values"
     expected = """--categories must be codes, values or a JSON file such as {"colour": ["blue", "red"]}"""
     try:
         lists = json.loads(Path(text).read_bytes())
@@ -163,5 +167,5 @@ def _csv_options(
 
 
 Engine = Annotated[str | Bolt, Group(parse_engine)]
-Importing = Annotated[dict[str, Any], Group(_importing)]  # Keyword arguments of `quickwood.compile`.
+Importing = Annotated[ImportOptions, Group(_importing)]
 Csv = Annotated[Any, Group(_csv_options)]

@@ -1,7 +1,7 @@
 """The compiled model: `compile` makes it, `settings` say how it runs, and `saving` stores it."""
 
 from quickwood.model.cascade import Cascade
-from quickwood.model.compiler import CompileOptions, compile
+from quickwood.model.compiler import CompileOptions, ImportOptions, compile
 from quickwood.model.model import Model
 from quickwood.model.settings import Settings
 from quickwood.model.variants import forest_of, split_steps, with_category_meaning
@@ -9,6 +9,7 @@ from quickwood.model.variants import forest_of, split_steps, with_category_meani
 __all__ = [
     "Cascade",
     "CompileOptions",
+    "ImportOptions",
     "Model",
     "Settings",
     "compile",

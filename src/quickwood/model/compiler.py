@@ -23,16 +23,21 @@ from quickwood.model.saving import open_if_saved, with_hints
 from quickwood.model.settings import Settings
 
 
-class CompileOptions(TypedDict, total=False):
+class ImportOptions(TypedDict, total=False):
+    """The keywords of `compile` that say how to read the source."""
+
+    rounds: Literal["best", "all"] | int | None
+    missing: float | None
+    categories: CategoryOption
+    trust_pickle: bool
+
+
+class CompileOptions(ImportOptions, total=False):
     """The keywords of `compile`, for the functions that pass them on."""
 
     engine: str | Bolt
     device: str
     threads: int | None
-    rounds: Literal["best", "all"] | int | None
-    missing: float | None
-    categories: CategoryOption
-    trust_pickle: bool
 
 
 def compile(

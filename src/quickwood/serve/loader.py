@@ -7,16 +7,15 @@ import pickle
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from quickwood.errors import QuickwoodError, message_of
-from quickwood.model import compile
+from quickwood.model import CompileOptions, compile
 from quickwood.serve.children import pipe_to_supervisor
 from quickwood.serve.interface import Interface
 from quickwood.serve.served import Served
 
 
-def load(path: Path, options: dict[str, Any]) -> tuple[bytes | None, Interface | None, str, list[str]]:
+def load(path: Path, options: CompileOptions) -> tuple[bytes | None, Interface | None, str, list[str]]:
     """Return the pickled model, its interface and what it is, or else what is wrong; and any warnings."""
     pickled = interface = None
     with warnings.catch_warnings(record=True) as caught:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from quickwood.errors import InputError, QuickwoodError, with_flags
+from quickwood.model import CompileOptions
 
 MOST_NESTING = 32
 MOST_HEAD_BYTES = 2**16  # Of an HTTP request's line and headers.
@@ -19,7 +19,7 @@ DRAIN_SECONDS = 25  # Less than the 30 that Kubernetes waits.
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     paths: dict[str, Path]  # By the model's name.
-    options: dict[str, Any]  # For `quickwood.compile`.
+    options: CompileOptions
     host: str
     port: int
     grpc_port: int | None
