@@ -98,7 +98,7 @@ def test_paths_serve_for_both_arguments(tmp_path):
 def test_a_compiled_model_has_no_library_and_says_so():
     with pytest.warns(UserWarning, match="no source library"):
         report = qw.check(on_numbers("xgboost")[1], numbers(20))
-    assert (report.ok, report.source) == (True, "quickwood's plain walker")
+    assert (report.ok, report.source) == (True, "quickwood's simplest kernel")
 
 
 @pytest.mark.parametrize(

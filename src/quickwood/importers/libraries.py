@@ -54,7 +54,7 @@ class Source:
     @property
     def title(self) -> str:
         if self.library == "quickwood":
-            return "quickwood's plain walker"
+            return "quickwood's simplest kernel"
         return f"{TITLES[self.library]} {sys.modules[self.library].__version__}"
 
     @contextmanager
