@@ -30,9 +30,9 @@ from quickwood.train.cpu import CpuGrower
 from quickwood.train.edges import Guide
 from quickwood.train.estimator import Classifier, Estimator
 from quickwood.train.growth import Grower, GrownTree, Growth
-from quickwood.train.harvest import Harvest, harvest, harvest_of, join
 from quickwood.train.pruning import Pruning
 from quickwood.train.table import Table
+from quickwood.train.tree_arrays import TreeArrays, arrays_of_grown, arrays_of_trees, join
 
 LeafValues = Callable[[Array, Array], Array]
 FEATURE_RULES: dict[str, Callable[[int], int]] = {
@@ -69,12 +69,14 @@ class _RandomForest(Estimator):
                 )
         grower = self._grower(growth)
         n_earlier = earlier.n_trees if earlier else 0
-        parts: dict[int, Harvest] = {-1: harvest_of(earlier.trees, self._importances)} if earlier else {}
+        parts: dict[int, TreeArrays] = (
+            {-1: arrays_of_trees(earlier.trees, self._importances)} if earlier else {}
+        )
         n_done, n_nodes = count(n_earlier + 1), earlier.trees.n_nodes if earlier else 0
 
         def finished(number: int, tree: GrownTree) -> None:
             nonlocal n_nodes
-            parts[number] = harvest(growth, tree := pruning.apply(tree), leaf_values)
+            parts[number] = arrays_of_grown(growth, tree := pruning.apply(tree), leaf_values)
             if (n_nodes := n_nodes + len(tree.nodes)) > MAX_NODES:
                 raise OptionError(
                     f"the forest has passed the limit of {MAX_NODES:,} nodes; "

@@ -15,7 +15,7 @@ SET_CELLS = 2**21  # Splits times categories, in one step.
 
 
 @dataclass(frozen=True, eq=False)
-class Harvest:
+class TreeArrays:
     """Some of a forest's trees, as the arrays of `Trees`."""
 
     node_counts: Array
@@ -30,7 +30,9 @@ class Harvest:
     importances: Array  # float64 (n_trees, n_features): each feature's decrease in impurity
 
 
-def harvest(growth: Growth, tree: GrownTree, leaf_values: Callable[[Array, Array], Array]) -> Harvest:
+def arrays_of_grown(
+    growth: Growth, tree: GrownTree, leaf_values: Callable[[Array, Array], Array]
+) -> TreeArrays:
     """`leaf_values` takes the leaves' sums and weights."""
     nodes, bins = tree.nodes, growth.bins
     is_split, weight = nodes["view"] >= 0, nodes["weight"]
@@ -60,7 +62,7 @@ def harvest(growth: Growth, tree: GrownTree, leaf_values: Callable[[Array, Array
         return spread
 
     gains = np.bincount(features, np.maximum(splits["decrease"], 0), minlength=len(bins.n_bins))
-    return Harvest(
+    return TreeArrays(
         node_counts=np.array([len(nodes)]),
         feature=at_splits(features, -1),
         threshold=at_splits(thresholds, 0),
@@ -92,10 +94,10 @@ def _category_sets(
     return np.concatenate(sizes), np.concatenate(members)
 
 
-def harvest_of(trees: Trees, importances: Array) -> Harvest:
+def arrays_of_trees(trees: Trees, importances: Array) -> TreeArrays:
     """Take finished trees back, to add more to them."""
     assert trees.cover is not None
-    return Harvest(
+    return TreeArrays(
         node_counts=np.diff(trees.tree_start),
         feature=trees.feature,
         threshold=trees.threshold,
@@ -109,9 +111,9 @@ def harvest_of(trees: Trees, importances: Array) -> Harvest:
     )
 
 
-def join(parts: list[Harvest]) -> tuple[Trees, Array]:
+def join(parts: list[TreeArrays]) -> tuple[Trees, Array]:
     """Return the trees and their importances. The list is emptied, so that little is held twice."""
-    columns = {name: [getattr(part, name) for part in parts] for name in Harvest.__dataclass_fields__}
+    columns = {name: [getattr(part, name) for part in parts] for name in TreeArrays.__dataclass_fields__}
     parts.clear()
 
     def joined(name: str, dtype: type | None = None) -> Array:
