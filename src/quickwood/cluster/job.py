@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.cluster.worker import ModelSpec, Payload, columns_from_raw
-from quickwood.cpu import Bolt
+from quickwood.cpu.bolt.options import without_spinning
 from quickwood.errors import InputError, ModelError, OptionError, option
 from quickwood.forest import Forest, qwf
 from quickwood.forest.slicing import split_forest
@@ -91,9 +91,9 @@ class Job:
     def payloads(self, n_parts: int, dumps: Callable[[Any], bytes]) -> list[Payload]:
         """Pack the model. `dumps` is the library's own pickler, which takes a pipeline's lambdas too."""
         forests = [self._forest] if n_parts == 1 else split_forest(self._splittable(n_parts), n_parts)
-        settings = self._settings
-        if isinstance(settings.engine, Bolt):  # Cores are shared.
-            settings = replace(settings, engine=replace(settings.engine, spin=False))
+        settings = replace(
+            self._settings, engine=without_spinning(self._settings.engine)
+        )  # Cores are shared.
         specs = (ModelSpec(qwf.dumps(forest), settings, n_parts > 1) for forest in forests)
         steps = self.steps.steps if self.steps else None
         return [

@@ -5,12 +5,12 @@ that set's plan does, and calls its output's driver.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from quickwood.cpu.bolt.options import Bolt
+from quickwood.cpu.bolt.options import Bolt, without_parts
 from quickwood.cpu.driver import build_driver
 from quickwood.cpu.planner import ANY_ROWS, make_plan
 from quickwood.cpu.program import Program
@@ -34,8 +34,7 @@ MOST_BLOB_BYTES = 2**30  # Code reaches data by 32-bit offsets, and the rest of 
 def as_object(forest: Forest, name: str, platform: Platform, engine: str | Bolt) -> Export:
     interface = Interface(forest, name, takes_scratch=True)
     module = Module(name, platform.baseline, platform.is_elf)
-    if isinstance(engine, Bolt):  # An object has no workers, and without them parts only repeat work.
-        engine = replace(engine, dictionary_parts=1, table_parts=1)
+    engine = without_parts(engine)  # An object has no workers.
     compared = {comparison_dtype(forest, dtype) for dtype in (FLOAT, *interface.row_dtypes)}
     splits = {dtype: Splits(forest, dtype) for dtype in compared}
     # The weakest target is linked first, so that stronger ones can share its code.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from quickwood.cpu import Bolt
-from quickwood.cpu.bolt.options import DEFAULT_MEMORY_LIMIT
+from quickwood.cpu.bolt.options import within_default_memory, without_spinning
 from quickwood.cpu.planner import check_engine
 from quickwood.cuda.plan import LaunchSettings
 from quickwood.errors import ModelError, OptionError
@@ -127,16 +127,14 @@ def _read_hint(stored: object, names: list[str], is_trusted: bool = False) -> Ch
         )
     except (OptionError, TypeError):
         return Changes()
-    if isinstance(bolt := changes.engine, Bolt) and bolt.memory_limit and not is_trusted:
-        return replace(
-            changes, engine=replace(bolt, memory_limit=min(bolt.memory_limit, DEFAULT_MEMORY_LIMIT))
-        )
+    if changes.engine and not is_trusted:
+        return replace(changes, engine=within_default_memory(changes.engine))
     return changes
 
 
 def _read_engine(stored: Any) -> str | Bolt:
     if isinstance(stored, dict):
-        return replace(Bolt(**stored), spin=False)
+        return without_spinning(Bolt(**stored))
     check_engine(stored)
     return str(stored)
 

@@ -1,6 +1,6 @@
 """The settings of the Bolt engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 from quickwood.errors import OptionError, option
@@ -54,3 +54,18 @@ class Bolt:
     @property
     def _n_parts(self) -> int:
         return self.dictionary_parts * self.table_parts
+
+
+def without_spinning(engine: str | Bolt) -> str | Bolt:
+    return replace(engine, spin=False) if isinstance(engine, Bolt) else engine
+
+
+def without_parts(engine: str | Bolt) -> str | Bolt:
+    """Return the engine for where there are no workers, since parts would only repeat work."""
+    return replace(engine, dictionary_parts=1, table_parts=1) if isinstance(engine, Bolt) else engine
+
+
+def within_default_memory(engine: str | Bolt) -> str | Bolt:
+    if isinstance(engine, Bolt) and engine.memory_limit:
+        return replace(engine, memory_limit=min(engine.memory_limit, DEFAULT_MEMORY_LIMIT))
+    return engine
