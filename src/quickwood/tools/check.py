@@ -22,7 +22,7 @@ from quickwood.tools.codebook import CELLS_AT_ONCE, Codebook
 from quickwood.tools.sources import load_source, model_of
 
 MOST_SPLITS = 10_000  # A larger forest has a seeded sample of its splits probed.
-PLAIN_WALKER = "walk:interleaved"  # The simplest kernel, which stands in for a library that cannot be run.
+SIMPLEST_KERNEL = "walk:interleaved"  # It stands in for a library that cannot be run.
 
 
 @dataclass
@@ -126,7 +126,9 @@ def check(source: object, X: Any, **options: Unpack[CompileOptions]) -> CheckRep
             "a model from XGBoost or another library can be compared with that library",
             stacklevel=2,
         )
-        walker = Model(next(iter(as_library.values())).forest, Settings(engine=PLAIN_WALKER, threads=threads))
+        walker = Model(
+            next(iter(as_library.values())).forest, Settings(engine=SIMPLEST_KERNEL, threads=threads)
+        )
         library = Source("quickwood", walker.predict_raw, walker.predict)
     comparison, sample = Comparison(library), None
     with codebook.open(X, steps) as parts, progress_bar("checking") as report, library.running(threads):
