@@ -28,6 +28,8 @@ from quickwood.train.cuda.programs import bags_program, levels_program
 from tests.cuda.host_compilers import Watched
 from tests.forests import assert_same_bits
 
+pytestmark = pytest.mark.extended
+
 ESTIMATORS = {
     "xgb-500x6": XGBClassifier(n_estimators=4, max_depth=3, n_jobs=1),
     "lgb-500x31": LGBMClassifier(n_estimators=4, n_jobs=1, verbose=-1),
@@ -182,7 +184,6 @@ def test_each_stage_has_its_own_time_and_adds_to_the_results_of_earlier_commands
     assert list(schedule.read_results(tmp_path)) == ["machine", "tests"]
 
 
-@pytest.mark.extended
 def test_a_rehearsal_needs_no_gpu_and_says_what_it_is(tmp_path):
     cases.save(small_case("lgb-500x31"), tmp_path)
     command = [sys.executable, "-m", "benchmarks.gpu", "--stage", "benchmark", "--only", "lgb-500x31"]
@@ -194,7 +195,6 @@ def test_a_rehearsal_needs_no_gpu_and_says_what_it_is(tmp_path):
     assert schedule.read_results(tmp_path)["benchmark"]["lgb-500x31"]["figures"][TUNED]["wrong_rows"] == 0
 
 
-@pytest.mark.extended
 def test_the_sanitizers_run_has_every_kernel_and_no_unwritten_read(card, build_folder):
     card.device.compiler = Watched(build_folder)
     every_kernel.main(card)

@@ -127,6 +127,7 @@ def test_a_c_file_replaces_only_an_earlier_export(run, files, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("taken", ["forest.h", "forest.o"])
 def test_an_object_replaces_no_file_of_the_user_s(run, files, tmp_path, taken):
     (tmp_path / taken).write_text("mine")

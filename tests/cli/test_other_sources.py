@@ -105,6 +105,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", SOURCES)
 def test_check_bench_and_inspect(name, run, tmp_path):
     save, library, flags = SOURCES[name]

@@ -198,6 +198,7 @@ def test_a_pickle_needs_trust(run, files, tmp_path):
     assert "pass --trust-pickle" in run("predict", tmp_path / "model", files / "numbers.csv").refusal
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("save", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet])
 def test_standard_input(run, files, save):
     data = save(people(50, seed=7))

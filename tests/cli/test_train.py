@@ -118,6 +118,7 @@ def test_which_targets_are_classes(report, target, options, classes):
     assert not classes or len(classes) > 3 or found["cv_accuracy"] > 0.8
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("kind", ["compact", "deep"])
 def test_the_other_kinds(run, report, model, kind):
     found = report(FRAME, "--kind", kind, "--folds", 2, "-o", model, form="arff")

@@ -11,6 +11,8 @@ from quickwood.model import Settings
 from tests.cascades import N_COLUMNS, SHAPES, chain, random_classifier, random_layers, rows_for
 from tests.forests import assert_same_bits
 
+pytestmark = pytest.mark.extended
+
 
 def on_gpu(layers):
     return qw.compile(qw.Cascade(layers), device="cuda")

@@ -102,6 +102,7 @@ def test_shaps_plots_take_it():
         matplotlib.pyplot.close()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", ["forest", "sparse", "hashes"])
 def test_a_pipeline_is_explained_by_what_its_steps_give(name):
     source, rows = fitted(name), table(20, seed=2)

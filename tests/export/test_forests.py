@@ -92,6 +92,7 @@ def test_on_aarch64(name, to, tmp_path):
     check(replace(FORESTS[name](), link=Link(Function.SOFTMAX, scale=0.1)), to, tmp_path, on_arm=True)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("dtype", [F32, F64])
 @pytest.mark.parametrize("function", Function)
 def test_links_in_c(function, dtype, tmp_path):

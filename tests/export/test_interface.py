@@ -36,6 +36,7 @@ HOSTILE = (
 )
 
 
+@pytest.mark.extended
 def test_the_manual_s_example(tmp_path):
     require_tool("cc")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", MANUAL.read_text(), re.DOTALL))

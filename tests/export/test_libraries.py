@@ -15,6 +15,8 @@ from tests.export.programs import HOST, Predictor, output_of
 from tests.forests import assert_same_bits
 from tests.importers.agreement import BINARY, CLASSES, WORDS, X_WITH_NAN, X, Y, awkward_rows, frame_of
 
+pytestmark = pytest.mark.extended
+
 both_exports = pytest.mark.parametrize("to", ["c", "object"])
 SMALL = {"n_estimators": 8, "max_depth": 4, "random_state": 0}
 CATBOOST = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}

@@ -417,6 +417,7 @@ ODD_VALUES = [None, True, -1, 0, 1, 7, 2**63, 0.5, -1e308, "", "nan", "O", "U2",
 ODD_VALUES += [{"numpy": 0}, {"bytes": "€"}, {"float": []}, {"dtype": "O", "values": [1, "a"]}, {"-1": {}}]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("make", [elaborate, staged])
 def test_a_mutation_with_a_valid_checksum_gives_a_working_forest_or_a_refusal(make, seed):

@@ -25,6 +25,7 @@ def error_of(design, source, X):
     return np.abs(design.predict_raw(X) - qw.compile(source).predict_raw(X)).max()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", PLAIN)
 @pytest.mark.parametrize("score_error", [0.5, 0.01, 1e-4])
 def test_real_scores_are_within_a_bound_that_is_not_loose(name, score_error):
@@ -60,6 +61,7 @@ def test_absent_entries_mean_what_they_mean_to_the_source():
     assert error_of(fpga.build(source, sparse), source, sparse) <= 0.01
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", range(12))
 def test_every_float32_row_is_within_the_bound(seed):
     habits = [{"rounds_to_float32": True, "missing_value": 0.5}, {"dtype": np.float64, "zero_band": 1e-35}]

@@ -12,6 +12,8 @@ from tests.forests import random_forest
 from tests.fpga.designs import CLOCKED, LOADED, SIMULATORS, TARGETS, on_each, play, script_for, send, trained
 from tests.system_tools import require_tool
 
+pytestmark = pytest.mark.extended
+
 SPLIT = {"clumps": 2, "devices": 2}
 
 

@@ -23,3 +23,5 @@ def table_of(values, seed):
 TABLE = table_of(X_WITH_NAN, 0)
 # A target that only combinations of columns explain, so that training keeps statistics of them.
 MIXED = (TABLE["age"] > 0) ^ TABLE["colour"].isin(COLOURS[:3]) ^ (TABLE["side"] == "left") & (X[:, 4] > 0)
+UNSEEN = table_of(X_WITH_NAN[::-1], 1)
+UNSEEN.loc[::5, "colour"], UNSEEN.loc[::7, "grade"], UNSEEN.loc[::9, "side"] = "mauve", 15, ""

@@ -28,14 +28,12 @@ from tests.importers.agreement import (
     assert_same_bits,
     awkward_rows,
 )
-from tests.importers.catboost_tables import CATEGORIES, MIXED, SMALL, TABLE, table_of
+from tests.importers.catboost_tables import CATEGORIES, MIXED, SMALL, TABLE, UNSEEN
 from tests.importers.mutations import N_MUTATIONS, mutate_bytes, mutate_json
 from tests.importers.recorded import Recorded
 
 RECORDED = Recorded("catboost")
 TWO_TARGETS = np.column_stack([Y, X[:, 0]])
-UNSEEN = table_of(X_WITH_NAN[::-1], 1)
-UNSEEN.loc[::5, "colour"], UNSEEN.loc[::7, "grade"], UNSEEN.loc[::9, "side"] = "mauve", 15, ""
 
 
 def files_of(estimator, folder):
@@ -320,6 +318,7 @@ def test_refusals(tmp_path):
             qw.compile(source)
 
 
+@pytest.mark.extended
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("policy", ["SymmetricTree", "Depthwise"])
 @pytest.mark.parametrize(("kind", "mutate"), [(0, mutate_bytes), (1, mutate_bytes), (1, mutate_json)])

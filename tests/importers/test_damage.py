@@ -56,6 +56,7 @@ def mutate_words(data, rng):
     return data[: word.start()] + str(rng.choice(JUNK)).encode() + data[word.end() :]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("kind", "mutate"),
     [

@@ -55,6 +55,7 @@ def deep_forest():
     return train(kinds, X, np.array(["ash", "elm", "oak"])[y])
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("engine", ["auto", "bitslice", "walk"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_engine_gives_the_bits_of_the_chained_reference(shape, engine):
@@ -96,6 +97,7 @@ def test_scikit_learn_forests_give_their_own_bits(deep_forest):
     assert not hasattr(model, "decision_function")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_libraries_files_and_models_mix(tmp_path, n_classes):
     kinds = [["xgboost", "lightgbm", "forest"], ["lightgbm", "xgboost", "extra"]]
@@ -135,6 +137,7 @@ def test_frames_and_dicts_are_read_by_the_first_layers_names_and_categories():
     assert_same_bits(model.predict_proba(frame.iloc[4].to_dict()), expected[4])
 
 
+@pytest.mark.extended
 def test_a_warm_model_runs_no_python_between_the_call_and_its_result(monkeypatch, deep_forest):
     X, _ = sample(40)
     model, (average, leaves) = compile_layers(deep_forest).warm_up(), chain(deep_forest, X, by_model)

@@ -14,6 +14,8 @@ from tests.serve.running import sources
 from tests.serve.triton import Triton
 from tests.tables.trained import numbers, people
 
+pytestmark = pytest.mark.extended
+
 ROWS = numbers(300, seed=3).astype(np.float32)
 
 

@@ -48,6 +48,7 @@ def run(tmp_path):
     return start_processes
 
 
+@pytest.mark.extended
 def test_processes_fill_the_cache_at_once_and_a_pickled_model_then_compiles_nothing(run, tmp_path):
     n_kernels = run(4)
     assert n_kernels > 0

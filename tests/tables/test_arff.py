@@ -147,7 +147,7 @@ def test_a_sparse_file_too_large_to_fill_in_is_refused(read, monkeypatch):
 def test_another_encoding(read):
     data = one_column("string", "café").encode("cp1252")
     assert read(data, encoding="cp1252")["a"].to_pylist() == ["café"]
-    with pytest.raises(qw.QuickwoodError, match=r"not utf-8 text .*; pass encoding="):
+    with pytest.raises(qw.QuickwoodError, match=r"not utf-8 text .*if they are text, pass encoding="):
         read(data)
 
 

@@ -43,6 +43,7 @@ def test_scikit_learns_conventions(estimator, check):
     check(estimator)
 
 
+@pytest.mark.extended
 def test_in_a_pipeline_and_a_grid_search():
     X, y = make_hastie_10_2(600, random_state=0)
     pipeline = make_pipeline(StandardScaler(), small(max_layers=2))

@@ -18,6 +18,7 @@ from quickwood.train import RandomForestClassifier, RandomForestRegressor
 from tests.train.tables import DRAWN, mixed_frame, trees_of
 
 
+@pytest.mark.extended
 @parametrize_with_checks(
     [RandomForestClassifier(5), RandomForestRegressor(5)],
     expected_failed_checks=lambda _: {
