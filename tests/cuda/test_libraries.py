@@ -10,6 +10,7 @@ import quickwood as qw
 from tests.forests import assert_same_bits
 
 pytestmark = [
+    pytest.mark.extended,
     pytest.mark.usefixtures("device"),
     pytest.mark.filterwarnings("ignore:X does not have valid feature names"),
 ]

@@ -9,7 +9,7 @@ from tests.cuda.cases import compile_for_gpu, expected
 from tests.forests import assert_same_bits, random_forest, scores_to_try
 from tests.steps import forest_with_a_linear_layer
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.extended, pytest.mark.usefixtures("device")]
 
 
 def inputs_for(forest):

@@ -19,7 +19,7 @@ from tests.forests import assert_same_bits
 from tests.train.growths import CASES, growth_of
 from tests.train.plain_growth import assert_same_tree, grow_tree
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.extended, pytest.mark.usefixtures("device")]
 REGRESSION = {"criterion": Criterion.SQUARED_ERROR}
 EXTREMES = {
     "more classes than shared memory holds": {"n_classes": 300, "n_rows": 900, "max_depth": 4},

@@ -26,10 +26,9 @@ SYNTHETIC = {
     "a chain": ({"leaves": (40, 2), "style": "chain", "n_columns": 30}, {"input_bits": 12}),
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*such tests cannot be exact")
+pytestmark = [pytest.mark.extended, pytest.mark.filterwarnings("ignore:.*such tests cannot be exact")]
 
 
-@pytest.mark.extended
 @on_each(TARGETS)
 @pytest.mark.parametrize(
     ("name", "options"),
@@ -54,7 +53,6 @@ def test_rows_on_thresholds_give_the_twins_scores(architecture, language, case):
 
 @pytest.mark.parametrize("architecture", ["unrolled", "engines"])
 @pytest.mark.parametrize("case", ["float32", "signed", "unsigned", "wide scores"])
-@pytest.mark.extended
 def test_rows_on_thresholds_give_the_twins_scores_in_hls(architecture, case):
     habits, options = SYNTHETIC[case]
     forest = random_forest(len(case), **{"leaves": SMALL} | habits)
