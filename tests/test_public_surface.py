@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import typer
@@ -55,3 +57,11 @@ def surface():
 
 def test_the_public_surface_is_as_listed():
     assert list(surface()) == Path(__file__).with_name("public_surface.txt").read_text().splitlines()
+
+
+def test_importing_loads_neither_the_tools_nor_the_exports():
+    program = (
+        "import sys, quickwood; assert not {'quickwood.tools', 'quickwood.export'} & set(sys.modules);"
+        "assert set(quickwood.__all__) <= set(dir(quickwood))"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

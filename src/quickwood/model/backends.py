@@ -10,7 +10,6 @@ import numpy as np
 
 from quickwood.cpu import cpu_backend
 from quickwood.cpu.planner import Plan
-from quickwood.cuda import backend as cuda
 from quickwood.errors import InputError, option
 from quickwood.forest import CascadeForest, Forest, Output, Rows
 from quickwood.forest.arrays import Array
@@ -174,6 +173,8 @@ class OnGpu(Backend):
     def __init__(self, forest: Forest | CascadeForest, settings: Settings) -> None:
         super().__init__(forest)
         self._threads = settings.threads
+        from quickwood.cuda import backend as cuda  # A program without a GPU starts sooner.
+
         self.kernels = cuda.CudaBackend(
             forest, cuda.index_of(settings.device), settings.launch, settings.threads
         )
@@ -219,6 +220,8 @@ def hardware_of(device: str) -> str:
     """Name what a tuner's findings hold for."""
     if device == "cpu":
         return f"{host_cpu()}, {default_target().name}, {granted_cores()} cores"
+    from quickwood.cuda import backend as cuda
+
     return cuda.open_device(cuda.index_of(device)).limits.name
 
 

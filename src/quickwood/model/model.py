@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from quickwood.errors import InputError, ModelError, option
 from quickwood.explain import Explainer, Explanation
-from quickwood.export import ExportReport, export_forest
 from quickwood.forest import CascadeForest, Forest, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
@@ -21,6 +20,9 @@ from quickwood.model import saving
 from quickwood.model.backends import Backend, Classes, NoShortcut, Shortcut, labels_at, open_backend
 from quickwood.model.pipeline import Steps
 from quickwood.model.settings import Settings, Tuning
+
+if TYPE_CHECKING:
+    from quickwood.export import ExportReport
 
 
 class Model:
@@ -215,7 +217,7 @@ class Model:
         name: str = "forest",
         target: str | None = None,
         isa: str | None = None,
-    ) -> ExportReport:
+    ) -> "ExportReport":
         """Write the model for programs without Python, and return a report of what was written.
 
         For hardware, see `quickwood.fpga.build`.
@@ -227,6 +229,8 @@ class Model:
             target: For an object: the system, such as "aarch64-linux-gnu". None: this machine's.
             isa: For an object: one instruction set, such as "avx2". None: all of the target's.
         """
+        from quickwood.export import export_forest
+
         require_no_steps(self.steps)
         plan = self.backend.cpu_plan  # It knows the engine that a tuner or a .qwf file chose.
         engine = plan.asked if plan else "auto"
