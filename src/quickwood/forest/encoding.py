@@ -44,8 +44,13 @@ class Categories:
     unseen: Literal["missing", "refuse", "first", "hash", "keep"]
     numbers_are_codes: bool = True  # Whether a numeric array holds positions in `values`, not values.
     hashed: bool = False  # `values` are the hashes (see `city_hash`) of text, and of integers as text.
+    # scikit-learn's steps tell None from NaN. This is the code of a None in an array or column of objects.
+    none_code: int | None = None
+    nulls_are_none: bool = False  # Training's gaps were None, so a record's None and a null get that code.
 
     def __post_init__(self) -> None:
+        has_code = self.none_code is not None and 0 <= self.none_code < len(self.values)
+        expect(has_code or (self.none_code is None and not self.nulls_are_none), "None has no category code")
         if self.hashed or self.unseen == "hash":
             listed = all(type(value) is int for value in self.values) and not self.numbers_are_codes
             expect(self.hashed and listed, "a column's hashed categories are damaged")
@@ -69,6 +74,8 @@ class Encoding:
     feature_rule: Array  # uint8 (n_features,), of FeatureRule
     names: tuple[str, ...] | None = None
     spaces_are_underscores: bool = False  # The source stored "a b" as "a_b".
+    # Columns that a pipeline drops. They may hold anything, and rows with names may leave them out.
+    ignored_columns: tuple[int, ...] = ()
 
     categories: Mapping[int, Categories] = field(default_factory=dict)  # By column.
     # Lists that the source ties to no column: the i-th belongs to a frame's i-th category column.
@@ -98,6 +105,7 @@ class Encoding:
         require_within(self.feature_rule, 0, len(FeatureRule), "feature rule")
         require_within(np.array(list(self.categories)), 0, self.n_columns, "category column")
         require_within(np.array(self.forgotten_categories), 0, self.n_columns, "category column")
+        require_within(np.array(self.ignored_columns), 0, self.n_columns, "ignored column")
         expect(0 <= self.zero_band < 1, f"the model's zero band is {self.zero_band}")
         if self.names is not None:
             n_names = len(self.names)

@@ -64,6 +64,8 @@ _CATEGORIES = record(
     unseen=_word("missing", "refuse", "first", "hash"),
     numbers_are_codes=BOOLEAN,
     hashed=BOOLEAN,
+    none_code=optional(INTEGER),
+    nulls_are_none=BOOLEAN,
 )
 _LOOKUP = record(
     Lookup,
@@ -80,6 +82,7 @@ _ENCODING = record(
     feature_rule=array("u1"),
     names=optional(sequence(TEXT)),
     spaces_are_underscores=BOOLEAN,
+    ignored_columns=sequence(INTEGER),
     categories=by_number(_CATEGORIES),
     positional_categories=sequence(_CATEGORIES),
     unlisted_categories=_word("values", "codes", "refuse"),
