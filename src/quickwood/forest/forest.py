@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, expect, require_within
+from quickwood.forest.arrays import Array, expect, freeze, require_within
 from quickwood.forest.encoding import Encoding, FeatureRule
 from quickwood.forest.link import Link
 from quickwood.forest.reduction import Reduction
@@ -95,8 +95,13 @@ class Forest(Ensemble):
     """A checked, immutable model. No index in it is out of range."""
 
     trees: Trees
+    # float64 (n_columns,): the source's own `feature_importances_`. No prediction depends on it, so a forest
+    # that is restated on other columns may keep it; `importances_of` checks its length.
+    importances: Array | None = None
 
     def __post_init__(self) -> None:
+        if self.importances is not None:
+            freeze(self, "importances", np.float64, (None,))
         trees, n_features = self.trees, self.encoding.n_features
         require_within(trees.feature, -1, n_features, "feature")
         expect(trees.leaf_width <= self.n_outputs, "the model's leaves are wider than its output")

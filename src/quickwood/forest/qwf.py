@@ -151,6 +151,7 @@ _FOREST = record(
     reduction=_REDUCTION,
     link=_LINK,
     origin=TEXT,
+    importances=optional(array("f8")),
 )
 _FORESTS = sequence(_FOREST)
 
