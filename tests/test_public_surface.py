@@ -11,6 +11,7 @@ import typer
 from quickwood.cli.app import app
 from quickwood.export import ExportReport
 from quickwood.fpga.synthesis import Synthesis
+from quickwood.model.estimator import _ClassifiersOnly
 from quickwood.tools.bench import BenchReport, DevicesReport
 from quickwood.tools.check import CheckReport
 from quickwood.tools.inspection import Inspection
@@ -39,7 +40,8 @@ def lines_of(name, member):
                 ("quickwood", "functools")
             )
             if not key.startswith("_") and not is_inherited:
-                yield f"{name}.{key}{signature_of(value) if inspect.isfunction(value) else ''}"
+                is_method = inspect.isfunction(value) or isinstance(value, _ClassifiersOnly)
+                yield f"{name}.{key}{signature_of(getattr(member, key)) if is_method else ''}"
 
 
 def surface():

@@ -6,7 +6,6 @@ own attributes. Only a package's `running` calls it, to compare with (see `libra
 it is first needed.
 """
 
-import os
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -40,7 +39,7 @@ def import_forest(
     # A model may hold any bit pattern as a float. What is unusable is refused, so NumPy need not warn.
     with np.errstate(all="ignore"):
         source = open_if_stored(source, trust_pickle)
-        if isinstance(source, str | os.PathLike):
+        if isinstance(source, files.ModelFile):
             forest = _read_file(source, rounds)
         else:
             forest = _read_object(source, rounds)
@@ -51,9 +50,15 @@ def import_forest(
     return replace(forest, encoding=replace(forest.encoding, missing_value=float(missing)))
 
 
-def _read_file(path: files.FilePath, rounds: Rounds) -> Forest:
+def _read_file(path: files.ModelFile, rounds: Rounds) -> Forest:
     library = files.library_of(path)
-    content = Path(path) if library == "ydf" else files.read_bytes(path)  # YDF saves a folder.
+    content: Path | bytes
+    if library != "ydf":
+        content = files.read_bytes(path)
+    elif isinstance(path, files.Contents):
+        raise ModelError("a YDF model is a folder; pass its path")
+    else:
+        content = Path(path)
     try:
         forest: Forest = _importer(library).read_file(content, rounds)
         if library == "xgboost" and (booster := booster_to_compare(path, forest)) is not None:
@@ -61,10 +66,10 @@ def _read_file(path: files.FilePath, rounds: Rounds) -> Forest:
         return forest
     except DamageError as error:
         raise ModelError(
-            f"{os.fspath(path)}: {error}; copy it again, or save it again from its library"
+            f"{files.name_of(path)}: {error}; copy it again, or save it again from its library"
         ) from None
     except ModelError as error:
-        raise ModelError(f"{os.fspath(path)}: " + error.message) from None
+        raise ModelError(f"{files.name_of(path)}: " + error.message) from None
 
 
 def _read_object(source: object, rounds: Rounds) -> Forest:
@@ -91,7 +96,7 @@ def _read_object(source: object, rounds: Rounds) -> Forest:
             return forest
     raise ModelError(
         f"{_package_of(type(source))}.{name} is not supported: pass a fitted model from "
-        f"{files.LIBRARIES}, or the path of a model file"
+        f"{files.LIBRARIES}, or a model file's path or bytes"
     )
 
 

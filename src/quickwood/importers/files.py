@@ -1,11 +1,12 @@
 """Tell what a model file is, from its first bytes and never from its name."""
 
+import io
 import os
 import re
 import stat
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from quickwood.errors import ModelError, option
 from quickwood.forest.arrays import require
@@ -22,6 +23,17 @@ FOLDER = b"\x00a YDF folder"  # Stands for the first bytes of what has none.
 LIBRARIES = "XGBoost, LightGBM, scikit-learn, CatBoost, ONNX, YDF, conifer or TMVA"
 TRUST = "If you trust its author, pass " + option("trust_pickle", True)
 UNTRUSTED = "opening one runs whatever code it holds. " + TRUST
+
+
+@dataclass(frozen=True, repr=False)
+class Contents:
+    """A model file that was given as bytes or as a file object."""
+
+    name: str  # What messages call it.
+    data: bytes
+
+
+ModelFile: TypeAlias = str | os.PathLike | Contents  # type: ignore[type-arg]  # Bare, for `isinstance`.
 
 
 @dataclass(frozen=True)
@@ -72,24 +84,51 @@ FORMATS = (
 )
 
 
-def head_of(path: FilePath) -> bytes:
+def read_if_in_memory(source: Any) -> Any:
+    """Return bytes or a file object as `Contents`, and any other source as it is."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Contents("the data", bytes(source))
+    # Spark's models have a `read` too.
+    if isinstance(source, type) or not (hasattr(source, "read") and hasattr(source, "close")):
+        return source
+    name = own if isinstance(own := getattr(source, "name", None), str) else "the file object"
+    try:
+        data: Any = "" if isinstance(source, io.TextIOBase) else source.read()
+    except UnicodeDecodeError:
+        data = ""
+    except (OSError, ValueError, EOFError) as error:
+        raise ModelError(f"cannot read {name} ({error}); pass it open, in the mode 'rb'") from error
+    require(not isinstance(data, str), f"{name} is open as text; open it in the mode 'rb'")
+    require(data, f"{name} has nothing left to read; if it was just written or read, call its seek(0)")
+    return Contents(name, bytes(data))
+
+
+def name_of(file: ModelFile) -> str:
+    return file.name if isinstance(file, Contents) else str(os.fspath(file))
+
+
+def head_of(path: ModelFile) -> bytes:
+    if isinstance(path, Contents):
+        return path.data[:HEAD_SIZE]
     is_ydf = os.path.isdir(path) and any(Path(path).glob("*data_spec.pb"))  # noqa: PTH112 (It never raises.)
     return FOLDER if is_ydf else read_bytes(path, HEAD_SIZE)
 
 
-def format_of(path: FilePath) -> Format:
+def format_of(path: ModelFile) -> Format:
     head = head_of(path)
     return next(kind for kind in FORMATS if re.match(kind.start, head, re.DOTALL))
 
 
-def library_of(path: FilePath) -> str:
+def library_of(path: ModelFile) -> str:
     """Return the name of the file's importer, or refuse the file for what it is."""
     kind = format_of(path)
-    require(kind.library, f"{os.fspath(path)} " + kind.refusal)
+    require(kind.library, f"{name_of(path)} " + kind.refusal)
     return kind.library
 
 
-def read_bytes(path: FilePath, limit: int = -1) -> bytes:
+def read_bytes(path: ModelFile, limit: int = -1) -> bytes:
+    if isinstance(path, Contents):
+        return path.data if limit < 0 else path.data[:limit]
     try:
         mode = Path(path).stat().st_mode
         if stat.S_ISREG(mode):

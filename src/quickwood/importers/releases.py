@@ -59,7 +59,7 @@ def require_readable(path: str, library: str, written_by: str) -> None:
     )
 
 
-def booster_to_compare(path: files.FilePath, forest: Forest) -> Any | None:
+def booster_to_compare(path: files.ModelFile, forest: Forest) -> Any | None:
     """Return XGBoost's own reading of a file, if a release later than any tested wrote it.
 
     Its files have no format version, and 3.2, 3.4 and 3.5 each gave an old field a new meaning.

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import io
 import os
 import re
 import warnings
@@ -39,7 +40,7 @@ SAME_PACKAGES = "copy it again, or install the packages that wrote it"
 
 def open_if_stored(source: object, trust_pickle: bool) -> object:
     """Return what a .skops file or a trusted pickle holds; any other source as it is."""
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, files.ModelFile):
         return source
     kind = files.format_of(source)
     if not (kind.may_be_skops or (kind.may_be_pickle and trust_pickle)):
@@ -50,12 +51,12 @@ def open_if_stored(source: object, trust_pickle: bool) -> object:
     for warning in {str(it.message): it for it in caught}.values():
         # scikit-learn tells only in a warning which release wrote a file.
         if written_by := getattr(warning.message, "original_sklearn_version", None):
-            require_readable(os.fspath(source), "sklearn", str(written_by))
+            require_readable(files.name_of(source), "sklearn", str(written_by))
         warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
     is_path = isinstance(held, str | os.PathLike)
     require(
         not is_path,
-        f"{os.fspath(source)} holds a {type(held).__name__}, not a model; store the fitted model itself",
+        f"{files.name_of(source)} holds a {type(held).__name__}, not a model; store the fitted model itself",
     )
     return held
 
@@ -76,20 +77,20 @@ def refusing_damage(source: object) -> Iterator[None]:
         ) from error
 
 
-def _unpickle(path: files.FilePath) -> object:
+def _unpickle(path: files.ModelFile) -> object:
     # joblib reads both kinds, but a plain pickle must not need it.
     loader = importlib.import_module("joblib" if importlib.util.find_spec("joblib") else "pickle")
     try:
-        with Path(path).open("rb") as file:
+        with io.BytesIO(path.data) if isinstance(path, files.Contents) else Path(path).open("rb") as file:
             return loader.load(file)
     except Exception as error:  # The file's own code may raise anything.
         raise ModelError(
-            f"cannot unpickle {os.fspath(path)}: {type(error).__name__}: {error}; {SAME_PACKAGES}"
+            f"cannot unpickle {files.name_of(path)}: {type(error).__name__}: {error}; {SAME_PACKAGES}"
         ) from error
 
 
-def _load_skops(path: files.FilePath, trusts_all: bool) -> object:
-    name, data = os.fspath(path), files.read_bytes(path)
+def _load_skops(path: files.ModelFile, trusts_all: bool) -> object:
+    name, data = files.name_of(path), files.read_bytes(path)
     require(b"schema.json" in data, f"{name} is a zip archive, but not a whole .skops file; unpack it")
     try:
         import skops.io

@@ -59,7 +59,8 @@ def compile(
     busy or exhaust memory, a saved `Bolt` opens with `spin=False` and at most the default memory limit.
 
     Args:
-        source: A fitted model, search or pipeline, a model file's path (.qwf too), a `Cascade` or a `Model`.
+        source: A fitted model, search or pipeline, a `Cascade`, a `Model`, or a model file (.qwf too): its
+            path, its bytes, or a binary file object, which is read from its position and left open.
         engine: The algorithm: "bitslice", "walk", "bolt" or a `Bolt`. "auto" picks by forest and batch size.
             Each gives the same results.
         device: "cpu", "cuda", or "cuda:N" for the GPU of that number.

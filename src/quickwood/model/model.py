@@ -3,10 +3,9 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from itertools import accumulate, pairwise
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,10 +13,18 @@ from quickwood.errors import InputError, ModelError, option
 from quickwood.explain import Explainer, Explanation
 from quickwood.forest import CascadeForest, Forest, Output, Rows
 from quickwood.forest.arrays import Array
+from quickwood.forest.importances import as_shares, importances_of
 from quickwood.forest.rows import is_resident
 from quickwood.importers.wrappers import Step
 from quickwood.model import saving
 from quickwood.model.backends import Backend, Classes, NoShortcut, Shortcut, labels_at, open_backend
+from quickwood.model.estimator import (
+    FittedEstimator,
+    Probabilities,
+    classifiers_only,
+    named,
+    needs_classifier,
+)
 from quickwood.model.pipeline import Steps
 from quickwood.model.settings import Settings, Tuning
 
@@ -25,7 +32,7 @@ if TYPE_CHECKING:
     from quickwood.export import ExportReport
 
 
-class Model:
+class Model(FittedEstimator):
     """A compiled model. Make one with `quickwood.compile`.
 
     Every method takes a batch (an array, a list of rows, a frame or a sparse matrix) or one row (a 1-D
@@ -39,6 +46,7 @@ class Model:
     """
 
     __module__ = "quickwood"  # The name that pickles use.
+    forest: Forest | CascadeForest
 
     def __init__(
         self,
@@ -59,15 +67,17 @@ class Model:
             self._predicted_classes = tuple(names.astype(labels.predict_dtype) for names in labels.classes)
         self._is_column = labels is not None and labels.predicts_a_column
         self._classifying = labels if forest.link.has_probabilities else None
-        self._has_tables_by_target = bool(labels and len(labels.classes) > 1 and not forest.has_binary_scores)
         # Rows must pass through any steps before a kernel sees them.
         shortcut: Callable[[Output], Shortcut] = NoShortcut if steps else self.backend.shortcut
         self._raw = shortcut(Output.RAW)
         self._linked = self._raw if labels and labels.predicts_raw else shortcut(Output.LINKED)
-        self._probabilities = shortcut(Output.PROBABILITIES)
         self._class_index = shortcut(Output.CLASS_INDEX)
         self._leaves = shortcut(Output.LEAVES)
         self._run = self.backend.run if steps is None else _AfterSteps(steps, self.backend).run
+        if self._classifying:
+            state = partial(_pickled_state, forest, self.settings, tuning, steps)
+            probabilities = Probabilities(self, shortcut(Output.PROBABILITIES), self._run, state)
+            self.predict_proba = probabilities.predict_proba  # type: ignore[method-assign]
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Any:
         """Return what the source's own `predict` returns: the same values, shape and dtype."""
@@ -95,22 +105,16 @@ class Model:
     def predict_label(self, X: Any, *, base_margin: Any = None) -> Any:
         """Return a classifier's labels."""
         if self._labels is None:
-            raise self._needs_classifier("predict_label")
+            raise ModelError(needs_classifier("predict_label", self.forest))
         return self._name_classes(self._labels.classes, X, base_margin)
 
+    @classifiers_only
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
         """Return a classifier's probabilities: `(n_rows, n_classes)`.
 
-        For several targets, they come as the source gives them.
+        For several targets, they come as the source gives them. Other models have no such attribute.
         """
-        if (labels := self._classifying) is None:
-            raise self._needs_classifier("predict_proba")
-        call = self._probabilities.call
-        if base_margin is not None or (result := call(X)) is None:
-            result = self._run(self._probabilities, X, base_margin)
-        if not self._has_tables_by_target:
-            return result
-        return [result[..., begin:end] for begin, end in pairwise(accumulate(labels.n_classes, initial=0))]
+        return self.predict_proba(X, base_margin=base_margin)
 
     @property
     def decision_function(self) -> Callable[..., Any]:
@@ -119,10 +123,10 @@ class Model:
         It gives the raw scores or, for an `IsolationForest`, `score_samples` less its offset.
         """
         if self._labels and (offset := self._labels.outlier_offset) is not None:
-            return lambda X: self.score_samples(X) - offset
+            return named("decision_function")(lambda X: self.score_samples(X) - offset)
         if not (self._labels and self._labels.has_decision_function):
             raise AttributeError("this model has no decision_function; use predict_raw")
-        return self.predict_raw
+        return self._decision_function
 
     @property
     def score_samples(self) -> Callable[..., Any]:
@@ -199,15 +203,16 @@ class Model:
         self.backend.on_cpu.warm_up([Output.TEST_COUNTS])
         return self
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         """Write a .qwf file, with the settings and any tuned plan. `compile` opens it.
 
-        The file appears whole or not at all, and replaces no file of another kind.
+        The file appears whole or not at all, and replaces no file of another kind. `path` may also be a
+        binary file object, which is written at its position and left open.
         """
         require_no_steps(
             self.steps, "a .qwf file holds no code. Pickle the model, or save only the last step"
         )
-        saving.write_file(Path(path), self.forest, self.settings, self.tuning)
+        saving.write_file(path, self.forest, self.settings, self.tuning)
 
     def export(
         self,
@@ -254,6 +259,20 @@ class Model:
         return None if names is None else np.array(names, dtype=object)
 
     @property
+    def feature_importances_(self) -> Array:
+        """How much each column matters: float64 `(n_columns,)`.
+
+        These are the source's own numbers where it has them. Otherwise they are each column's share of the
+        variance among the leaves' values that its splits account for.
+        """
+        if self.steps:
+            raise AttributeError("a pipeline has no feature_importances_; use permutation_importance")
+        if isinstance(self.forest, Forest):
+            return importances_of(self.forest)
+        n_columns = self.forest.encoding.n_columns
+        return as_shares(np.sum([as_shares(importances_of(it))[:n_columns] for it in self.forest.forests], 0))
+
+    @property
     def n_features_in_(self) -> int:
         """The number of columns."""
         n_columns = self.steps.n_columns if self.steps else self.forest.encoding.n_columns
@@ -277,8 +296,7 @@ class Model:
         return f"<quickwood.Model: {forest.origin}; {size}{after}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        state = saving.pickled_state(self.forest, self.settings, self.tuning)
-        return state | {"steps": [tuple(step) for step in self.steps.steps]} if self.steps else state
+        return _pickled_state(self.forest, self.settings, self.tuning, self.steps)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         steps = Steps([Step(*step) for step in state["steps"]]) if "steps" in state else None
@@ -291,6 +309,13 @@ class Model:
         except ModelError:  # An earlier release's tuning may not suit today's kernels.
             Model.__init__(self, forest, settings, None, steps)
 
+    @named("decision_function")
+    def _decision_function(self, X: Any, *, base_margin: Any = None) -> Any:
+        call = self._raw.call
+        if base_margin is None and (result := call(X)) is not None:
+            return result
+        return self._run(self._raw, X, base_margin)
+
     def _outputs(self, X: Any) -> Any:
         result = self._linked.call(X)
         return self._run(self._linked, X) if result is None else result
@@ -299,9 +324,6 @@ class Model:
         if base_margin is None and (index := self._class_index.call(X)) is not None:
             return labels_at(classes, index)
         return self._run(self._class_index, X, base_margin, classes)
-
-    def _needs_classifier(self, method: str) -> ModelError:
-        return ModelError(f"{method} needs a classifier, and this model is {self.forest.origin}; use predict")
 
     def _rows_to_explain(self, X: Any) -> Rows:
         if self.steps:
@@ -329,6 +351,13 @@ class _AfterSteps:
         except InputError as error:
             raise InputError(error.message + f" (in what the step {steps.steps[-1].name!r} gave)") from None
         return result[0] if is_single else result
+
+
+def _pickled_state(
+    forest: Forest | CascadeForest, settings: Settings, tuning: Tuning | None, steps: Steps | None
+) -> dict[str, Any]:
+    state = saving.pickled_state(forest, settings, tuning)
+    return state | {"steps": [tuple(step) for step in steps.steps]} if steps else state
 
 
 def require_no_steps(

@@ -4,10 +4,11 @@ A file's settings are *hints*. They are untrusted and change no result, so one t
 dropped, never refused.
 """
 
+import io
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from quickwood.cpu import Bolt
 from quickwood.cpu.bolt.options import within_default_memory, without_spinning
@@ -43,27 +44,95 @@ def _stored_tuning(tuning: Tuning | None) -> Stored | None:
     return {"hardware": tuning.hardware, "options": stored_changes(tuning.changes)} if tuning else None
 
 
-def write_file(path: Path, forest: Forest | CascadeForest, settings: Settings, tuning: Tuning | None) -> None:
+def write_file(
+    path: files.FilePath | IO[bytes],
+    forest: Forest | CascadeForest,
+    settings: Settings,
+    tuning: Tuning | None,
+) -> None:
     options = {"engine": _stored_engine(settings.engine), "threads": settings.threads}
     data = qwf.dumps(forest, {"options": options, "tuned": _stored_tuning(tuning)})
-    check_replaceable(path, ".qwf", qwf.MAGIC)
-    with whole_output(path) as file:
+    if not isinstance(path, str | os.PathLike):
+        _write_all(path, data)
+        return
+    check_replaceable(Path(path), ".qwf", qwf.MAGIC)
+    with whole_output(Path(path)) as file:
         file.write(data)
 
 
+def _write_all_or_none(contents: Mapping[Path, bytes]) -> None:
+    """Write files, and their folders. None takes its place until all are written."""
+    with ExitStack() as drafts:
+        for path, content in contents.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = drafts.enter_context(whole_output(path))
+            file.write(content)
+            file.flush()
+
+
+@contextmanager
+def _spooled(target: IO[bytes]) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, target)
+        target.flush()
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    target = Path(os.path.realpath(path))  # A link keeps pointing at its file.
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    draft = target.with_name(f".quickwood-{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft) or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def _write_all(file: IO[bytes], data: bytes) -> None:
+    """Write to a user's file object, which may be unbuffered and so take only a part at a time."""
+    if not hasattr(file, "write"):
+        raise TypeError(f"expected a path or a binary file object, not {type(file).__name__}")
+    if isinstance(file, io.TextIOBase) or getattr(file, "encoding", None):
+        raise OptionError("the file is open as text; open it in the mode 'wb'")
+    n_written = file.write(data)
+    while isinstance(file, io.RawIOBase) and n_written is not None and n_written < len(data):
+        data = data[n_written:]
+        n_written = file.write(data)
+    if isinstance(file, io.RawIOBase) and n_written is None:
+        raise OptionError("the file does not block, and took only a part; pass one that blocks")
+
+
 def is_saved(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and files.head_of(source).startswith(qwf.MAGIC)
+    return isinstance(source, files.ModelFile) and files.head_of(source).startswith(qwf.MAGIC)
 
 
 def open_if_saved(source: Any) -> tuple[object, Stored]:
-    """Return the forest and the hints of a .qwf file; any other source as it is, with no hints."""
+    """Return the forest and the hints of a .qwf file; any other source with no hints.
+
+    A file object can be read only once, so its contents are returned in its place.
+    """
+    source = files.read_if_in_memory(source)
     if not is_saved(source):
         return source, {}
     data = files.read_bytes(source)
     try:
         return qwf.loads(data), _fields(qwf.hints_of(data))
     except ModelError as error:
-        raise ModelError(f"{os.fspath(source)}: " + error.message) from None
+        raise ModelError(f"{files.name_of(source)}: " + error.message) from None
 
 
 def with_hints(asked: Settings, hints: Stored) -> tuple[Settings, Tuning | None]:

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from quickwood.errors import OptionError, option
 from quickwood.forest.arrays import Array
+from quickwood.importers.files import read_if_in_memory
 from quickwood.importers.libraries import NotInstalledError
 from quickwood.model import CompileOptions, Model, split_steps, with_category_meaning
 from quickwood.model.settings import check_device, positive_whole
@@ -141,6 +142,7 @@ def bench(
         )
     if options.get("threads") is None:
         options["threads"] = granted_cores() if comparison else 1
+    source = read_if_in_memory(source)
     steps, model = split_steps(model_of(source, options))
     forest, model, threads = model.forest, with_category_meaning(model, "source"), model.settings.threads or 1
     n_rows = default_rows(forest) if n_rows is None else positive_whole("n_rows", n_rows)

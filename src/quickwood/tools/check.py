@@ -14,6 +14,7 @@ from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import N_PROBES, input_forests, steerable_splits, threshold_rows
 from quickwood.importers.agreement import differing_bits, differing_outputs
+from quickwood.importers.files import read_if_in_memory
 from quickwood.importers.libraries import Source
 from quickwood.model import CompileOptions, Model, Settings, split_steps, with_category_meaning
 from quickwood.system.progress import progress_bar
@@ -114,6 +115,7 @@ def check(source: object, X: Any, **options: Unpack[CompileOptions]) -> CheckRep
         X: A batch of rows, or the path of a CSV, ARFF or Parquet file.
         **options: Those of `quickwood.compile`. With `engine` or `device`, only that one is checked.
     """
+    source = read_if_in_memory(source)
     steps, model = split_steps(model_of(source, options))
     forest, threads, codebook = model.forest, options.get("threads") or 1, Codebook(model.forest)
     models, skipped = _on_each_engine(model, options.get("engine", "auto"))

@@ -3,8 +3,10 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from quickwood.forest import Ensemble, Forest
+from quickwood.importers.files import Contents
 from quickwood.importers.libraries import Source, source_of_file, source_of_object
 from quickwood.importers.stored_objects import open_if_stored
 from quickwood.importers.wrappers import unwrap
@@ -32,6 +34,10 @@ def load_source(source: object, forest: Ensemble, options: CompileOptions, threa
     if is_saved(source) or not isinstance(forest, Forest):
         return None
     source, rounds = open_if_stored(source, options.get("trust_pickle", False)), options.get("rounds")
+    if isinstance(source, Contents):
+        with TemporaryDirectory() as folder:  # CatBoost reads JSON only from a path.
+            (path := Path(folder, "model")).write_bytes(source.data)
+            return source_of_file(path, forest, rounds, threads)
     if isinstance(source, str | os.PathLike):
         return source_of_file(Path(source), forest, rounds, threads)
     return source_of_object(unwrap(source)[1], forest, rounds, threads)
