@@ -60,48 +60,6 @@ def write_file(
         file.write(data)
 
 
-def _write_all_or_none(contents: Mapping[Path, bytes]) -> None:
-    """Write files, and their folders. None takes its place until all are written."""
-    with ExitStack() as drafts:
-        for path, content in contents.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = drafts.enter_context(whole_output(path))
-            file.write(content)
-            file.flush()
-
-
-@contextmanager
-def _spooled(target: IO[bytes]) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile() as file:
-        yield file
-        file.seek(0)
-        shutil.copyfileobj(file, target)
-        target.flush()
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    target = Path(os.path.realpath(path))  # A link keeps pointing at its file.
-    if target.exists() and not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
-    draft = target.with_name(f".quickwood-{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename == str(draft) or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
-    finally:
-        if draft.exists():
-            draft.unlink()
-
-
 def _write_all(file: IO[bytes], data: bytes) -> None:
     """Write to a user's file object, which may be unbuffered and so take only a part at a time."""
     if not hasattr(file, "write"):
