@@ -17,7 +17,7 @@ from quickwood.model import Model
 from quickwood.model.pipeline.files import input_of
 from quickwood.model.results import result_names
 from quickwood.tables.fields import NO_LIST
-from quickwood.tables.schema import Schema
+from quickwood.tables.schema import Positions, Schema
 
 
 class Job:
@@ -33,8 +33,8 @@ class Job:
         forest = self._forest
         return columns_from_raw(forest, np.empty((0, forest.n_outputs), forest.score_dtype))
 
-    def locate(self, labels: list[Any], columns: Any) -> list[int]:
-        """Return where each of the model's columns is among a frame's, given the user's `columns=`."""
+    def locate(self, labels: list[Any], columns: Any) -> Positions:
+        """Return what `Schema.locate` does for a frame, given the user's `columns=`."""
         schema = self.schema
         if columns is None:
             if schema.names is None and len(labels) != schema.n_columns:
@@ -42,7 +42,7 @@ class Job:
                     f"the model has no names for its {schema.n_columns} columns, and the frame has "
                     f"{len(labels)}; say which to read with " + option("columns")
                 )
-            return list(schema.locate(labels))
+            return schema.locate(labels)
         if not isinstance(columns, Iterable) or isinstance(columns, set | frozenset):
             raise OptionError(
                 option("columns") + f" must be a name or a list of names, not {reprlib.repr(columns)}"
@@ -54,12 +54,15 @@ class Job:
                 raise InputError(f"the frame has no column {name!r}; it has {reprlib.repr(labels)}")
             if counts[name] > 1:
                 raise InputError(f"the frame has {counts[name]} columns named {name!r}; keep only one")
+        read = [name for at, name in enumerate(schema.names or ()) if at not in schema.ignored_columns]
+        if schema.ignored_columns and read and Counter(chosen) == Counter(read):
+            return schema.locate(labels)
         if len(chosen) != schema.n_columns:
             cause = f"the model expects {schema.n_columns} columns; "
             raise InputError(cause + option("columns") + f" names {len(chosen)}")
         if schema.names and Counter(chosen) == Counter(schema.names):  # Its own names, in any order.
             chosen = schema.names
-        return [places[name] for name in chosen]
+        return schema.without_ignored([places[name] for name in chosen])
 
     def refuse_forgotten(self, labels: list[Any]) -> None:
         """Raise if the model lacks the categories to read these columns by, which are in its own order."""

@@ -12,6 +12,7 @@ from quickwood.cluster.job import Job
 from quickwood.cluster.worker import Payload, scorer_for
 from quickwood.errors import CATEGORY_LISTS, InputError
 from quickwood.forest.arrays import Array
+from quickwood.tables.schema import Positions
 
 CORES = 1  # A worker runs a task on each of its threads already.
 
@@ -21,7 +22,7 @@ PartialSums: TypeAlias = tuple[Any, Array]  # Rows as the forest takes them, and
 class Layout:
     """How a partition becomes the model's rows, and how results join it."""
 
-    def __init__(self, job: Job, positions: list[int], coded: dict[int, Any]) -> None:
+    def __init__(self, job: Job, positions: Positions, coded: dict[int, Any]) -> None:
         self._coded = coded  # The categories of each column that is read by its codes.
         self._positions, self._input_names, self._result_names = positions, job.input_names, job.result_names
         self._has_steps = job.steps is not None
@@ -32,7 +33,8 @@ class Layout:
             dtype = partition.dtypes.iloc[at]
             if not (isinstance(dtype, pd.CategoricalDtype) and dtype.categories.equals(categories)):
                 raise _unfixed_codes(partition.columns[at])
-        rows = partition.iloc[:, self._positions].set_axis(self._input_names, axis=1)
+        # An ignored column may hold anything, so the first stands in for it.
+        rows = partition.iloc[:, [at or 0 for at in self._positions]].set_axis(self._input_names, axis=1)
         # Dask gives text pd.NA for its gaps, which a pipeline's steps refuse. From Arrow they get their own.
         if self._needs_arrow or (self._has_steps and any(map(_has_na, rows.dtypes))):
             cells = [pa.array(column, from_pandas=True) for _, column in rows.items()]
@@ -53,12 +55,11 @@ def predict(job: Job, frame: Any, columns: Any, n_parts: int) -> Any:
     labels = list(frame.columns)
     job.refuse_clashes(labels)
     positions, dtypes = job.locate(labels, columns), list(frame.dtypes)
-    job.refuse_forgotten([labels[at] for at in positions])
-    for column, at in enumerate(positions):
+    job.refuse_forgotten([labels[at or 0] for at in positions])
+    read = [(column, at) for column, at in enumerate(positions) if at is not None]
+    for column, at in read:
         _check_type(job, column, labels[at], dtypes[at])
-    coded = {
-        at: dtypes[at].categories for column, at in enumerate(positions) if _is_coded(job, column, dtypes[at])
-    }
+    coded = {at: dtypes[at].categories for column, at in read if _is_coded(job, column, dtypes[at])}
     layout, payloads = Layout(job, positions, coded), job.payloads(n_parts, cloudpickle.dumps)
     meta = layout.joined(dd.utils.make_meta(frame), job.empty_results())
     if n_parts > 1:

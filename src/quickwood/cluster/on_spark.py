@@ -41,9 +41,11 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
         inputs = [_vector_column(read[0])]
         batches = partial(matrices_of, name=columns, width=job.schema.n_columns)
     else:
-        read = [fields[at] for at in job.locate(labels, columns)]
-        job.refuse_forgotten([field.name for field in read])
-        plain, sent = [_plain_column(job, at, field) for at, field in enumerate(read)], _needed(job, read)
+        positions = job.locate(labels, columns)
+        job.refuse_forgotten([labels[at or 0] for at in positions])
+        found = {column: fields[at] for column, at in enumerate(positions) if at is not None}
+        plain = {column: _plain_column(job, column, field) for column, field in found.items()}
+        read, sent = list(found.values()), _needed(job, found)
         inputs, batches = [plain[at] for at in sent], partial(_table_of, names=job.input_names, sent=sent)
     counts = Counter(map(spell, labels))
     if repeated := [field.name for field in read if counts[spell(field.name)] > 1]:
@@ -82,10 +84,12 @@ def _scoring(
     return quickwood
 
 
-def _needed(job: Job, fields: list[Any]) -> list[int]:
+def _needed(job: Job, fields: dict[int, Any]) -> list[int]:
     """Return the columns that can change a result or be refused, and at least one, to count the rows by."""
-    text = (at for at, field in enumerate(fields) if isinstance(field.dataType, types.StringType))
-    return sorted({*job.schema.used_columns, *job.schema.encoding.categories, *text}) or [0]
+    text = (at for at, field in fields.items() if isinstance(field.dataType, types.StringType))
+    return sorted(fields.keys() & {*job.schema.used_columns, *job.schema.encoding.categories, *text}) or [
+        min(fields)
+    ]
 
 
 def _table_of(*cells: Any, names: list[str], sent: list[int]) -> Iterable[Any]:

@@ -12,6 +12,7 @@ from quickwood.forest.arrays import Array
 from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.files import input_of, transform_table
 from quickwood.serve.tensors import TEXT
+from quickwood.tables.arrays import with_nulls
 from quickwood.tables.schema import FLOAT32, Schema
 
 MATRIX = "input"
@@ -36,7 +37,8 @@ class Columns:
         datatypes = [self._datatype(schema, column) for column in range(schema.n_columns)]
         has_kinds = schema.has_categories or self._steps is not None
         if schema.names and has_kinds:
-            pairs = zip(schema.names, datatypes, strict=True)
+            named = enumerate(zip(schema.names, datatypes, strict=True))
+            pairs = (pair for column, pair in named if column not in schema.ignored_columns)
             return [{"name": name, "datatype": datatype, "shape": [-1, 1]} for name, datatype in pairs]
         datatype = "BYTES" if "BYTES" in datatypes else "FP64" if has_kinds else datatypes[0]
         return [{"name": MATRIX, "datatype": datatype, "shape": [-1, schema.n_columns]}]
@@ -63,6 +65,9 @@ class Columns:
         labels = list(tensors)
         columns = []
         for column, at in enumerate(schema.locate(labels)):
+            if at is None:
+                columns.append(np.full(len(first), np.nan))
+                continue
             cells = tensors[labels[at]]
             if len(cells) != len(first) or cells.size != len(cells):
                 raise InputError(
@@ -105,7 +110,7 @@ class Columns:
 
     def _from_objects(self, matrix: Array, schema: Schema) -> Any:
         if self._steps is None:
-            return matrix
+            return with_nulls(schema, matrix)
         return self._from_table(list(matrix.T), schema.names or [str(at) for at in range(schema.n_columns)])
 
     def _from_columns(self, columns: list[Array], names: list[str]) -> Any:

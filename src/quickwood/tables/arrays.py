@@ -7,8 +7,8 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
-from quickwood.tables.columns import NUMERIC_KINDS, SMALL, Column, Converted, join, numpy_column
-from quickwood.tables.fields import CategoryField, Field
+from quickwood.tables.columns import IGNORED, NUMERIC_KINDS, SMALL, Column, Converted, join, numpy_column
+from quickwood.tables.fields import CategoryField, Field, IgnoredField
 from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
 
 
@@ -32,6 +32,14 @@ def read_array(schema: Schema, given: Array) -> Array | Rows:
     if array.ndim == 1:
         return np.array([column[0:1][0] for column in columns], np.float64)
     return join(schema, columns, len(batch))
+
+
+def with_nulls(schema: Schema, objects: Array) -> Array:
+    """Return an array made from lists in such a form that its Nones are still read as nulls."""
+    if not schema.tells_none_from_null:
+        return objects
+    is_none = np.array([cell is None for cell in objects.flat], bool)
+    return np.ma.masked_array(objects, is_none.reshape(objects.shape))
 
 
 def _read_numbers(schema: Schema, array: Array, mask: Array | None) -> Array | Rows:
@@ -75,6 +83,10 @@ def _columns_of(schema: Schema, batch: Array, mask: Array | None) -> list[Column
 
 def _cell_column(cells: Array, mask: Array | None, field: Field) -> Column:
     """Return a column of a masked or string array. A string array can only hold its numbers as text."""
+    if isinstance(field, IgnoredField):
+        return IGNORED
+    if cells.dtype.kind == "O" and mask is not None:
+        return Converted(lambda span: field.read_object_array(cells[span], span.start, mask[span]))
     spells_numbers = cells.dtype.kind in "UST"
     names = field.codes if isinstance(field, CategoryField) and field.has_text else None
 
@@ -101,7 +113,7 @@ def _cell_column(cells: Array, mask: Array | None, field: Field) -> Column:
 
 def _read_structured(schema: Schema, records: Array) -> Array | Rows:
     labels = list(records.dtype.names or ())
-    parts = [records[labels[at]] for at in schema.locate(labels)]
+    parts = [IGNORED if at is None else records[labels[at]] for at in schema.locate(labels)]
     fields = schema.fields_for(parts, lambda cells: cells.dtype.kind in "OU")
     columns: list[Column] = []
     for cells, field in zip(parts, fields, strict=True):

@@ -1,5 +1,6 @@
 """Arrow tables, and the Arrow columns inside other frames."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from pyarrow import types
 
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
-from quickwood.tables.columns import Column, Converted, block_of, join, with_gaps
+from quickwood.tables.columns import IGNORED, Column, Converted, block_of, join, with_gaps
 from quickwood.tables.fields import Dictionary, Field
 from quickwood.tables.schema import Schema
 
@@ -27,9 +28,12 @@ def matrix_of(schema: Schema, table: Any) -> Array:
 
 
 def _columns_of(schema: Schema, table: Any) -> list[Column]:
-    parts = [table.column(at) for at in schema.locate(table.schema.names)]
+    parts = [None if at is None else table.column(at) for at in schema.locate(table.schema.names)]
     fields = schema.fields_for(parts, lambda cells: types.is_dictionary(cells.type) or _is_text(cells.type))
-    return [arrow_column(cells, field, schema.dtype) for cells, field in zip(parts, fields, strict=True)]
+    return [
+        IGNORED if cells is None else arrow_column(cells, field, schema.dtype)
+        for cells, field in zip(parts, fields, strict=True)
+    ]
 
 
 def arrow_column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
@@ -67,7 +71,7 @@ def sliced_column(
 def _read_chunk(cells: Any, field: Field, dtype: np.dtype[Any], first_row: int) -> Array:
     kind = cells.type
     if types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
-        if types.is_floating(kind) or not cells.null_count:
+        if not cells.null_count or (types.is_floating(kind) and math.isnan(field.null_code)):
             return field.read_numbers(cells.to_numpy(zero_copy_only=False), first_row)
         if field.is_numeric:
             filled = cells.fill_null(pa.scalar(0).cast(kind)).to_numpy(zero_copy_only=False)
@@ -78,6 +82,8 @@ def _read_chunk(cells: Any, field: Field, dtype: np.dtype[Any], first_row: int) 
         return field.read_objects(cells.to_pylist(), first_row)
     if types.is_dictionary(kind) and len(cells.dictionary) > len(cells):
         return field.read_objects(cells.to_pylist(), first_row)
+    if types.is_float16(kind):  # Arrow cannot encode these.
+        cells = cells.cast(pa.float32())
     encoded = (cells.cast(pa.large_string()) if types.is_string_view(kind) else cells).dictionary_encode()
     indices = encoded.indices
     if indices.null_count:

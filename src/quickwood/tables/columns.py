@@ -5,6 +5,7 @@ is one, and otherwise a `Converted`, which does its work a slice at a time.
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -14,12 +15,13 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
-from quickwood.tables.fields import Field
+from quickwood.tables.fields import Field, IgnoredField
 from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
 
 # Up to this many cells are converted at once, which lets a call take the native entry point.
 SMALL = 2**15
 NUMERIC_KINDS = "biuf"
+IGNORED = np.broadcast_to(np.float32(np.nan), sys.maxsize // 8)  # The column of any ignored field.
 
 
 @dataclass(slots=True)
@@ -37,13 +39,17 @@ Column: TypeAlias = Array | Converted
 def numpy_column(values: Array, field: Field) -> Column:
     """Return a column for a 1-D array of numbers, text or objects."""
     kind = values.dtype.kind
+    if isinstance(field, IgnoredField):
+        return IGNORED
+    if kind == "O":
+        return Converted(lambda span: field.read_object_array(values[span], span.start))
     if kind in NUMERIC_KINDS:
         if field.is_numeric:
             return values
         return Converted(lambda span: field.read_numbers(values[span], span.start))
     if kind in "MmS" and not field.is_numeric:  # `tolist` would give nanoseconds as plain integers.
         return Converted(lambda span: field.read_objects(list(values[span]), span.start))
-    if kind not in "OUT":
+    if kind not in "UT":
         raise InputError(f"{field.label} holds {values.dtype} values, which are not numbers; convert them")
     return Converted(lambda span: field.read_objects(values[span].tolist(), span.start))
 
@@ -61,7 +67,8 @@ def may_skip_unused(schema: Schema, n_rows: int) -> bool:
     They share in choosing the precision, which matters only to how a `missing=` value is rounded.
     """
     keeps_answers = schema.dtype == FLOAT32 or math.isnan(schema.encoding.missing_value)
-    return keeps_answers and not schema.has_categories and n_rows * schema.n_columns > SMALL
+    is_plain = not (schema.has_categories or schema.ignored_columns)
+    return keeps_answers and is_plain and n_rows * schema.n_columns > SMALL
 
 
 def join(schema: Schema, columns: Sequence[Column], n_rows: int) -> Array | Rows:

@@ -44,6 +44,8 @@ class Field:
     """A numeric column of the model. `first_row` arguments only number the rows in errors."""
 
     is_numeric = True
+    null_code = math.nan  # For a record's None, pd.NA, a null, a masked cell, and a gap in text.
+    none_code = math.nan  # For a None in an array or column of objects.
 
     def __init__(self, encoding: Encoding, column: int, *, is_used: bool = True) -> None:
         self._encoding, self._column, self._is_used = encoding, column, is_used
@@ -67,6 +69,15 @@ class Field:
             return self._read_usual(values)
         except (struct.error, KeyError, TypeError, OverflowError):
             return np.array([self.read_value(value, row) for row, value in enumerate(values, first_row)])
+
+    def read_object_array(self, cells: Array, first_row: int, mask: Array | None = None) -> Array:
+        """Here alone, None is the object itself and not a null."""
+        values = cells.tolist() if mask is None else np.where(mask, None, cells).tolist()  # type: ignore[call-overload]
+        numbers = self.read_objects(values, first_row)
+        if not math.isnan(self.none_code):
+            is_none = np.array([value is None for value in values], bool)
+            numbers[is_none if mask is None else is_none & ~mask] = self.none_code
+        return numbers
 
     def read_numbers(self, values: Array, first_row: int) -> Array:
         return values
@@ -105,6 +116,15 @@ class Field:
         return np.frombuffer(struct.pack(f"{len(values)}d", *values))
 
 
+class IgnoredField(Field):
+    """A column that a pipeline drops."""
+
+    is_numeric = False
+
+    def translate(self, value: Any) -> float | None:
+        return math.nan
+
+
 class ForgottenField(Field):
     """A column that had categories in training, of which the model knows only the codes."""
 
@@ -136,7 +156,10 @@ class CategoryField(Field):
         super().__init__(encoding, column)
         self.categories = categories
         self.codes: dict[Any, float] = {value: float(code) for code, value in enumerate(categories.values)}
-        self.codes[None] = math.nan
+        if categories.none_code is not None:
+            self.none_code = float(categories.none_code)
+            self.null_code = self.none_code if categories.nulls_are_none else math.nan
+        self.codes[None] = self.null_code
         self._unseen_code = 0.0 if categories.unseen == "first" else math.nan
         # XGBoost, the one source that has lists and rounds, compares `missing` with a known category's code.
         if encoding.missing_value in self.codes and not encoding.rounds_to_float32:
@@ -147,6 +170,8 @@ class CategoryField(Field):
         self.has_numbers = not all(isinstance(value, str) for value in categories.values)
 
     def translate(self, value: Any) -> float | None:
+        if type(value).__name__ in MISSING_TYPES:
+            return self.null_code
         if not isinstance(value, str) and number_of(value) is None:  # Such as an interval or a date.
             value = category_of(value) if self.has_text else None
             if value is None:

@@ -1,6 +1,5 @@
 """pandas frames, with NumPy, nullable, category and Arrow-backed columns."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
 from quickwood.tables.arrow_frames import arrow_column, sliced_column
 from quickwood.tables.columns import (
+    IGNORED,
     NUMERIC_KINDS,
     Column,
     Converted,
@@ -20,7 +20,7 @@ from quickwood.tables.columns import (
     with_gaps,
 )
 from quickwood.tables.fields import Dictionary, Field
-from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
+from quickwood.tables.schema import FLOAT32, FLOAT64, Positions, Schema
 
 
 def read_pandas(schema: Schema, frame: Any) -> Array | Rows:
@@ -53,10 +53,10 @@ def _holds_only_numbers(frame: Any) -> bool:
     return bool(dtypes) and all(isinstance(it, np.dtype) and it.kind in NUMERIC_KINDS for it in dtypes)
 
 
-def _arrays_of(frame: Any, positions: Sequence[int]) -> list[Any]:
+def _arrays_of(frame: Any, positions: Positions) -> list[Any]:
     if array_at := getattr(frame, "_get_column_array", None):
-        return [array_at(at) for at in positions]
-    return [frame.iloc[:, at].values for at in positions]
+        return [IGNORED if at is None else array_at(at) for at in positions]
+    return [IGNORED if at is None else frame.iloc[:, at].values for at in positions]
 
 
 def _nullable_column(cells: Any, dtype: np.dtype[Any]) -> Column:
@@ -84,6 +84,10 @@ def _column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
         return _nullable_column(cells, dtype)
     if isinstance(cells, pd.arrays.IntegerArray):
         return sliced_column(lambda span: cells[span].__arrow_array__(), field, dtype)
+    if isinstance(cells, pd.arrays.StringArray):  # Its gaps may be NaN, and are nulls all the same.
+        return Converted(
+            lambda span: field.read_objects(cells[span].to_numpy(object, na_value=None).tolist(), span.start)
+        )
     return Converted(lambda span: field.read_objects(cells[span].tolist(), span.start))
 
 

@@ -9,7 +9,7 @@ from quickwood.errors import InputError
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
 from quickwood.tables.arrow_frames import sliced_column
-from quickwood.tables.columns import Column, Converted, join, join_used, may_skip_unused
+from quickwood.tables.columns import IGNORED, Column, Converted, join, join_used, may_skip_unused
 from quickwood.tables.fields import Field
 from quickwood.tables.records import RecordReader
 from quickwood.tables.schema import Schema
@@ -21,7 +21,7 @@ def read_polars(schema: Schema, records: RecordReader, frame: Any) -> Array | Ro
         # Whatever Python values cannot express, such as an Enum's codes, is left to the general way.
         with suppress(InputError):
             values = frame.row(0)
-            return records.read_values([values[at] for at in positions])[None]
+            return records.read_values([None if at is None else values[at] for at in positions])[None]
     if may_skip_unused(schema, frame.height) and _holds_only_numbers(frame):
         used = [
             _column(frame.to_series(positions[at]), schema.fields[at], schema.dtype)
@@ -29,9 +29,12 @@ def read_polars(schema: Schema, records: RecordReader, frame: Any) -> Array | Ro
         ]
         return join_used(schema, used, frame.height)
     series = frame.get_columns()
-    parts = [series[at] for at in positions]
+    parts = [None if at is None else series[at] for at in positions]
     fields = schema.fields_for(parts, lambda cells: _kind_of(cells) in ("String", "Categorical", "Enum"))
-    columns = [_column(cells, field, schema.dtype) for cells, field in zip(parts, fields, strict=True)]
+    columns = [
+        IGNORED if cells is None else _column(cells, field, schema.dtype)
+        for cells, field in zip(parts, fields, strict=True)
+    ]
     return join(schema, columns, frame.height)
 
 

@@ -24,7 +24,7 @@ class RowReader:
     """Turns whatever a user passes into the model's columns. It may be called from many threads at once."""
 
     def __init__(self, forest: Ensemble) -> None:
-        self._schema = Schema(forest)
+        self.schema = Schema(forest)
         self._readers: dict[type, Reader] = {}
 
     def convert(self, X: object) -> Array | Rows:
@@ -43,10 +43,10 @@ class RowReader:
 
     @cached_property
     def _records(self) -> RecordReader:
-        return RecordReader(self._schema)
+        return RecordReader(self.schema)
 
     def _choose(self, X: object) -> Reader:
-        schema = self._schema
+        schema = self.schema
         if isinstance(X, np.ndarray):
             return partial(read_array, schema)
         if _is_from(X, "scipy.sparse", "spmatrix", "sparray"):  # First, since a DOK matrix is a dict.
@@ -90,7 +90,7 @@ class RowReader:
             is_wrapped = frame is X
             return self.convert(frame.to_native() if is_wrapped else frame.to_arrow())
         if hasattr(X, "__array__") and not isinstance(X, np.generic):
-            return read_array(self._schema, np.asarray(X))
+            return read_array(self.schema, np.asarray(X))
         raise InputError(
             f"the input is a {type(X).__name__}; expected an array, list, dict, frame or sparse matrix"
             + ". Read a file with quickwood.read_table" * isinstance(X, str | os.PathLike)

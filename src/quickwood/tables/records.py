@@ -13,9 +13,9 @@ import numpy as np
 from quickwood.errors import InputError, at_row
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
-from quickwood.tables.arrays import read_array
+from quickwood.tables.arrays import read_array, with_nulls
 from quickwood.tables.columns import NUMERIC_KINDS
-from quickwood.tables.schema import Schema
+from quickwood.tables.schema import Positions, Schema
 
 
 class RecordReader:
@@ -27,7 +27,8 @@ class RecordReader:
         self._pack_into: Callable[..., None] = struct.Struct(f"{schema.n_columns}d").pack_into
         self._lookups = [(column, field.codes) for column, field in schema.category_fields.items()]
         self._is_direct = not (schema.encoding.positional_categories or schema.forgotten_columns)
-        self._pick = None if schema.names is None else picker(schema.names)
+        self._ignored = sorted(schema.ignored_columns)
+        self._pick = None if schema.names is None else self._picker(schema.names, schema.locate(schema.names))
 
     def read_dict(self, record: dict[Any, Any], row: int | None = None) -> Array:
         if self._pick is None:
@@ -42,6 +43,8 @@ class RecordReader:
         """Return a row from one value for each column, with categories by value."""
         if self._is_direct:
             result, numbers = np.empty(self._n_columns), [*values]
+            for column in self._ignored:
+                numbers[column] = math.nan
             try:
                 for column, codes in self._lookups:
                     numbers[column] = codes[numbers[column]]
@@ -68,7 +71,7 @@ class RecordReader:
             positions = self._schema.locate(labels)
         except InputError as error:
             raise InputError(error.message if row is None else at_row(row) + ": " + error.message) from None
-        return self.read_values([values[at] for at in positions], row)
+        return self.read_values([None if at is None else values[at] for at in positions], row)
 
     def read_list(self, items: Sequence[Any]) -> Array | Rows:
         """Return one row from a flat list, or a batch from a list of rows."""
@@ -79,6 +82,8 @@ class RecordReader:
             return self._read_named(items)
         if hasattr(items[0], "__len__") and any(map(is_labelled, set(map(type, items)))):
             return self._read_named(items)
+        if self._ignored:
+            items = self._blanked(items)
         if schema.has_text and str in map(type, items):
             schema.require_width(len(items))
             return self.read_values(items)
@@ -87,8 +92,21 @@ class RecordReader:
         except ValueError:
             raise self._ragged(items) from None
         if array.dtype.kind not in NUMERIC_KINDS or self._holds_values(items, array):
-            array = np.array(items, object)  # NumPy turns the numbers of a mixed list into text.
+            array = with_nulls(schema, np.array(items, object))  # NumPy turns a mixed list into text.
         return read_array(schema, array)
+
+    def _blanked(self, items: Sequence[Any]) -> Sequence[Any]:
+        """Return a row or rows with NaN in the ignored columns, where NumPy could take a list for a row."""
+        ignored = self._schema.ignored_columns
+
+        def blanked(row: Any) -> Any:
+            if not isinstance(row, list | tuple) or len(row) != self._n_columns:
+                return row
+            return [math.nan if column in ignored else value for column, value in enumerate(row)]
+
+        read = (item for column, item in enumerate(items) if column not in ignored)
+        is_batch = isinstance(next(read, items[0]), list | tuple | np.ndarray)
+        return [*map(blanked, items)] if is_batch else blanked(list(items))
 
     def _holds_values(self, items: Sequence[Any], array: Array) -> bool:
         """Return whether a list of numbers has categories by value, its text being all missing."""
@@ -132,11 +150,18 @@ class RecordReader:
         """Pick values whose keys are not spelled as the model stores them, such as "a b" for "a_b"."""
         keys = list(record)
         try:
-            pick = picker([keys[at] for at in self._schema.locate(keys)])
+            pick = self._picker(keys, self._schema.locate(keys))
         except InputError as error:
             raise InputError(error.message if row is None else at_row(row) + ": " + error.message) from None
         self._pick = pick  # The next dict most likely has the same keys.
         return pick(record)
+
+    def _picker(self, keys: Sequence[Any], positions: Positions) -> Callable[[Any], Sequence[Any]]:
+        wanted = [keys[at] for at in positions if at is not None]
+        if not wanted:
+            return lambda record: [None] * len(positions)
+        # Any value will do for an ignored column.
+        return picker([wanted[0] if at is None else keys[at] for at in positions])
 
     def _ragged(self, items: Sequence[Any]) -> InputError:
         for row, item in enumerate(items):

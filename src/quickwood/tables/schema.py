@@ -3,17 +3,18 @@
 import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from quickwood.errors import CATEGORY_LISTS, InputError
 from quickwood.forest import Ensemble
 from quickwood.forest.category_numbers import array_refusal, forgotten_columns
-from quickwood.tables.fields import CategoryField, Field, ForgottenField
+from quickwood.tables.fields import CategoryField, Field, ForgottenField, IgnoredField
 from quickwood.tables.hashed import HashedField
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+Positions: TypeAlias = Sequence[int | None]
 
 
 class Schema:
@@ -35,6 +36,11 @@ class Schema:
         )
         self.has_hashes = any(known.hashed for known in encoding.categories.values())
         self.valued_columns = encoding.valued_columns
+        self.ignored_columns = frozenset(encoding.ignored_columns)
+        self.n_required = self.n_columns - (len(self.ignored_columns) if self.names else 0)
+        self._last_located: tuple[list[str], Positions] | None = None
+        # An Arrow schema, with its dtypes if any is narrow. Asking Arrow for each type is slow.
+        self.last_arrow_types: tuple[Any, list[np.dtype[Any]] | None] | None = None
         self._array_refusal = array_refusal(forest)
 
     @cached_property
@@ -43,14 +49,14 @@ class Schema:
         return {
             column: (HashedField if known.hashed else CategoryField)(self.encoding, column, known)
             for column, known in listed
+            if column not in self.ignored_columns
         }
 
     @cached_property
     def fields(self) -> list[Field]:
         """How each column is read where categories come as values."""
-        special = {
-            at: ForgottenField(self.encoding, at) for at in self.forgotten_columns
-        } | self.category_fields
+        special: dict[int, Field] = {at: ForgottenField(self.encoding, at) for at in self.forgotten_columns}
+        special |= self.category_fields | {at: IgnoredField(self.encoding, at) for at in self.ignored_columns}
         used = set(self.used_columns)
         return [
             special.get(at) or Field(self.encoding, at, is_used=at in used) for at in range(self.n_columns)
@@ -60,8 +66,9 @@ class Schema:
     def array_fields(self) -> list[Field]:
         """How each column of a numeric array is read."""
         self.require_unambiguous_numbers()
+        kept = self.ignored_columns.union(self.valued_columns)
         return [
-            field if field.is_numeric or column in self.valued_columns else Field(self.encoding, column)
+            field if field.is_numeric or column in kept else Field(self.encoding, column)
             for column, field in enumerate(self.fields)
         ]
 
@@ -70,6 +77,11 @@ class Schema:
         """Whether any column's categories are text."""
         lists = (*self.encoding.categories.values(), *self.encoding.positional_categories)
         return self.has_hashes or any(isinstance(value, str) for known in lists for value in known.values)
+
+    @cached_property
+    def tells_none_from_null(self) -> bool:
+        lists = self.encoding.categories.values()
+        return any(known.none_code is not None and not known.nulls_are_none for known in lists)
 
     @cached_property
     def used_columns(self) -> list[int]:
@@ -125,27 +137,54 @@ class Schema:
         if n_columns != self.n_columns:
             raise InputError(f"the input has {n_columns} columns; the model expects {self.n_columns}")
 
-    def locate(self, labels: list[Any], *, loosely: bool = False) -> Sequence[int]:
+    def locate(self, labels: list[Any], *, loosely: bool = False) -> Positions:
         """Return where each of the model's columns is among these labels: a range if they are in order.
 
+        An ignored column has None, whether or not it is there. Only a model without names requires it.
         `loosely` disregards letter case and spacing for a name that has no exact match.
         """
         if self.names is None or labels == self.names:
             self.require_width(len(labels))
-            return range(self.n_columns)
+            return self._in_order
+        if loosely:
+            return self._search(self.names, labels, loosely)
+        if (last := self._last_located) is not None and last[0] == labels:
+            return last[1]
+        positions = self._search(self.names, labels, loosely)
+        if all(type(label) is str for label in labels):  # 1 equals 1.0, which is spelled otherwise.
+            self._last_located = list(labels), positions
+        return positions
+
+    def without_ignored(self, positions: Sequence[int]) -> Positions:
+        """Return a position for each column as `locate` would."""
+        if not self.ignored_columns:
+            return positions
+        return [None if column in self.ignored_columns else at for column, at in enumerate(positions)]
+
+    @cached_property
+    def _in_order(self) -> Positions:
+        return self.without_ignored(range(self.n_columns))
+
+    def _search(self, names: list[str], labels: list[Any], loosely: bool) -> Positions:
+        wanted = [name for column, name in enumerate(names) if column not in self.ignored_columns]
         spellings: list[Callable[[Any], str]] = [self._spelling, *([loose_name] if loosely else [])]
         positions: dict[str, int] = {}
+        dropped = set(names).difference(wanted)  # "Age" must not loosely stand in for "age".
         for spell in spellings:
             taken = set(positions.values())
-            free = ((at, spell(label)) for at, label in enumerate(labels) if at not in taken)
-            positions |= _match([name for name in self.names if name not in positions], free, spell)
-        if absent := [name for name in self.names if name not in positions]:
+            free = (
+                (at, spell(label))
+                for at, label in enumerate(labels)
+                if at not in taken and self._spelling(label) not in dropped
+            )
+            positions |= _match([name for name in wanted if name not in positions], free, spell)
+        if absent := [name for name in wanted if name not in positions]:
             listed = ", ".join(map(repr, absent[:5])) + (f" and {len(absent) - 5} more" if absent[5:] else "")
             noun = "column" if len(absent) == 1 else "columns"
             raise InputError(f"the input is missing {noun} {listed}; it has {reprlib.repr(labels)}")
-        if len(set(positions.values())) < self.n_columns:
+        if len(set(positions.values())) < len(wanted):
             raise InputError("the model has columns of one name, so pass them in the order of training")
-        return [positions[name] for name in self.names]
+        return self.without_ignored([positions.get(name, 0) for name in names])
 
     def _spelling(self, label: Any) -> str:
         """Return a label as the source would have stored it."""

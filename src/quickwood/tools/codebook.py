@@ -13,7 +13,7 @@ from quickwood.forest.arrays import Array
 from quickwood.forest.category_numbers import array_refusal
 from quickwood.forest.probes import hashed_columns
 from quickwood.model.pipeline import Steps
-from quickwood.tables.schema import Schema
+from quickwood.tables.schema import Positions, Schema
 from quickwood.tools.reading import cut_batches, file_of, open_rows
 
 if TYPE_CHECKING:
@@ -160,13 +160,20 @@ class Codebook:
 
         positions, arrays = self._schema.locate(labels), []
         for at in positions:
+            if at is None:
+                arrays.append(pa.nulls(len(column_at(0))))
+                continue
             try:
                 arrays.append(pa.array(column_at(at), from_pandas=True))
             except pa.ArrowException as error:
                 raise InputError(
                     f"column {labels[at]!r} holds values of several types ({error}); convert them to one"
                 ) from error
-        return pa.table(arrays, [str(labels[at]) for at in positions])
+        return pa.table(arrays, self._names_of(labels, positions))
+
+    def _names_of(self, labels: list[Any], positions: Positions) -> list[str]:
+        names = self._schema.names or labels
+        return [str(names[column] if at is None else labels[at]) for column, at in enumerate(positions)]
 
 
 def _dense(sparse: Any, absent: float) -> Array:

@@ -29,7 +29,7 @@ def read_arff(schema: Schema, head: list[str], text: TextIO, keep: Sequence[str]
     kept = [find_column(labels, name) for name in keep]
     positions = locate_labelled(schema, labels, kept)
     for at in positions:
-        if isinstance(header.attributes[at], Date):
+        if at is not None and isinstance(header.attributes[at], Date):
             raise InputError(f"column {labels[at]!r} holds dates, which no model takes; make them numbers")
     cell_reader = CellReader()
     names = schema.names or [str(at) for at in range(schema.n_columns)]
@@ -43,9 +43,15 @@ def read_arff(schema: Schema, head: list[str], text: TextIO, keep: Sequence[str]
 
     for block in _blocks(header, text):
         with placing_errors(block.places, "line"):
-            columns = {at: header.attributes[at].read(block.column(at)) for at in {*positions, *kept}}
+            columns = {
+                at: header.attributes[at].read(block.column(at))
+                for at in {*positions, *kept}
+                if at is not None
+            }
             features = [
-                as_feature(header.attributes[at], columns[at], field)
+                pa.nulls(len(block.places))
+                if at is None
+                else as_feature(header.attributes[at], columns[at], field)
                 for at, field in zip(positions, schema.fields, strict=True)
             ]
         yield Batch(

@@ -1,5 +1,6 @@
 """From a CSV file's text to typed columns. The model gives each column's type; nothing is guessed."""
 
+import math
 import re
 import reprlib
 from contextlib import suppress
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickwood.errors import InputError, NotANumberError, at_row, option
-from quickwood.tables.fields import CategoryField, Field, ForgottenField
+from quickwood.tables.fields import CategoryField, Field, ForgottenField, IgnoredField
 from quickwood.tables.files.category_cells import MISSING, TRUTH, CategoryReader, category_reader, holds_text
 from quickwood.tables.files.decimal_mark import ANY_GROUPED, MARK_NAMES, OTHER_MARK, DecimalMark
 
@@ -32,8 +33,11 @@ class CellReader:
         return (self._decimal and self._decimal.mark) or "."
 
     def read(self, field: Field, cells: Any) -> Any:
+        if isinstance(field, IgnoredField):
+            return cells
         if not holds_text(field):
-            return self._numbers(field, cells)
+            numbers = self._numbers(field, cells)
+            return numbers if math.isnan(field.null_code) else without_nan(numbers)
         if field not in self._categories:
             self._categories[field] = category_reader(field)
         return self._categories[field].read(cells)

@@ -80,7 +80,7 @@ class _Split:
     def likelihood(self) -> tuple[int, int, float]:
         """Orders the separators. Width comes before values, since the row 30,2000 is also one number."""
         if self._schema:
-            width_score = int(self._width >= self._schema.n_columns)
+            width_score = int(self._width >= self._schema.n_required)
         else:
             width_score = self._widths[self._width] if self._width > 1 else 0
         cells = [cell for record in self.records[-20:] for cell in record.cells]
@@ -89,7 +89,7 @@ class _Split:
     def header_and_rows(self, has_header: bool | None) -> tuple[Record, bool, list[Record]]:
         """Return the first record after the titles, whether it is the header, and the rows."""
         records, (n_named, at) = self.records, self._named_header
-        if self._schema and has_header is not False and 2 * n_named >= self._schema.n_columns:
+        if self._schema and has_header is not False and 2 * n_named >= self._schema.n_required:
             return records[at], True, records[at + 1 :]
         at = self._table_start(may_have_header=has_header is not False)
         first, below = records[at], records[at + 1 :]
@@ -105,12 +105,13 @@ class _Split:
         best = 0, 0
         if not (self._schema and self._schema.names):
             return best
-        wanted = set(map(loose_name, self._schema.names))
+        ignored = self._schema.ignored_columns
+        wanted = {loose_name(name) for at, name in enumerate(self._schema.names) if at not in ignored}
         for at, record in enumerate(self.records):
             n_matched = len(wanted.intersection(map(loose_name, record.cells)))
             if n_matched == len(wanted):
                 return self._schema.n_columns, at
-            if self._count_values(record.cells) >= self._schema.n_columns:
+            if self._count_values(record.cells) >= self._schema.n_required:
                 break  # The data has begun, and whatever follows is not a header.
             if n_matched > best[0]:
                 best = n_matched, at

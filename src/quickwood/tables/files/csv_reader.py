@@ -9,7 +9,7 @@ from typing import TextIO
 import pyarrow as pa
 
 from quickwood.errors import CATEGORY_LISTS, InputError
-from quickwood.tables.fields import Field
+from quickwood.tables.fields import Field, IgnoredField
 from quickwood.tables.files.batch import Batch, CsvOptions, placing_errors
 from quickwood.tables.files.category_cells import holds_text
 from quickwood.tables.files.csv_cells import CellReader
@@ -34,7 +34,8 @@ def read_csv(
     kept = [find_column(layout.header, name) for name in keep]
     wanted = [*locate_in_csv(schema, layout, kept, is_stated=options.header is False), *kept]
     chunks = (
-        replace(it, columns=[it.columns[at] for at in wanted]) for it in split_cells(head, text, layout)
+        replace(it, columns=[pa.nulls(len(it.places)) if at is None else it.columns[at] for at in wanted])
+        for it in split_cells(head, text, layout)
     )
     decimal = DecimalMark(layout.delimiter, options.decimal)
     cell_reader = CellReader(decimal)
@@ -53,7 +54,11 @@ def read_csv(
 
 def _once_certain(chunks: Iterator[Chunk], fields: list[Field], decimal: DecimalMark) -> Iterator[Chunk]:
     """Yield each chunk once its numbers have one reading. Until then chunks wait on disk, not in memory."""
-    numeric = [(at, field) for at, field in enumerate(fields) if not holds_text(field)]
+    numeric = [
+        (at, field)
+        for at, field in enumerate(fields)
+        if not (holds_text(field) or isinstance(field, IgnoredField))
+    ]
 
     def is_certain_after(chunk: Chunk) -> bool:
         decimal.learn(((field, chunk.columns[at]) for at, field in numeric), chunk.places)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from quickwood.errors import InputError, option
 from quickwood.tables.files.csv_layout import Layout
-from quickwood.tables.schema import Schema, loose_name
+from quickwood.tables.schema import Positions, Schema, loose_name
 
 INDEX_NAMES = ("", "unnamed: 0")  # What pandas and R call the row numbers that they save.
 NUMBERED = re.compile(r"column_([1-9][0-9]{0,8})")  # The names given to a file without a header.
@@ -29,7 +29,7 @@ def find_column(names: list[str] | None, wanted: str, verb: str = "keep") -> int
 
 def locate_labelled(
     schema: Schema, labels: list[str], kept: Sequence[int], index: Sequence[object] = ()
-) -> Sequence[int]:
+) -> Positions:
     """Return the positions of the model's columns in a file that always names its own."""
     if schema.names is not None:
         return schema.locate(labels, loosely=True)
@@ -37,10 +37,10 @@ def locate_labelled(
     return _without_kept(schema, positions, kept)
 
 
-def locate_in_csv(schema: Schema, layout: Layout, kept: Sequence[int], is_stated: bool) -> Sequence[int]:
+def locate_in_csv(schema: Schema, layout: Layout, kept: Sequence[int], is_stated: bool) -> Positions:
     """Return the positions of the model's columns. `is_stated`: the user said that there is no header."""
     if (names := layout.header) is None:
-        return _by_position(schema, layout, is_stated)
+        return schema.without_ignored(_by_position(schema, layout, is_stated))
     if schema.names is not None:
         return schema.locate(names, loosely=True)
     named = [at for at, name in enumerate(names[: layout.width]) if loose_name(name) not in INDEX_NAMES]
@@ -77,12 +77,12 @@ def _numbered_positions(schema: Schema) -> list[int]:
     return [number - 1 for number in numbers] if len(numbers) == schema.n_columns else []
 
 
-def _without_kept(schema: Schema, positions: list[int], kept: Sequence[int]) -> list[int]:
+def _without_kept(schema: Schema, positions: list[int], kept: Sequence[int]) -> Positions:
     """Return the columns for a model without names. Nothing could show that a kept one is among them."""
     aside = set(kept)
     rest = [at for at in positions if at not in aside]
     if len(rest) == schema.n_columns:
-        return rest
+        return schema.without_ignored(rest)
     besides, advice = " besides those kept" * bool(kept), ""
     if len(rest) > schema.n_columns:
         advice = "; remove the extra ones, or in predict and explain set them aside with " + option("keep")

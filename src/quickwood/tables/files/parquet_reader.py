@@ -22,7 +22,7 @@ def read_parquet(schema: Schema, file: Any, keep: Sequence[str]) -> Iterator[Bat
     labels: list[str] = file.schema_arrow.names
     kept = [find_column(labels, name) for name in keep]
     positions = locate_labelled(schema, labels, kept, _index_of(file))
-    wanted = sorted({*positions, *kept})
+    wanted = sorted({*(at for at in positions if at is not None), *kept}) or [0]
     # Arrow selects by name, where a dot means nesting, so any unusual name has it read everything.
     selects = len(set(labels)) == len(labels) and not any("." in label for label in labels)
     place = {at: order if selects else at for order, at in enumerate(wanted)}
@@ -40,7 +40,10 @@ def read_parquet(schema: Schema, file: Any, keep: Sequence[str]) -> Iterator[Bat
     for part in parts:
         places = np.arange(first_row, first_row + part.num_rows)
         with placing_errors(places, "row"):
-            features = list(map(_respelled, readers, (part.column(place[at]) for at in positions)))
+            features = [
+                pa.nulls(part.num_rows) if at is None else _respelled(reader, part.column(place[at]))
+                for reader, at in zip(readers, positions, strict=True)
+            ]
         yield Batch(
             features=pa.table(features, names),
             kept=[part.column(place[at]) for at in kept],

@@ -1,0 +1,145 @@
+"""The dtypes of an input's columns, which decide the precision that a pipeline's steps compute in."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from quickwood.forest.rows import is_resident
+from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
+
+Dtypes: TypeAlias = tuple[np.dtype[Any], ...]
+
+OBJECT = np.dtype(object)
+NARROW = frozenset("efbBhH")  # As `dtype.char` spells float16, float32, and integers of 8 and 16 bits.
+NARROW_IN_POLARS = frozenset({"Float16", "Float32", "Int8", "UInt8", "Int16", "UInt16"})
+
+
+def column_dtypes(schema: Schema, X: Any) -> Dtypes | None:
+    """Return the dtype of each of the model's columns, or None if none that is read is narrow.
+
+    Text, categories and ignored columns are objects. pandas' nullable, sparse and Arrow-backed numbers are
+    float64, to which scikit-learn converts them.
+
+    A Polars or Arrow column has the dtype that `np.asarray` gives it. Beware that scikit-learn does not look
+    at such a frame's dtypes: a step that asks for floats, as a scaler does, makes even float32 float64.
+    """
+    return _finder_for(type(X))(schema, X)  # type: ignore[arg-type]
+
+
+@lru_cache(256)
+def _finder_for(kind: type) -> Callable[[Schema, Any], Dtypes | None]:
+    def is_from(module: str, *names: str) -> bool:
+        library = sys.modules.get(module)
+        return issubclass(kind, tuple(getattr(library, name) for name in names if hasattr(library, name)))
+
+    if issubclass(kind, np.ndarray) or is_from("scipy.sparse", "spmatrix", "sparray"):
+        return _of_array
+    if issubclass(kind, memoryview):
+        return lambda schema, view: _of_array(schema, np.asarray(view))
+    if issubclass(kind, Mapping | Sequence | np.generic) or is_from("pandas", "Series"):
+        return lambda schema, record: None
+    if is_from("pandas", "DataFrame"):
+        return _of_pandas
+    if is_from("polars", "DataFrame"):
+        return _of_polars
+    return _of_arrow if is_from("pyarrow", "Table", "RecordBatch") else _of_other
+
+
+def _if_narrow(schema: Schema, labels: list[Any], dtype_at: Callable[[int], np.dtype[Any]]) -> Dtypes | None:
+    dtypes = tuple(OBJECT if at is None else dtype_at(at) for at in schema.locate(labels))
+    return dtypes if any(dtype.char in NARROW for dtype in dtypes) else None
+
+
+def _uniform(schema: Schema, dtype: np.dtype[Any]) -> Dtypes | None:
+    if dtype.char not in NARROW:
+        return None
+    if not schema.ignored_columns:
+        return (dtype,) * schema.n_columns
+    return tuple(OBJECT if at in schema.ignored_columns else dtype for at in range(schema.n_columns))
+
+
+def _number_or_object(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.kind in "biuf" else OBJECT
+
+
+def _of_array(schema: Schema, array: Any) -> Dtypes | None:
+    dtype = array.dtype
+    if dtype.names is None:
+        return _uniform(schema, dtype)
+    return _if_narrow(schema, list(dtype.names), lambda at: _number_or_object(dtype[at]))
+
+
+def _of_pandas(schema: Schema, frame: Any) -> Dtypes | None:
+    # `frame.dtypes` costs tens of microseconds. Should the private blocks go, only speed is lost.
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", None)
+    if blocks is None:
+        given = list(frame.dtypes)
+    else:
+        arrays = [block.values for block in blocks]
+        if NARROW.isdisjoint([it.dtype.char for it in arrays if type(it) is np.ndarray]):
+            return None
+        given = list(frame._mgr.get_dtypes())
+
+    def dtype_at(at: int) -> np.dtype[Any]:
+        if isinstance(dtype := given[at], np.dtype):
+            return _number_or_object(dtype)
+        return FLOAT64 if dtype.kind in "biuf" else OBJECT
+
+    return _if_narrow(schema, frame.columns.tolist(), dtype_at)
+
+
+def _of_polars(schema: Schema, frame: Any) -> Dtypes | None:
+    kinds = [type(dtype).__name__ for dtype in frame.dtypes]
+    if NARROW_IN_POLARS.isdisjoint(kinds):
+        return None
+
+    def dtype_at(at: int) -> np.dtype[Any]:
+        dtype = _dtype_named(kinds[at].lower().removesuffix("ean"))
+        if dtype.kind in "fO" or not frame.to_series(at).null_count():
+            return dtype
+        return OBJECT if dtype.kind == "b" else np.promote_types(dtype, FLOAT32)
+
+    return _if_narrow(schema, frame.columns, dtype_at)
+
+
+def _of_arrow(schema: Schema, table: Any) -> Dtypes | None:
+    given, last = table.schema, schema.last_arrow_types
+    if last is None or not given.equals(last[0]):
+        names = {"halffloat": "float16", "float": "float32", "double": "float64"}
+        dtypes = [_dtype_named(names.get(name, name)) for name in map(str, given.types)]
+        is_narrow = _if_narrow(schema, given.names, dtypes.__getitem__) is not None
+        last = schema.last_arrow_types = given, dtypes if is_narrow else None
+    if (declared := last[1]) is None:
+        return None
+
+    def dtype_at(at: int) -> np.dtype[Any]:
+        if declared[at].kind in "fO" or not table.column(at).null_count:
+            return declared[at]
+        return OBJECT if declared[at].kind == "b" else FLOAT64
+
+    return _if_narrow(schema, given.names, dtype_at)
+
+
+def _of_other(schema: Schema, X: Any) -> Dtypes | None:
+    if is_resident(X):
+        if not hasattr(X, "dtype"):
+            interface = getattr(X, "__cuda_array_interface__", None)
+            return interface and _uniform(schema, np.dtype(interface["typestr"]))
+        return _uniform(schema, _dtype_named(str(X.dtype).removeprefix("torch.")))
+    import narwhals
+
+    frame = narwhals.from_native(X, pass_through=True)
+    if isinstance(frame, narwhals.DataFrame):
+        return column_dtypes(schema, frame.to_native() if frame is X else frame.to_arrow())
+    is_array = hasattr(X, "__array__") and not isinstance(frame, narwhals.LazyFrame)
+    return _of_array(schema, np.asarray(X)) if is_array else None
+
+
+def _dtype_named(name: str) -> np.dtype[Any]:
+    return _NUMBERS.get(name, OBJECT)
+
+
+_NUMBERS = {np.dtype(char).name: np.dtype(char) for char in "?bBhHiIqQefd"}
