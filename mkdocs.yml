@@ -50,6 +50,7 @@ nav:
       - guides/categories.md
       - guides/pipelines.md
       - guides/explain.md
+      - guides/estimator.md
       - guides/serving.md
       - guides/cluster.md
       - guides/export.md

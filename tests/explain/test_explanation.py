@@ -170,3 +170,14 @@ def test_a_result_that_no_machine_holds_is_refused_at_once():
     model = qw.compile(xgboost.train({}, xgboost.DMatrix(wide, np.arange(4)), 1))
     with pytest.raises(ValueError, match="GB; explain fewer rows"):
         model.explain(np.broadcast_to(wide[0], (10**6, 50_000)), interactions=True)
+
+
+@pytest.mark.parametrize("groups", [None, {"pair": [0, 1]}])
+@pytest.mark.parametrize(("sign", "side"), [("positive", 1), ("negative", -1)])
+def test_reasons_of_one_sign(sign, side, groups):
+    found = classifier(3).explain(X)
+    expected = [[it for it in row if it[1] * side > 0][:3] for row in found.top(99, groups=groups)]
+    assert found.top(3, groups=groups, sign=sign) == expected
+    assert len({len(row) for row in expected}) > 1
+    with pytest.raises(ValueError, match="sign= must be 'positive', 'negative' or None"):
+        found.top(sign=side)

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,7 +44,14 @@ class Explanation:
         """The names of the model's columns or, if it has none, "f0", "f1" and so on."""
         return feature_names_of(self._forest, self._names)
 
-    def top(self, k: int = 3, *, groups: Groups | None = None, output: Any = None) -> list[Any]:
+    def top(
+        self,
+        k: int = 3,
+        *,
+        groups: Groups | None = None,
+        output: Any = None,
+        sign: Literal["positive", "negative"] | None = None,
+    ) -> list[Any]:
         """Return each row's `k` strongest reasons, as (name, signed value), the largest in size first.
 
         Args:
@@ -52,15 +59,23 @@ class Explanation:
             groups: A name for each group of features, given by name or position, whose values are summed.
             output: The class, or else the output's position. By default it is the second of two classes,
                 and among more the one with the row's highest score.
+            sign: "positive" keeps only the reasons for that output, and "negative" only those against it,
+                so a row may have fewer than `k`. A group counts by its sum.
         """
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
             raise OptionError(option("k") + f" must be a positive whole number, not {k!r}")
+        if not isinstance(sign, str | None) or sign not in (None, "positive", "negative"):
+            raise OptionError(option("sign") + f" must be 'positive', 'negative' or None, not {sign!r}")
         values, names = values_for(self, outputs_for(self, output)), self.feature_names
         if groups is not None:
             values, names = _grouped(values, names, groups)
+        if sign:
+            values = np.where(values > 0 if sign == "positive" else values < 0, values, 0.0)
         order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :k]
         rows = zip(order.tolist(), np.take_along_axis(values, order, 1).tolist(), strict=True)
-        reasons = [[(names[at], value) for at, value in zip(*row, strict=True)] for row in rows]
+        reasons = [
+            [(names[at], value) for at, value in zip(*row, strict=True) if value or not sign] for row in rows
+        ]
         return reasons[0] if self._is_single else reasons
 
     def to_shap(self) -> Any:

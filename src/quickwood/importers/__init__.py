@@ -16,6 +16,7 @@ import numpy as np
 from quickwood.errors import DamageError, ModelError, OptionError, option
 from quickwood.forest import Forest
 from quickwood.importers import files
+from quickwood.importers.importances import with_importances
 from quickwood.importers.options import Rounds, check_missing, check_missing_is_no_code, check_rounds
 from quickwood.importers.releases import booster_to_compare, confirm, is_untested
 from quickwood.importers.stored_objects import open_if_stored, refusing_damage
@@ -93,7 +94,8 @@ def _read_object(source: object, rounds: Rounds) -> Forest:
                 is_cut = library == "ydf" and isinstance(rounds, int)
                 whole = _importer(library).read_object(source, None) if is_cut else forest
                 confirm(source, library, whole, None if is_cut else rounds)
-            return forest
+            # The source's importances are of all its rounds.
+            return with_importances(forest, source, library) if rounds is None else forest
     raise ModelError(
         f"{_package_of(type(source))}.{name} is not supported: pass a fitted model from "
         f"{files.LIBRARIES}, or a model file's path or bytes"

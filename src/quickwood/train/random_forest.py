@@ -92,6 +92,7 @@ class _RandomForest(Estimator):
             reduction=Reduction(np.zeros(growth.n_channels), divisor=n_trees),
             link=link,
             origin=f"quickwood {type(self).__name__}",
+            importances=self._mean_shares(),
         )
         for stale in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
             self.__dict__.pop(stale, None)
@@ -107,6 +108,9 @@ class _RandomForest(Estimator):
     def feature_importances_(self) -> Array:
         """Each feature's share of a tree's decrease in impurity, averaged over the trees."""
         check_is_fitted(self)
+        return self._mean_shares()
+
+    def _mean_shares(self) -> Array:
         totals = self._importances.sum(axis=1, keepdims=True)
         shares: Array = (self._importances / np.where(totals > 0, totals, 1)).sum(axis=0)
         return shares / (shares.sum() or 1)
