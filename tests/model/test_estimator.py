@@ -221,10 +221,22 @@ def test_probabilities_that_could_pass_for_labels_are_refused():
 
     assert metrics.get_scorer("accuracy")(with_classes(0, 1), X, BINARY) == 1
     assert with_classes(1, 2).score(X, BINARY + 1) == 1
-    with pytest.raises(qw.ModelError, match="could mistake them for its labels; use score"):
-        metrics.get_scorer("accuracy")(with_classes(1, 2), X, BINARY + 1)
+    for model in with_classes(1, 2), with_classes("1", "2"):  # YDF keeps whole numbers as text.
+        with pytest.raises(qw.ModelError, match="could mistake them for its labels; use score"):
+            metrics.get_scorer("accuracy")(model, X, BINARY + 1)
     with pytest.raises(ValueError, match=r"(?i)mix of label"):
         metrics.get_scorer("accuracy")(with_classes("no", "yes"), X, WORDS)
+
+
+@pytest.mark.parametrize("names", [["yes", "no"], ["10", "2"]])
+def test_classes_out_of_order_are_refused(names):
+    """The scorer would take the wrong column for the positive class."""
+    y = np.array(names)[BINARY]
+    source = CatBoostClassifier(**CATBOOST, class_names=names).fit(X, y)
+    model = qw.compile(source)
+    assert model.score(X, y) == source.score(X, y)
+    with pytest.raises(qw.ModelError, match="not in ascending order"):
+        metrics.get_scorer("roc_auc")(model, X, y)
 
 
 @pytest.mark.parametrize("name", ["regressor", "boosting"])

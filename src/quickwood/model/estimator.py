@@ -9,6 +9,8 @@ import numpy as np
 
 from quickwood.errors import InputError, ModelError
 from quickwood.forest import Ensemble, Function, Output
+from quickwood.forest.arrays import Array
+from quickwood.forest.encoding import NUMERAL
 from quickwood.model import scores
 from quickwood.model.backends import Shortcut
 
@@ -69,6 +71,11 @@ class FittedEstimator(ABC):
                 "scikit-learn could mistake them for its labels; use score, or give predict_label or "
                 "predict_proba to a metric"
             )
+        if labels and not all(map(_is_ascending, labels.classes)):
+            raise ModelError(
+                f"the classes_ of this model ({forest.origin}) are not in ascending order, as scikit-learn "
+                "assumes; use score, or sort the columns of predict_proba and give them to a metric"
+            )
         tags = Tags(estimator_type=self._estimator_type, target_tags=TargetTags(required=False))
         tags.input_tags.allow_nan = forest.encoding.allows_missing
         tags.input_tags.sparse = forest.encoding.absent_entries != "refuse"
@@ -86,6 +93,17 @@ class FittedEstimator(ABC):
         return "classifier" if self.forest.link.has_probabilities else "outlier_detector"
 
 
+def _as_numbers(classes: Array) -> list[Any]:
+    """Some sources keep whole numbers as text, where the user's `y` still has the numbers."""
+    names: list[Any] = classes.tolist()
+    are_numerals = all(isinstance(name, str) and NUMERAL.fullmatch(name) for name in names)
+    return list(map(float, names)) if are_numerals else names
+
+
+def _is_ascending(classes: Array) -> bool:
+    return all(names == sorted(names) for names in (classes.tolist(), _as_numbers(classes)))
+
+
 def _outputs_could_pass_for_labels(forest: Ensemble) -> bool:
     """Whether `predict` may give whole numbers that are not the labels, which a metric would accept.
 
@@ -98,7 +116,8 @@ def _outputs_could_pass_for_labels(forest: Ensemble) -> bool:
         return False
     is_probability = not labels.predicts_raw and (function is Function.SIGMOID or not labels.from_raw)
     return not all(
-        isinstance(names[0], str) or (is_probability and names.tolist() == [0, 1]) for names in labels.classes
+        isinstance(names[0], str) or (is_probability and names == [0, 1])
+        for names in map(_as_numbers, labels.classes)
     )
 
 
