@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
 from quickwood.errors import InputError
+from quickwood.jit import layout
 from quickwood.tables import column_dtypes
 from quickwood.tables.files import CsvOptions, open_table
 from quickwood.tables.schema import Schema
@@ -37,6 +38,12 @@ NAMED_FORMS = {
 def from_file(model, path, **options):
     with open_table(path, model, CsvOptions(**options)) as file:
         return np.concatenate([matrix(model, batch.features) for batch in file.batches])
+
+
+@pytest.fixture(autouse=True, params=["native", "Python"])
+def either_way(request, monkeypatch):
+    if request.param == "Python":
+        monkeypatch.setattr(layout, "is_known", lambda: False)
 
 
 @pytest.mark.parametrize("form", NAMED_FORMS)

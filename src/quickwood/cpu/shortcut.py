@@ -3,6 +3,8 @@
 It takes a float32 or float64 `ndarray` of the right width, finds a *route* for its dtype and row count,
 and returns the finished result. For anything else it returns None, and Python takes over: an unusual
 input, a batch worth splitting among threads, a refused value, or a kernel that is not built yet.
+
+Given a native reader of dicts, it also takes a dict, which that reader makes into a float64 row.
 """
 
 from collections.abc import Callable
@@ -36,7 +38,10 @@ _ROUTE_FIELDS = (
 )
 _ROUTE = np.dtype([(name, np.int64) for name in _ROUTE_FIELDS])
 _HEADER_FIELDS = ("n_columns", "dtype", "row_ndim", "width", "driver", "blob", "fixed_bytes", "row_bytes")
-_STATE = np.dtype([*((name, np.int64) for name in _HEADER_FIELDS), ("routes", _ROUTE, (2, MOST_ROUTES))])
+_DICT_FIELDS = ("array_entry_point", "takes_arrays", "read_dict")
+_STATE = np.dtype(
+    [*((name, np.int64) for name in _HEADER_FIELDS + _DICT_FIELDS), ("routes", _ROUTE, (2, MOST_ROUTES))]
+)
 
 
 class Shortcut:
@@ -49,6 +54,15 @@ class Shortcut:
         self._forest = forest
         self._state = np.zeros((), _STATE)
         self._in_use: list[object] = []
+        self._read_dict: Callable[[Any], Any] | None = None
+
+    def take_dicts(self, read_dict: Callable[[Any], Any] | None) -> None:
+        """Serve dicts from now on. `read_dict` returns one's row, or None. The first one given stays."""
+        if self._read_dict is None and read_dict is not None:
+            with compiler.BUILD_LOCK:
+                self._read_dict = self._read_dict or read_dict
+                if self._in_use:
+                    self._open_to_dicts()
 
     def add_route(
         self, dtype: np.dtype[Any], rows: range, most_locked_rows: int, driver: Loaded, kernel: Loaded
@@ -89,6 +103,32 @@ class Shortcut:
         self.call_converted = python.make_builtin(_entry_point(), self._state, self._in_use)
         if takes_arrays_as_they_are(forest):
             self.call = self.call_converted
+            self._state["takes_arrays"] = True
+        if self._read_dict:
+            self._open_to_dicts()
+
+    def _open_to_dicts(self) -> None:
+        self._in_use.append(self._read_dict)
+        self._state["array_entry_point"], self._state["read_dict"] = _entry_point(), id(self._read_dict)
+        self.call = python.make_builtin(_dict_entry_point(), self._state, self._in_use)
+
+
+@cache
+def _dict_entry_point() -> int:
+    """Emit and load the function that stands before `_entry_point` once a model takes dicts."""
+    kernel = Kernel("dict_shortcut", GENERIC)
+    interpreter = python.Interpreter(kernel)
+    state, given = interpreter.state.cast(_STATE), interpreter.argument
+    entry_point, takes_arrays, read_dict = (state.field(name)[0] for name in _DICT_FIELDS)
+    with kernel.when(~interpreter.is_a(given, "dict")):
+        interpreter.return_none_if(takes_arrays == 0)
+        kernel.leave(kernel.call(entry_point, [interpreter.owner, given], np.int64))
+    row = interpreter.call("PyObject_CallOneArg", read_dict, given)
+    with kernel.when(row == 0):
+        kernel.leave(row)
+    result = kernel.call(entry_point, [interpreter.owner, row], np.int64)
+    interpreter.call("Py_DecRef", row, returns=None)
+    return compiler.load(kernel.finish(result))
 
 
 @cache
@@ -99,7 +139,7 @@ def _entry_point() -> int:
     state = interpreter.state.cast(_STATE)
     header = {name: state.field(name)[0] for name in _HEADER_FIELDS}
 
-    interpreter.return_none_if(~interpreter.is_array(interpreter.argument))
+    interpreter.return_none_if(~interpreter.is_a(interpreter.argument, "ndarray"))
     array = python.ArrayObject(kernel, interpreter.argument)
     is_batch, is_double = array.ndim == 2, array.has_dtype(np.float64)
     interpreter.return_none_if(~((is_batch | (array.ndim == 1)) & (is_double | array.has_dtype(np.float32))))
@@ -113,8 +153,6 @@ def _entry_point() -> int:
     shape[0], shape[1] = n_rows, header["width"]
     ndim = header["row_ndim"] + is_batch.to(np.int64)
     result = interpreter.new_array(header["dtype"], ndim, shape + (~is_batch).to(np.int64))
-    with kernel.when(result == 0):
-        kernel.leave(result)
 
     n_bytes = LINE_BYTES + header["fixed_bytes"] + header["row_bytes"] * kernel.minimum(n_rows, BLOCK_ROWS)
     n_bytes += route["fixed_bytes"] + route["row_bytes"] * kernel.minimum(n_rows, route["block_rows"])
@@ -137,17 +175,11 @@ def _entry_point() -> int:
             zero,
         ]
         arguments += [python.ArrayObject(kernel, result).data, (memory.value + LINE_BYTES - 1) & -LINE_BYTES]
-        unlocks, thread = n_rows > route["most_locked_rows"], kernel.variable(0)
-        with kernel.when(unlocks):
-            thread.value = interpreter.call("PyEval_SaveThread")
-        failed.value = kernel.call(header["driver"], arguments, np.int32)
-        with kernel.when(unlocks):
-            interpreter.call("PyEval_RestoreThread", thread.value, returns=None)
+        with interpreter.without_gil(n_rows > route["most_locked_rows"]):
+            failed.value = kernel.call(header["driver"], arguments, np.int32)
     with kernel.when(n_bytes > STACK_BYTES):
         interpreter.call("PyMem_RawFree", memory.value, returns=None)
-    with kernel.when(failed.value != 0):
-        interpreter.call("Py_DecRef", result, returns=None)
-    interpreter.return_none_if(failed.value != 0)
+    interpreter.return_none_if(failed.value != 0, dropping=result)
     return compiler.load(kernel.finish(interpreter.call("PyArray_Return", result)))
 
 

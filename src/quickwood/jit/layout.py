@@ -26,6 +26,15 @@ PYTHON_FUNCTIONS = (
     "PyMem_RawCalloc",
     "PyMem_RawFree",
     "PyCFunction_NewEx",
+    "PyCapsule_GetName",
+    "PyCapsule_GetPointer",
+    "PyDict_GetItemWithError",
+    "PyErr_Clear",
+    "PyFloat_AsDouble",
+    "PyLong_AsLongLongAndOverflow",
+    "PyObject_CallOneArg",
+    "PyTuple_Size",
+    "PyUnicode_AsUTF8AndSize",
 )
 # Positions in NumPy's table, which it changes only with the version of its binary interface.
 NUMPY_FUNCTIONS = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94}

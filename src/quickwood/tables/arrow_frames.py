@@ -10,16 +10,47 @@ from pyarrow import types
 
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
-from quickwood.tables.columns import IGNORED, Column, Converted, block_of, join, with_gaps
+from quickwood.tables.columns import IGNORED, SMALL, Column, Converted, block_of, join, narrowed, with_gaps
 from quickwood.tables.fields import Dictionary, Field
+from quickwood.tables.native.arrow import ArrowReader, Source, source_of
+from quickwood.tables.native.lookup import is_available
 from quickwood.tables.schema import Schema
 
 FEW = 32  # Up to this many cells are quicker to read as Python values than through Arrow's kernels.
 
 
-def read_arrow(schema: Schema, table: Any) -> Array | Rows:
-    """Return the rows of a `Table` or a `RecordBatch`."""
-    return join(schema, _columns_of(schema, table), table.num_rows)
+class TableReader:
+    """Reads a `Table` or a `RecordBatch`. A small one with categories takes a single native call."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._is_native = bool(schema.category_fields) and not schema.encoding.positional_categories
+        self._last: tuple[Any, ArrowReader | None] | None = None  # With the Arrow schema that it reads.
+
+    def read(self, table: Any) -> Array | Rows:
+        schema, n_rows = self._schema, table.num_rows
+        if self._is_native and n_rows * schema.n_columns <= SMALL:
+            given, last = table.schema, self._last
+            if last is None or not given.equals(last[0]):
+                last = self._last = given, self._reader_for(given)
+            batches = table.to_batches() if isinstance(table, pa.Table) else [table]
+            if last[1] and len(batches) == 1 and (block := last[1].read(batches[0])) is not None:
+                return narrowed(block.T, schema.dtype)
+        return join(schema, _columns_of(schema, table), n_rows)
+
+    def _reader_for(self, given: Any) -> ArrowReader | None:
+        located = zip(self._schema.locate(given.names), self._schema.fields, strict=True)
+        return _native_reader(
+            [
+                Source() if at is None else source_of(given.field(at).type, field.lookup, at)
+                for at, field in located
+            ]
+        )
+
+
+def _native_reader(sources: list[Source | None]) -> ArrowReader | None:
+    readable = [source for source in sources if source]
+    return ArrowReader(readable) if len(readable) == len(sources) and is_available() else None
 
 
 def matrix_of(schema: Schema, table: Any) -> Array:
@@ -47,7 +78,9 @@ def arrow_column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
         return view
     if types.is_dictionary(kind):
         field.takes_codes(None)  # Each chunk may number its values differently.
-    return sliced_column(lambda span: cells[span], field, dtype, may_refuse=not is_plain)
+    return sliced_column(
+        lambda span: cells.slice(span.start, span.stop - span.start), field, dtype, may_refuse=not is_plain
+    )
 
 
 def sliced_column(
@@ -70,6 +103,12 @@ def sliced_column(
 
 def _read_chunk(cells: Any, field: Field, dtype: np.dtype[Any], first_row: int) -> Array:
     kind = cells.type
+    if not field.is_numeric:
+        if (last := field.last_arrow_reader) is None or last[0] != kind:
+            last = field.last_arrow_reader = kind, _native_reader([source_of(kind, field.lookup)])
+        if last[1] and (block := last[1].read(cells)) is not None:
+            codes: Array = block[0]
+            return codes
     if types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
         if not cells.null_count or (types.is_floating(kind) and math.isnan(field.null_code)):
             return field.read_numbers(cells.to_numpy(zero_copy_only=False), first_row)

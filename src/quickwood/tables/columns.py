@@ -54,6 +54,14 @@ def numpy_column(values: Array, field: Field) -> Column:
     return Converted(lambda span: field.read_objects(values[span].tolist(), span.start))
 
 
+def narrowed(block: Array, dtype: np.dtype[Any]) -> Array:
+    """Return a float64 block in the dtype that `block_of` would have given it."""
+    if dtype == FLOAT64:
+        return block
+    with np.errstate(over="ignore"):
+        return block.astype(dtype)
+
+
 def with_gaps(values: Array, is_missing: Array, dtype: np.dtype[Any]) -> Array:
     """Return a copy of `values` as floats, with NaN where they are missing."""
     floats = values.astype(dtype)

@@ -14,7 +14,7 @@ Dtypes: TypeAlias = tuple[np.dtype[Any], ...]
 
 OBJECT = np.dtype(object)
 NARROW = frozenset("efbBhH")  # As `dtype.char` spells float16, float32, and integers of 8 and 16 bits.
-NARROW_IN_POLARS = frozenset({"Float16", "Float32", "Int8", "UInt8", "Int16", "UInt16"})
+NARROW_IN_POLARS = frozenset({"f16", "f32", "i8", "u8", "i16", "u16"})
 
 
 def column_dtypes(schema: Schema, X: Any) -> Dtypes | None:
@@ -92,9 +92,11 @@ def _of_pandas(schema: Schema, frame: Any) -> Dtypes | None:
 
 
 def _of_polars(schema: Schema, frame: Any) -> Dtypes | None:
-    kinds = [type(dtype).__name__ for dtype in frame.dtypes]
-    if NARROW_IN_POLARS.isdisjoint(kinds):
+    # `frame.dtypes` builds each Enum's categories. Should the private way go, only speed is lost.
+    spell = getattr(getattr(frame, "_df", None), "dtype_strings", None)
+    if spell and NARROW_IN_POLARS.isdisjoint(spell()):
         return None
+    kinds = [type(dtype).__name__ for dtype in frame.dtypes]
 
     def dtype_at(at: int) -> np.dtype[Any]:
         dtype = _dtype_named(kinds[at].lower().removesuffix("ean"))

@@ -11,8 +11,11 @@ import numpy as np
 
 from quickwood.errors import CATEGORY_LISTS, InputError, Message, at_row, option
 from quickwood.forest import Categories, Encoding
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
+from quickwood.tables.native import objects
+from quickwood.tables.native.arrow import ArrowReader
+from quickwood.tables.native.lookup import Lookup
 
 # `float` would accept some of these.
 NOT_NUMBERS = (str, bytes, bytearray, np.complexfloating, np.datetime64, np.timedelta64)
@@ -49,11 +52,17 @@ class Field:
 
     def __init__(self, encoding: Encoding, column: int, *, is_used: bool = True) -> None:
         self._encoding, self._column, self._is_used = encoding, column, is_used
+        self.last_arrow_reader: tuple[Any, ArrowReader | None] | None = None  # With the type that it reads.
         self.last_dictionary: tuple[object, Dictionary] | None = None  # With the dtype that declared it.
 
     @property
     def label(self) -> str:
         return self._encoding.describe_column(self._column)
+
+    @cached_property
+    def lookup(self) -> Lookup | None:
+        """What native code needs to know of `translate`. None: the cells are numbers."""
+        return None
 
     def translate(self, value: Any) -> float | None:
         """Return what the trees see for a value, or None if it is refused."""
@@ -72,6 +81,8 @@ class Field:
 
     def read_object_array(self, cells: Array, first_row: int, mask: Array | None = None) -> Array:
         """Here alone, None is the object itself and not a null."""
+        if mask is None and (numbers := objects.read_objects(cells, self.lookup)) is not None:
+            return numbers
         values = cells.tolist() if mask is None else np.where(mask, None, cells).tolist()  # type: ignore[call-overload]
         numbers = self.read_objects(values, first_row)
         if not math.isnan(self.none_code):
@@ -130,6 +141,10 @@ class ForgottenField(Field):
 
     is_numeric = False
 
+    @cached_property
+    def lookup(self) -> Lookup | None:
+        return Lookup({}, dict.fromkeys(("null", "none", "nan"), math.nan))
+
     def translate(self, value: Any) -> float | None:
         number = number_of(value)
         return number if number is not None and math.isnan(number) else None
@@ -169,6 +184,21 @@ class CategoryField(Field):
         self.has_text = any(isinstance(value, str) for value in categories.values)
         self.has_numbers = not all(isinstance(value, str) for value in categories.values)
 
+    @cached_property
+    def lookup(self) -> Lookup | None:
+        numbers = (value for value in self.categories.values if not isinstance(value, str))
+        is_plain = math.isnan(self._encoding.missing_value) and all(
+            abs(it) < EXACT_INTEGERS for it in numbers
+        )
+        others = {
+            "null": self.null_code,
+            "none": self.none_code,
+            "nan": math.nan,
+            "unseen_text": self._code_of_unseen(is_text=True),
+            "unseen_number": self._code_of_unseen(is_text=False) if is_plain else None,
+        }
+        return Lookup(self.codes, others)
+
     def translate(self, value: Any) -> float | None:
         if type(value).__name__ in MISSING_TYPES:
             return self.null_code
@@ -177,17 +207,16 @@ class CategoryField(Field):
             if value is None:
                 return None
         if isinstance(value, str):
-            wrong_type = self.has_numbers and not self.has_text
-        elif (number := number_of(value)) is None or math.isnan(number):
+            return self.codes.get(value, self._code_of_unseen(is_text=True))
+        if (number := number_of(value)) is None or math.isnan(number):
             return number
-        else:
-            wrong_type = self.has_text and not self.has_numbers
-            value = value if isinstance(value, int | np.integer) else number
-            if number in self._missing_values:
-                return self.codes.get(value, math.nan)
+        unseen = math.nan if number in self._missing_values else self._code_of_unseen(is_text=False)
+        return self.codes.get(value if isinstance(value, int | np.integer) else number, unseen)
+
+    def _code_of_unseen(self, *, is_text: bool) -> float | None:
         # A value of the wrong type is a mistake, even where unseen categories count as missing.
-        refuses = wrong_type or self.categories.unseen == "refuse"
-        return self.codes.get(value, None if refuses else self._unseen_code)
+        wrong_type = self.has_text != self.has_numbers and self.has_text != is_text
+        return None if wrong_type or self.categories.unseen == "refuse" else self._unseen_code
 
     def read_numbers(self, values: Array, first_row: int) -> Array:
         known, codes = self._sorted_numbers

@@ -10,6 +10,7 @@ from quickwood.forest import Categories, Encoding
 from quickwood.forest.arrays import Array
 from quickwood.forest.city_hash import category_hash
 from quickwood.tables.fields import CategoryField, number_of
+from quickwood.tables.native.lookup import Lookup
 
 MOST_REMEMBERED, LONGEST_REMEMBERED = 2**16, 256  # Texts for each column, and characters in each.
 
@@ -48,6 +49,11 @@ class HashedField(CategoryField):
         super().__init__(encoding, column, categories)
         self.codes = _Codes(categories)
         self.has_text = self.has_numbers = True
+
+    @cached_property
+    def lookup(self) -> Lookup | None:
+        """Native code finds the texts that are remembered, and leaves all else."""
+        return Lookup(self.codes, {}, is_fixed=False)
 
     def translate(self, value: Any) -> float | None:
         try:

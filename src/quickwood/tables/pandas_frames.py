@@ -16,15 +16,23 @@ from quickwood.tables.columns import (
     join,
     join_used,
     may_skip_unused,
+    narrowed,
     numpy_column,
     with_gaps,
 )
 from quickwood.tables.fields import Dictionary, Field
+from quickwood.tables.native import objects
+from quickwood.tables.pandas_row import values_of
+from quickwood.tables.records import RecordReader
 from quickwood.tables.schema import FLOAT32, FLOAT64, Positions, Schema
 
 
-def read_pandas(schema: Schema, frame: Any) -> Array | Rows:
-    positions = schema.locate(frame.columns.tolist())
+def read_pandas(schema: Schema, frame: Any, records: RecordReader | None = None) -> Array | Rows:
+    positions = schema.locate(_labels_of(frame))
+    if records and schema.category_fields and len(frame) == 1:
+        row = records.read_usual((values_of(schema, frame, positions),))
+        if row is not None:
+            return narrowed(row, schema.dtype)
     if isinstance(positions, range) and not schema.has_categories and _is_one_float_block(frame):
         view: Array = frame.to_numpy()
         if view.flags.aligned:
@@ -37,8 +45,14 @@ def read_pandas(schema: Schema, frame: Any) -> Array | Rows:
     return join(schema, columns, len(frame))
 
 
-# pandas' public ways to ask the next four things cost 10 to 20 µs for each column and block. The
+# pandas' public ways to ask the next five things cost up to 20 µs for each column and block. The
 # private ones have been there since 1.3; should they go, only speed is lost.
+
+
+def _labels_of(frame: Any) -> list[Any]:
+    text = getattr(getattr(frame.columns, "_data", None), "_pa_array", None)
+    labels: list[Any] = frame.columns.tolist() if text is None or text.null_count else text.to_pylist()
+    return labels
 
 
 def _is_one_float_block(frame: Any) -> bool:
@@ -54,9 +68,15 @@ def _holds_only_numbers(frame: Any) -> bool:
 
 
 def _arrays_of(frame: Any, positions: Positions) -> list[Any]:
-    if array_at := getattr(frame, "_get_column_array", None):
-        return [IGNORED if at is None else array_at(at) for at in positions]
-    return [IGNORED if at is None else frame.iloc[:, at].values for at in positions]
+    manager: Any = getattr(frame, "_mgr", None)
+    if not hasattr(manager, "blklocs"):
+        return [IGNORED if at is None else frame.iloc[:, at].values for at in positions]
+    blocks = [block.values for block in manager.blocks]
+    numbers, places = manager.blknos.tolist(), manager.blklocs.tolist()
+    return [
+        IGNORED if at is None else cells[places[at]] if (cells := blocks[numbers[at]]).ndim == 2 else cells
+        for at in positions
+    ]
 
 
 def _nullable_column(cells: Any, dtype: np.dtype[Any]) -> Column:
@@ -84,11 +104,21 @@ def _column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
         return _nullable_column(cells, dtype)
     if isinstance(cells, pd.arrays.IntegerArray):
         return sliced_column(lambda span: cells[span].__arrow_array__(), field, dtype)
-    if isinstance(cells, pd.arrays.StringArray):  # Its gaps may be NaN, and are nulls all the same.
-        return Converted(
-            lambda span: field.read_objects(cells[span].to_numpy(object, na_value=None).tolist(), span.start)
-        )
+    if isinstance(cells, pd.arrays.StringArray):
+        return _python_text_column(cells, field)
     return Converted(lambda span: field.read_objects(cells[span].tolist(), span.start))
+
+
+def _python_text_column(cells: Any, field: Field) -> Column:
+    """Its gaps may be NaN, and are nulls all the same."""
+
+    def read(span: slice) -> Array:
+        numbers = objects.read_objects(np.asarray(cells[span]), field.lookup, type(cells.dtype.na_value))
+        if numbers is None:
+            return field.read_objects(cells[span].to_numpy(object, na_value=None).tolist(), span.start)
+        return numbers
+
+    return Converted(read)
 
 
 def _category_column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:

@@ -4,24 +4,35 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from quickwood.errors import InputError
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
-from quickwood.tables.arrow_frames import sliced_column
-from quickwood.tables.columns import IGNORED, Column, Converted, join, join_used, may_skip_unused
+from quickwood.tables.arrow_frames import arrow_column, sliced_column
+from quickwood.tables.columns import IGNORED, Column, Converted, join, join_used, may_skip_unused, narrowed
 from quickwood.tables.fields import Field
 from quickwood.tables.records import RecordReader
 from quickwood.tables.schema import Schema
 
+FEW_ROWS = 48  # Up to this many are quicker to read as Python values than as columns.
+# Text then comes as Polars holds it, and is not copied. Polars 1.0 lacks the option.
+AS_STORED: dict[str, Any] = {"compat_level": pl.CompatLevel.newest()} if hasattr(pl, "CompatLevel") else {}
+
 
 def read_polars(schema: Schema, records: RecordReader, frame: Any) -> Array | Rows:
     positions = schema.locate(frame.columns)
-    if frame.height == 1:
-        # Whatever Python values cannot express, such as an Enum's codes, is left to the general way.
-        with suppress(InputError):
-            values = frame.row(0)
-            return records.read_values([None if at is None else values[at] for at in positions])[None]
+    is_few = 0 < frame.height <= FEW_ROWS and isinstance(positions, range) and schema.category_fields
+    if is_few or frame.height == 1:
+        rows = (frame.row(0),) if frame.height == 1 else tuple(frame.rows())
+        if not isinstance(positions, range):
+            rows = (tuple([None if at is None else rows[0][at] for at in positions]),)
+        if (block := records.read_usual(rows)) is not None:
+            return block if frame.height == 1 else narrowed(block, schema.dtype)
+        if frame.height == 1:
+            # Whatever Python values cannot express, such as an Enum's codes, is left to the general way.
+            with suppress(InputError):
+                return records.read_values(rows[0])[None]
     if may_skip_unused(schema, frame.height) and _holds_only_numbers(frame):
         used = [
             _column(frame.to_series(positions[at]), schema.fields[at], schema.dtype)
@@ -70,4 +81,6 @@ def _column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
         return Converted(lambda span: part(span).to_physical().to_numpy(), may_refuse=False)
     if kind == "Object" or kind.endswith("128"):
         return Converted(lambda span: field.read_objects(part(span).to_list(), span.start))
-    return sliced_column(lambda span: part(span).to_arrow(), field, dtype)
+    if kind == "String" and AS_STORED and cells.n_chunks() == 1:  # Several chunks would be joined.
+        return arrow_column(cells.to_arrow(**AS_STORED), field, dtype)
+    return sliced_column(lambda span: part(span).to_arrow(**AS_STORED), field, dtype)

@@ -13,6 +13,8 @@ from quickwood.forest import Ensemble, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
 from quickwood.tables.arrays import read_array
+from quickwood.tables.native import arrow, objects
+from quickwood.tables.native.lookup import is_available
 from quickwood.tables.records import RecordReader, is_labelled
 from quickwood.tables.schema import Schema
 from quickwood.tables.sparse import SparseReader
@@ -42,6 +44,24 @@ class RowReader:
         return rows if isinstance(rows, Rows) else Rows.of_array(rows)
 
     @cached_property
+    def native_dict_reader(self) -> Callable[[Any], Array | None] | None:
+        """A builtin that makes a dict a float64 row, or returns None for one that needs `convert`."""
+        native = self._records.native if self.schema.names else None
+        return native.read if native else None
+
+    def warm_up(self) -> None:
+        """Build now the native code and tables that reading would build at first use."""
+        if not is_available():
+            return
+        _ = self.native_dict_reader
+        objects.warm_up()
+        if self.schema.has_categories:
+            arrow.warm_up()
+            _ = self._records.native
+            for field in self.schema.category_fields.values():
+                _ = field.lookup and field.lookup.table
+
+    @cached_property
     def _records(self) -> RecordReader:
         return RecordReader(self.schema)
 
@@ -64,15 +84,15 @@ class RowReader:
         if _is_from(X, "pandas", "DataFrame"):
             from quickwood.tables.pandas_frames import read_pandas
 
-            return partial(read_pandas, schema)
+            return partial(read_pandas, schema, records=self._records)
         if _is_from(X, "polars", "DataFrame"):
             from quickwood.tables.polars_frames import read_polars
 
             return partial(read_polars, schema, self._records)
         if _is_from(X, "pyarrow", "Table", "RecordBatch"):
-            from quickwood.tables.arrow_frames import read_arrow
+            from quickwood.tables.arrow_frames import TableReader
 
-            return partial(read_arrow, schema)
+            return TableReader(schema).read
         return self._read_other
 
     def _read_other(self, X: Any) -> Array | Rows:

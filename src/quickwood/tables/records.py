@@ -4,6 +4,7 @@ import math
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -15,11 +16,13 @@ from quickwood.forest import Rows
 from quickwood.forest.arrays import Array
 from quickwood.tables.arrays import read_array, with_nulls
 from quickwood.tables.columns import NUMERIC_KINDS
+from quickwood.tables.native.lookup import is_available
+from quickwood.tables.native.objects import RecordPicker
 from quickwood.tables.schema import Positions, Schema
 
 
 class RecordReader:
-    """Reads one row in a microsecond or two: usual values are picked, looked up and packed in C."""
+    """Tries native code, then `struct`, which takes more types of number, and then each field in turn."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -30,9 +33,27 @@ class RecordReader:
         self._ignored = sorted(schema.ignored_columns)
         self._pick = None if schema.names is None else self._picker(schema.names, schema.locate(schema.names))
 
+    @cached_property
+    def native(self) -> RecordPicker | None:
+        schema = self._schema
+        if not (self._is_direct and is_available()):
+            return None
+        fields = schema.category_fields
+        lookups = [fields[at].lookup if at in fields else None for at in range(schema.n_columns)]
+        native = RecordPicker(lookups, self._ignored)
+        if schema.names is not None:
+            native.use_keys(schema.names)
+        return native
+
+    def read_usual(self, records: tuple[Any, ...]) -> Array | None:
+        """Return a batch from dicts, or from tuples of a value for each column. None: they need Python."""
+        return None if self.native is None else self.native.read(records)
+
     def read_dict(self, record: dict[Any, Any], row: int | None = None) -> Array:
         if self._pick is None:
             raise InputError("the model was trained without column names, so pass a list, not a dict")
+        if self.native and (result := self.native.read(record)) is not None:
+            return result
         try:
             values = self._pick(record)
         except KeyError:
@@ -130,6 +151,8 @@ class RecordReader:
         return all(is_empty[column] for column, field in fields.items() if field.has_text)
 
     def _read_named(self, records: Sequence[Any]) -> Array:
+        if self._pick and type(records[0]) is dict and (batch := self.read_usual(tuple(records))) is not None:
+            return batch
         batch = np.empty((len(records), self._n_columns))
         for row, record in enumerate(records):
             if type(record) is dict:
@@ -150,10 +173,13 @@ class RecordReader:
         """Pick values whose keys are not spelled as the model stores them, such as "a b" for "a_b"."""
         keys = list(record)
         try:
-            pick = self._picker(keys, self._schema.locate(keys))
+            positions = self._schema.locate(keys)
         except InputError as error:
             raise InputError(error.message if row is None else at_row(row) + ": " + error.message) from None
-        self._pick = pick  # The next dict most likely has the same keys.
+        # The next dict most likely has the same keys.
+        self._pick = pick = self._picker(keys, positions)
+        if self.native:
+            self.native.use_keys([None if at is None else keys[at] for at in positions])
         return pick(record)
 
     def _picker(self, keys: Sequence[Any], positions: Positions) -> Callable[[Any], Sequence[Any]]:

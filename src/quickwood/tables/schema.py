@@ -38,6 +38,7 @@ class Schema:
         self.valued_columns = encoding.valued_columns
         self.ignored_columns = frozenset(encoding.ignored_columns)
         self.n_required = self.n_columns - (len(self.ignored_columns) if self.names else 0)
+        self._tied_fields: dict[tuple[int, int], CategoryField] = {}  # By column and list.
         self._last_located: tuple[list[str], Positions] | None = None
         # An Arrow schema, with its dtypes if any is narrow. Asking Arrow for each type is slow.
         self.last_arrow_types: tuple[Any, list[np.dtype[Any]] | None] | None = None
@@ -117,7 +118,9 @@ class Schema:
             is_in_doubt = self.refuses_doubts and has_numbers
             if is_in_doubt and tuple(declared_categories(columns[column])) != known.values:
                 raise self._untied(f"{fields[column].label} does not list its categories as any of them did")
-            fields[column] = CategoryField(self.encoding, column, known)
+            if (column, id(known)) not in self._tied_fields:
+                self._tied_fields[column, id(known)] = CategoryField(self.encoding, column, known)
+            fields[column] = self._tied_fields[column, id(known)]
         return fields
 
     def _untied(self, problem: str) -> InputError:
