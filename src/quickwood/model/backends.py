@@ -37,6 +37,9 @@ class Shortcut(Protocol):
     def call_converted(self) -> Callable[[Any], Any]:
         """For an array that the reader has made."""
 
+    def take_dicts(self, read_dict: Callable[[Any], Any] | None) -> None:
+        """Let `call` take the dicts that this native function makes into rows."""
+
 
 @dataclass(frozen=True)
 class NoShortcut:
@@ -48,6 +51,9 @@ class NoShortcut:
         return None
 
     call_converted = call
+
+    def take_dicts(self, read_dict: Callable[[Any], Any] | None) -> None:
+        pass
 
 
 class Backend(ABC):
@@ -92,6 +98,8 @@ class Backend(ABC):
     def run(self, shortcut: Shortcut, X: Any, base_margin: Any = None, classes: Classes = ()) -> Any:
         """Take an input that the shortcut declined."""
         convert = partial(labels_at, classes) if classes else None
+        if type(X) is dict:
+            shortcut.take_dicts(self.reader.native_dict_reader)
         rows = self.reader.convert(X)
         if not isinstance(rows, Rows):
             if base_margin is None and (result := shortcut.call_converted(rows)) is not None:
@@ -154,7 +162,10 @@ class OnCpu(Backend):
         return self.kernels.shortcut(output)
 
     def warm_up(self, outputs: Iterable[Output]) -> None:
-        self.kernels.warm_up(outputs)
+        self.reader.warm_up()
+        for output in outputs:
+            self.kernels.warm_up([output])
+            self.shortcut(output).take_dicts(self.reader.native_dict_reader)
 
     def run_rows(
         self,
