@@ -1,5 +1,6 @@
 """A table, models of it, and what their results must be, for both kinds of cluster."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -84,6 +85,15 @@ def expected(source, X):
 
 def results_for(name):
     return expected(trained(name), SOURCES[name][1])
+
+
+def dropping_a_column():
+    """Return a model that ignores its first column, "note", and its results for `TABLE`."""
+    X = TABLE[NUMBERS].assign(note=0.0)[["note", *NUMBERS]]
+    source = XGBRegressor(**SMALL).fit(X, AMOUNT)
+    forest = qw.compile(source).forest
+    model = qw.compile(replace(forest, encoding=replace(forest.encoding, ignored_columns=(0,))))
+    return model, expected(source, X)
 
 
 def assert_scored(found, results, kept=TABLE):

@@ -23,6 +23,7 @@ from tests.cluster.cases import (
     NUMBERS,
     TABLE,
     assert_scored,
+    dropping_a_column,
     expected,
     listening_hosts,
     results_for,
@@ -92,6 +93,14 @@ def test_categories_are_read_by_value_though_each_partition_numbers_its_own(name
     scored = cluster.predict(trained(name), partitioned(table, 7).astype({"town": "category"}))
     found = scored.compute(scheduler="synchronous").astype({"town": TABLE.town.dtype})
     assert_scored(found, expected(trained(name), CODED.iloc[table.id]), table)
+
+
+@pytest.mark.parametrize("columns", [None, NUMBERS])
+@pytest.mark.parametrize("table", [TABLE, TABLE.assign(note="text")], ids=["absent", "text"])
+def test_an_ignored_column_is_not_read(table, columns):
+    model, results = dropping_a_column()
+    scored = cluster.predict(model, partitioned(table), columns=columns)
+    assert_scored(scored.compute(scheduler="synchronous"), results, table)
 
 
 def predictions(model, frame):

@@ -26,6 +26,7 @@ from tests.cluster.cases import (
     SMALL,
     TABLE,
     assert_scored,
+    dropping_a_column,
     expected,
     listening_hosts,
     results_for,
@@ -97,6 +98,12 @@ def test_only_columns_that_the_trees_test_are_sent(frame, amount):
     source = XGBRegressor(**SMALL).fit(X, amount)
     frame = frame.withColumn("unused", functions.raise_error("it was read").cast("double"))
     assert_scored(collected(cluster.predict(source, frame).drop("unused")), expected(source, X))
+
+
+def test_an_ignored_column_is_not_read(frame):
+    model, results = dropping_a_column()
+    for given in frame, frame.withColumn("note", functions.current_date()):
+        assert_scored(collected(cluster.predict(model, given).drop("note")), results)
 
 
 def test_a_column_of_arrays_is_read_with_nulls_as_missing(frame):

@@ -10,8 +10,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 import quickwood as qw
 from quickwood.errors import InputError
+from quickwood.serve.columns import Columns
 from quickwood.serve.served import Served
 from tests.model.pipeline.fitted import fitted, table
+from tests.tables.raw_columns import listed, matrix, raw_model
 
 
 def served_after(step, rows):
@@ -24,6 +26,20 @@ def test_a_missing_text_is_an_empty_one(texts):
     tensors = {"input": np.array(texts, object)}
     for rows in (served.columns.from_tensors(tensors), served.columns.from_records(texts)):
         assert_array_equal(served.run(rows, len(texts), ["raw"])[0], [text == "good" for text in texts])
+
+
+@pytest.mark.parametrize("n_rows", [1, 100])
+def test_an_ignored_column_is_not_asked_for(n_rows):
+    model = raw_model(["note", "a"], {"a": listed("p", "q")}, ignored=["note"])
+    columns = Columns(None, model)
+    assert [it["name"] for it in columns.describe()] == ["a"]
+    rows = columns.from_tensors({"a": np.array(["q"] * n_rows, object)})
+    assert_array_equal(matrix(model, rows), [[np.nan, 1]] * n_rows)
+
+
+def test_a_null_in_a_list_is_not_the_category_none():
+    model = raw_model(["a"], {"a": listed("p", "None", none_code=1)})
+    assert_array_equal(matrix(model, Columns(None, model).from_records([["p"], [None]])), [[0], [np.nan]])
 
 
 def test_a_value_that_only_json_can_hold_is_refused():

@@ -5,7 +5,7 @@ import reprlib
 import struct
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from quickwood.errors import CATEGORY_LISTS, InputError, Message, at_row, option
 from quickwood.forest import Categories, Encoding
 from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
-from quickwood.tables.native import objects
-from quickwood.tables.native.arrow import ArrowReader
 from quickwood.tables.native.lookup import Lookup
+
+if TYPE_CHECKING:
+    from quickwood.tables.native.arrow import ArrowReader
 
 # `float` would accept some of these.
 NOT_NUMBERS = (str, bytes, bytearray, np.complexfloating, np.datetime64, np.timedelta64)
@@ -81,6 +82,8 @@ class Field:
 
     def read_object_array(self, cells: Array, first_row: int, mask: Array | None = None) -> Array:
         """Here alone, None is the object itself and not a null."""
+        from quickwood.tables.native import objects
+
         if mask is None and (numbers := objects.read_objects(cells, self.lookup)) is not None:
             return numbers
         values = cells.tolist() if mask is None else np.where(mask, None, cells).tolist()  # type: ignore[call-overload]

@@ -13,7 +13,6 @@ from quickwood.forest import Ensemble, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
 from quickwood.tables.arrays import read_array
-from quickwood.tables.native import arrow, objects
 from quickwood.tables.native.lookup import is_available
 from quickwood.tables.records import RecordReader, is_labelled
 from quickwood.tables.schema import Schema
@@ -51,6 +50,8 @@ class RowReader:
 
     def warm_up(self) -> None:
         """Build now the native code and tables that reading would build at first use."""
+        from quickwood.tables.native import arrow, objects
+
         if not is_available():
             return
         _ = self.native_dict_reader

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from quickwood.forest.arrays import Array
 from quickwood.tables.arrays import read_array, with_nulls
 from quickwood.tables.columns import NUMERIC_KINDS
 from quickwood.tables.native.lookup import is_available
-from quickwood.tables.native.objects import RecordPicker
 from quickwood.tables.schema import Positions, Schema
+
+if TYPE_CHECKING:
+    from quickwood.tables.native.objects import RecordPicker
 
 
 class RecordReader:
@@ -34,7 +36,9 @@ class RecordReader:
         self._pick = None if schema.names is None else self._picker(schema.names, schema.locate(schema.names))
 
     @cached_property
-    def native(self) -> RecordPicker | None:
+    def native(self) -> "RecordPicker | None":
+        from quickwood.tables.native.objects import RecordPicker
+
         schema = self._schema
         if not (self._is_direct and is_available()):
             return None

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Mapping
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quickwood.errors import ToolError
 from quickwood.jit import layout, llvm
-from quickwood.tables.native.hash_table import HashTable
+
+if TYPE_CHECKING:
+    from quickwood.tables.native.hash_table import HashTable
 
 DECLINED = math.inf  # In place of a code: the cell is left to Python.
 
@@ -43,6 +45,8 @@ class Lookup:
         self.address: int = self._record.ctypes.data
 
     @cached_property
-    def table(self) -> HashTable | None:
+    def table(self) -> "HashTable | None":
         """A copy of the codes, unless they may yet change."""
+        from quickwood.tables.native.hash_table import HashTable
+
         return HashTable(self._codes) if self._is_fixed else None
