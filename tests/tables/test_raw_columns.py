@@ -177,10 +177,10 @@ def test_narrow_columns_are_reported(dtype):
     for form in "pandas", "polars", "arrow", "structured":
         X = NAMED_FORMS[form](columns)
         for given in X, X, narwhals.from_native(X, pass_through=True):
-            assert column_dtypes(schema, given) == ((object, dtype, object) if is_narrow else None)
+            assert column_dtypes(schema, given) == (("f4", dtype, object) if is_narrow else None)
     for wrap in np.asarray, np.ma.masked_array, Wrapped, OnGpu, memoryview:
         found = column_dtypes(schema, wrap(np.ones((2, 3), dtype)))
-        assert found == ((object, dtype, dtype) if is_narrow else None)
+        assert found == ((dtype,) * 3 if is_narrow else None)
     for record in {"x": cells[0]}, [cells[0]] * 3, [cells], pd.Series(cells):
         assert column_dtypes(schema, record) is None
 

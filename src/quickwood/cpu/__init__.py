@@ -2,14 +2,14 @@
 
 from quickwood.cpu.backend import Backend, CpuBackend
 from quickwood.cpu.bolt.options import Bolt
-from quickwood.cpu.cascade import CpuCascade
+from quickwood.cpu.composite import CpuComposite
 from quickwood.cpu.shortcut import Shortcut
-from quickwood.forest import CascadeForest, Forest
+from quickwood.forest import Composite, Forest
 
 __all__ = ["Backend", "Bolt", "CpuBackend", "Shortcut", "cpu_backend"]
 
 
-def cpu_backend(forest: Forest | CascadeForest, engine: str | Bolt, n_threads: int | None) -> Backend:
-    if isinstance(forest, CascadeForest):
-        return CpuCascade(forest, engine, n_threads)
+def cpu_backend(forest: Forest | Composite, engine: str | Bolt, n_threads: int | None) -> Backend:
+    if isinstance(forest, Composite):
+        return CpuComposite(forest, engine, n_threads)
     return CpuBackend(forest, engine, n_threads)

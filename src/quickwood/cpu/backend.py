@@ -41,6 +41,8 @@ LEAST_CONVERTED_ROWS = 2000  # Columns a power of two apart would all fall in a 
 class Backend(ABC):
     """Feeds blocks of rows, on threads, to a driver and to the kernel that a subclass builds."""
 
+    shortcut_dtypes: tuple[np.dtype[Any], ...] = INPUT_DTYPES
+
     def __init__(self, forest: Ensemble, planner: Callable[[], Plan], pool: WorkerPool | None = None) -> None:
         """`pool` has the workers of a Bolt engine that is in parts."""
         self.pool = pool
@@ -59,8 +61,8 @@ class Backend(ABC):
         return self._plan
 
     @abstractmethod
-    def kernel(self, choice: Choice, dtype: np.dtype[Any], basis: Output) -> Loaded:
-        """Return the kernel for this dtype of input and `Output.basis`. The caller holds `BUILD_LOCK`."""
+    def kernel(self, choice: Choice, dtype: np.dtype[Any], output: Output) -> Loaded:
+        """Return the kernel for this dtype of input and this output. The caller holds `BUILD_LOCK`."""
 
     @property
     @abstractmethod
@@ -71,20 +73,16 @@ class Backend(ABC):
     def check_block(self, block: Array, rows: Rows, first_row: int) -> None:
         """Raise if the model refuses a value in this block."""
 
+    @abstractmethod
     def driver(self, output: Output) -> Loaded:
         """Return the driver of an output. The caller holds `BUILD_LOCK`."""
-        if output not in self._drivers:
-            program = build_driver(self._forest, output, self.plan.target)
-            shared = next((other.program for other in self._drivers.values()), program).blob
-            self._drivers[output] = Loaded(replace(program, blob=shared))
-        return self._drivers[output]
 
     def shortcut(self, output: Output) -> Shortcut:
         return self._shortcuts[output]
 
     def warm_up(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
-            for dtype in INPUT_DTYPES:
+            for dtype in self.shortcut_dtypes:
                 for choice in self.plan.choices:
                     self._prepare(output, dtype, self._priced(choice, output))
         if self.pool:
@@ -143,8 +141,8 @@ class Backend(ABC):
 
     @property
     def _reads_scattered(self) -> bool:
-        """Whether a frame's columns can be read where they lie. Only engines can, not drivers or cascades."""
-        return layout.is_known() and isinstance(self._forest, Forest) and not self._forest.encoding.lookups
+        """Whether a frame's columns can be read where they lie. Look-ups cannot do that."""
+        return layout.is_known() and not self._forest.encoding.lookups
 
     def _priced(self, choice: Choice, output: Output) -> Choice:
         """Counting tests can cost far more than adding leaves, and cost decides on threads and the GIL."""
@@ -159,7 +157,7 @@ class Backend(ABC):
         if key not in self._ready:
             with BUILD_LOCK:
                 if key not in self._ready:
-                    pair = self.driver(output), self.kernel(choice, dtype, output.basis)
+                    pair = self.driver(output), self.kernel(choice, dtype, output)
                     threaded = 2 * self.plan.least_rows_per_thread(choice)
                     stop = (
                         threaded
@@ -167,21 +165,29 @@ class Backend(ABC):
                         else max(threaded, choice.rows_in(TASK_MICROSECONDS))
                     )
                     served = range(choice.rows.start, min(choice.rows.stop, stop, MOST_TASK_ROWS))
-                    self._shortcuts[output].add_route(
-                        dtype, served, choice.rows_in(LOCKED_MICROSECONDS), *pair
-                    )
+                    if dtype in self.shortcut_dtypes:
+                        self._shortcuts[output].add_route(
+                            dtype, served, choice.rows_in(LOCKED_MICROSECONDS), *pair
+                        )
                     self._ready[key] = pair
         return self._ready[key]
 
 
 class CpuBackend(Backend):
-    def __init__(self, forest: Forest, engine: str | Bolt, n_threads: int | None) -> None:
+    def __init__(
+        self,
+        forest: Forest,
+        engine: str | Bolt,
+        n_threads: int | None,
+        planned: np.dtype[Any] = INPUT_DTYPES[0],
+    ) -> None:
+        """`planned` is the dtype of input that the plan is made for."""
         check_engine(engine)
         self._forest: Forest = forest
         self._target = default_target()
         self._splits: dict[np.dtype[Any], Splits] = {}
         self._kernels: dict[tuple[Engine, np.dtype[Any], Output], Loaded] = {}
-        splits = self._splits_for(INPUT_DTYPES[0])
+        splits = self._splits_for(planned)
         n_threads = n_threads or threads.granted_cores()
         pool = pool_for(engine, min(n_threads, threads.granted_cores()))
         super().__init__(forest, partial(make_plan, splits, self._target, engine, n_threads), pool)
@@ -192,12 +198,19 @@ class CpuBackend(Backend):
     def counting_cycles(self) -> float:
         return ColumnCounts.row_cycles(self._forest)
 
-    def kernel(self, choice: Choice, dtype: np.dtype[Any], basis: Output) -> Loaded:
-        key = choice.engine, dtype, basis
+    def driver(self, output: Output) -> Loaded:
+        if output not in self._drivers:
+            program = build_driver(self._forest, output, self.plan.target)
+            shared = next((other.program for other in self._drivers.values()), program).blob
+            self._drivers[output] = Loaded(replace(program, blob=shared))
+        return self._drivers[output]
+
+    def kernel(self, choice: Choice, dtype: np.dtype[Any], output: Output) -> Loaded:
+        key = choice.engine, dtype, output.basis
         if key not in self._kernels:
             splits = self._splits_for(dtype)
             engine = self.plan.engine_for(choice, splits)
-            self._kernels[key] = Loaded(engine.build(splits, self._target, dtype, basis))
+            self._kernels[key] = Loaded(engine.build(splits, self._target, dtype, output.basis))
             if self.pool:
                 self.pool.attach(self._kernels[key])
         return self._kernels[key]

@@ -15,11 +15,11 @@ from numpy.typing import DTypeLike
 
 from quickwood.cpu import lookups, selection
 from quickwood.cpu.program import Program
-from quickwood.forest import Ensemble, Forest, Output
+from quickwood.forest import Forest, Output
 from quickwood.forest.blocks import Block
 from quickwood.forest.output_steps import are_in_place, run_steps, steps_from_sums
 from quickwood.jit.blob import LINE_BYTES, Blob, BoundBlob
-from quickwood.jit.kernel import Kernel
+from quickwood.jit.kernel import Kernel, Source
 from quickwood.jit.sorting import insertion_sort
 from quickwood.jit.target import Target
 from quickwood.jit.values import Index, Pointer, Value
@@ -27,12 +27,10 @@ from quickwood.jit.values import Index, Pointer, Value
 BLOCK_ROWS = 512
 
 
-def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
+def build_driver(forest: Forest, output: Output, target: Target) -> Program:
     """The blob is the same for every output."""
-    single = forest if isinstance(forest, Forest) else None
-    deriving = single if forest.encoding.lookups else None
-    selecting = single if output.needs_sums and not forest.reduction.is_sum else None
-    blob, kernel = _blob_of(forest), _DriverKernel("driver", target)
+    deriving, selecting = bool(forest.encoding.lookups), output.needs_sums and not forest.reduction.is_sum
+    blob, kernel = _blob_of(forest), DriverKernel("driver", target)
     base, engine, engine_blob = (
         kernel.pointer_argument(read_only=True),
         kernel.argument(np.int64),
@@ -44,15 +42,15 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
         kernel.pointer_argument(forest.score_dtype),
         kernel.pointer_argument(forest.dtype_of(output)),
     )
-    scratch = _Scratch(kernel.pointer_argument(), kernel.minimum(n_rows, BLOCK_ROWS))
+    scratch = Scratch(kernel.pointer_argument(), kernel.minimum(n_rows, BLOCK_ROWS))
     bound = blob.bind(base, scratch.rest)
     widths = {Output.LEAVES: "n_trees", Output.TEST_COUNTS: "n_columns"}
     width = forest.width_of(output) if output.needs_sums else bound.number(widths[output])
     steps = steps_from_sums(forest, output)
     own_sums = scratch.take(forest.n_outputs, forest.score_dtype)
     if deriving:
-        working = scratch.take(lookups.working_width(deriving), np.float64)
-        counted = scratch.take(lookups.working_width(deriving) * (output is Output.TEST_COUNTS), np.int32)
+        working = scratch.take(lookups.working_width(forest), np.float64)
+        counted = scratch.take(lookups.working_width(forest) * (output is Output.TEST_COUNTS), np.int32)
     if selecting:
         found = scratch.take(forest.n_trees, np.int32)
 
@@ -76,36 +74,29 @@ def build_driver(forest: Ensemble, output: Output, target: Target) -> Program:
             engine, [engine_blob, block, *strides, count, block_flags, written, scratch.rest], np.int32
         )
         if selecting:
-            selection.select(kernel, bound, selecting, found, count, sums)
+            selection.select(kernel, bound, forest, found, count, sums)
         if output.needs_sums:
             # What a step takes now overlaps the kernel's scratch, which is free again.
             scores = Block(kernel, sums, forest.n_outputs, count)
             run_steps(steps, scores, results, scratch.take, lambda name, _: bound.array(name))
         elif deriving and output is Output.TEST_COUNTS:
             lookups.credit_counts(kernel, bound, counted, count, results)
-    return Program(
-        source=kernel.finish(suspect.value),
-        blob=blob.pack(),
-        fixed_scratch_bytes=scratch.fixed_bytes,
-        row_scratch_bytes=scratch.row_bytes,
-        block_rows=BLOCK_ROWS,
-        array_words=blob.array_words,
-    )
+    return scratch.program(kernel.finish(suspect.value), blob)
 
 
-def _blob_of(forest: Ensemble) -> Blob:
+def _blob_of(forest: Forest) -> Blob:
     blob, reduction = Blob(), forest.reduction
     blob.add(start=reduction.start, n_trees=forest.n_trees, n_columns=forest.encoding.n_columns)
     steps = [step for output in Output for step in steps_from_sums(forest, output)]
     blob.add(**{name: table for step in steps for name, table in step.tables.items()})
-    if isinstance(forest, Forest) and forest.encoding.lookups:
+    if forest.encoding.lookups:
         lookups.store(forest, blob)
-    if isinstance(forest, Forest) and not reduction.is_sum:
+    if not reduction.is_sum:
         selection.store(forest, blob)
     return blob
 
 
-class _DriverKernel(Kernel):
+class DriverKernel(Kernel):
     """A kernel with the `Loops` that output steps are written over."""
 
     def map(self, values: Pointer, count: Index, formula: Callable[[Value], Value], /) -> None:
@@ -119,7 +110,7 @@ class _DriverKernel(Kernel):
         insertion_sort(self, values, count)
 
 
-class _Scratch:
+class Scratch:
     """Cuts areas, each with so many items for each row of a block, from the front of the scratch."""
 
     def __init__(self, start: Pointer, n_rows: Value) -> None:
@@ -131,6 +122,17 @@ class _Scratch:
         self.rest += (self._n_rows * n_bytes + LINE_BYTES - 1) & -LINE_BYTES
         self.fixed_bytes, self.row_bytes = self.fixed_bytes + LINE_BYTES, self.row_bytes + n_bytes
         return area
+
+    def program(self, source: Source, blob: Blob) -> Program:
+        """Return the program that needs what has been taken."""
+        return Program(
+            source=source,
+            blob=blob.pack(),
+            fixed_scratch_bytes=self.fixed_bytes,
+            row_scratch_bytes=self.row_bytes,
+            block_rows=BLOCK_ROWS,
+            array_words=blob.array_words,
+        )
 
 
 def _start(
@@ -144,5 +146,5 @@ def _start(
             sums[row * width + output] = kernel.pointer(source, sums.dtype)[row * stride + output]
 
 
-def _clear(kernel: _DriverKernel, counts: Pointer, n_counts: Value) -> None:
+def _clear(kernel: DriverKernel, counts: Pointer, n_counts: Value) -> None:
     kernel.map(counts, n_counts, lambda count: count & 0)

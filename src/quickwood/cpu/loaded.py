@@ -13,8 +13,9 @@ _DRIVER = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 11)
 
 
 class Loaded:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, keeps_alive: object = None) -> None:
+        """`keeps_alive` is whatever its blob holds the addresses of."""
+        self.program, self._callees = program, keeps_alive
         self.address = compiler.load(program.source)
         self.blob_address = program.blob.ctypes.data
 

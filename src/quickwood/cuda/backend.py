@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.cuda.cascade import CascadeRunner
+from quickwood.cuda.composite import CompositeRunner
 from quickwood.cuda.device import Device
 from quickwood.cuda.plan import LaunchSettings
 from quickwood.cuda.resident import ResidentRunner, check_array
 from quickwood.cuda.runner import ForestRunner, Runner
 from quickwood.cuda.streaming import Streamer
-from quickwood.forest import CascadeForest, Forest, Output, Rows
+from quickwood.forest import Composite, Forest, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
 from quickwood.system.threads import granted_cores
@@ -30,12 +30,12 @@ def open_device(index: int) -> Device:
 
 class CudaBackend:
     def __init__(
-        self, forest: Forest | CascadeForest, index: int, settings: LaunchSettings, n_threads: int | None
+        self, forest: Forest | Composite, index: int, settings: LaunchSettings, n_threads: int | None
     ) -> None:
         self._forest, self._device = forest, open_device(index)
         self._runner: Runner
-        if isinstance(forest, CascadeForest):
-            self._runner = CascadeRunner(forest, self._device, settings)
+        if isinstance(forest, Composite):
+            self._runner = CompositeRunner(forest, self._device, settings)
         else:
             self._runner = ForestRunner(forest, self._device, settings)
         self._streamer = Streamer(forest, self._runner, self._device, settings, n_threads or granted_cores())

@@ -1,6 +1,7 @@
 """A forest laid out for each kernel, with the source that reads it. Nothing here needs a device."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,17 @@ import numpy as np
 from quickwood.cuda.groups import Groups
 from quickwood.cuda.plan import MOST_THREADS, Plan
 from quickwood.cuda.source import assemble
-from quickwood.forest import CascadeForest, Ensemble, Output
+from quickwood.forest import Ensemble, Output
 from quickwood.forest.arrays import Array, offsets_of
 from quickwood.forest.blocks import Block
+from quickwood.forest.formulas import Formula
 from quickwood.forest.layouts import merge_equal_rows, pair_siblings, set_bitmap, thresholds_or_payloads
 from quickwood.forest.output_steps import Step, are_in_place, run_steps, steps_from_sums
 from quickwood.forest.splits import Splits, round_down
+from quickwood.forest.working_row import InputColumns
 from quickwood.jit.blob import Blob
 from quickwood.jit.dialects import CUDA
-from quickwood.jit.printer import Pointer, Printer
+from quickwood.jit.printer import Expression, Pointer, Printer
 
 INT32 = np.dtype(np.int32)
 MOST_REGISTER_SCORES = 16  # The output steps read a row of up to so many scores once, and write it once.
@@ -79,14 +82,15 @@ def finish_program(forest: Ensemble, output: Output) -> Program | None:
 
 def _print_steps(steps: list[Step], forest: Ensemble, output: Output) -> str:
     printer = Printer(CUDA)
-
-    def find_table(name: str, numbers: Array) -> Pointer:
-        item = CUDA.type_name(numbers.dtype)
-        return printer.pointer(f"((const {item}*)((const char*)blob + blob->{name}))", numbers.dtype)
-
+    find_table = partial(_table_in_blob, printer)
     scores = Block(printer, printer.pointer("scores", forest.score_dtype), forest.n_outputs)
     run_steps(steps, scores, printer.pointer("out", forest.dtype_of(output)), printer.stack, find_table)
     return printer.function("run_steps", ["const Blob* blob", "score_t* scores", "out_t* out"])
+
+
+def _table_in_blob(printer: Printer, name: str, numbers: Array) -> Pointer:
+    item = CUDA.type_name(numbers.dtype)
+    return printer.pointer(f"((const {item}*)((const char*)blob + blob->{name}))", numbers.dtype)
 
 
 def labels_program(classes: tuple[Array, ...]) -> Program:
@@ -96,10 +100,37 @@ def labels_program(classes: tuple[Array, ...]) -> Program:
     return Program(source, ("name_classes",), table)
 
 
-def cascade_program(cascade: CascadeForest, source: np.dtype[Any], target: np.dtype[Any]) -> Program:
-    """The blob lists the used columns, and one more so that it is never empty."""
-    text = assemble(["cascade.cu"], source_t=source, target_t=target)
-    return Program(text, ("gather_columns", "deliver"), np.append(cascade.used_columns, [0]).astype(np.int64))
+def moving_program(source: np.dtype[Any], target: np.dtype[Any], columns: Array) -> Program:
+    """The blob lists the columns to gather, and one more so that it is never empty."""
+    text = assemble(["moves.cu"], source_t=source, target_t=target)
+    return Program(text, ("gather_columns", "deliver"), np.append(columns, [0]).astype(np.int64))
+
+
+def columns_program(columns: InputColumns) -> Program | None:
+    """Return what passes a working row's copies of the input through their tables, if they have any."""
+    if not columns.tables:
+        return None
+    printer = Printer(CUDA)
+    refused = columns.emit(_working_row(printer), partial(_table_in_blob, printer))
+    return _row_program(printer, refused, columns.tables)
+
+
+def formula_program(formula: Formula) -> Program:
+    printer = Printer(CUDA)
+    first = Expression(printer, "first", INT32)
+    formula.emit(_working_row(printer), first, printer.stack, partial(_table_in_blob, printer))
+    return _row_program(printer, printer.constant(False, np.bool_), formula.tables)
+
+
+def _working_row(printer: Printer) -> Block:
+    return Block(printer, printer.pointer("row", np.float64), None)
+
+
+def _row_program(printer: Printer, refused: Expression, tables: dict[str, Array]) -> Program:
+    blob = Blob()
+    blob.add(**tables)
+    function = printer.function("update_row", ["const Blob* blob", "double* row", "int first"], refused)
+    return Program(assemble(["working_rows.cu"], blob.names, [function]), ("update_rows",), blob.pack())
 
 
 def _add_encoding(splits: Splits, blob: Blob) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from quickwood.cuda.programs import labels_program
 from quickwood.cuda.runner import ALIGNMENT, Addresses, DeviceRows, Runner, Uploads, launch_rows
 from quickwood.cuda.streaming import chunk_rows
 from quickwood.errors import InputError
-from quickwood.forest import CascadeForest, Ensemble, Output, Rows
+from quickwood.forest import Composite, Ensemble, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.category_numbers import array_refusal
 from quickwood.jit.blob import round_up
@@ -42,8 +42,8 @@ def check_array(forest: Ensemble, array: Resident) -> None:
     if offsets % dtype.itemsize:
         raise InputError(f"the array is not aligned for {dtype}: copy its bytes to an array of their own")
     is_wide_integer = dtype.kind in "iu" and dtype.itemsize > 2
-    if is_wide_integer and isinstance(forest, CascadeForest) and forest.rounds_integers:
-        raise InputError(f"this cascade's layers would each round {dtype} differently; pass floats")
+    if is_wide_integer and isinstance(forest, Composite) and forest.rounds_integers_unevenly:
+        raise InputError(f"this model's forests would each round {dtype} differently; pass floats")
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def launch_rows(stream: Stream, kernel: Any, count: int, arguments: list[int]) -
 
 
 class Runner(Protocol):
-    """What queues a forest, or a cascade of them."""
+    """What queues a forest, or a composite of them."""
 
     @property
     def plan(self) -> object: ...
@@ -102,23 +102,26 @@ class _Route:
 
 
 class ForestRunner:
-    def __init__(self, forest: Forest, device: Device, settings: LaunchSettings) -> None:
+    def __init__(
+        self, forest: Forest, device: Device, settings: LaunchSettings, planned: np.dtype[Any] = FLOAT32
+    ) -> None:
+        """`planned` is the dtype of input that `plan` describes."""
         if part := forest.cpu_only_part:
             raise ModelError(
                 f"the model uses {part}, which a GPU does not run; use " + option("device", "cpu")
             )
         self._forest, self._limits, self._settings = forest, device.limits, settings
         self.may_refuse = not (forest.encoding.allows_missing and forest.encoding.allows_infinity)
-        self._uploads = Uploads(device)
+        self._uploads, self._planned = Uploads(device), planned
         self._splits: dict[np.dtype[Any], Splits] = {}
         self._plans: dict[tuple[np.dtype[Any], bool], Plan] = {}
         self._routes: dict[tuple[Output, np.dtype[Any]], _Route] = {}
         if settings.kernel or len(forest.trees.sets):  # Only these can be refused, and planning takes time.
-            self._plan(FLOAT32, finds_leaves=False)
+            self._plan(self._planned, finds_leaves=False)
 
     @property
     def plan(self) -> Plan:
-        return self._plan(FLOAT32, finds_leaves=False)
+        return self._plan(self._planned, finds_leaves=False)
 
     def scratch_bytes(self, output: Output, n_rows: int) -> int:
         """Sums need room of their own unless they become the output where they are."""

@@ -1,7 +1,8 @@
-"""A model as data, in four stages: encode, trees, reduce, link."""
+"""A model as data, in four stages: encode, trees, reduce, link. A `Composite` joins several forests."""
 
 from quickwood.forest.assemble import assemble_trees
-from quickwood.forest.cascade import CascadeForest, Member, stack_layers
+from quickwood.forest.cascade import stack_layers
+from quickwood.forest.composite import Composite, Member
 from quickwood.forest.encoding import Categories, Encoding, FeatureRule
 from quickwood.forest.forest import Ensemble, Forest, Output
 from quickwood.forest.link import Function, Labels, Link
@@ -11,10 +12,10 @@ from quickwood.forest.rows import Rows
 from quickwood.forest.trees import CategorySets, LinearLeaves, Trees
 
 __all__ = [
-    "CascadeForest",
     "Categories",
     "CategorySets",
     "Combination",
+    "Composite",
     "Encoding",
     "Ensemble",
     "FeatureRule",

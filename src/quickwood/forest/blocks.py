@@ -103,6 +103,25 @@ class Block:
         return winner.value
 
 
+def padded_for_search(ascending: Array) -> tuple[Array, int]:
+    """Return numbers as `count_below` takes them, and how often it halves them."""
+    n_halvings = len(ascending).bit_length()
+    return np.pad(ascending, (0, 2**n_halvings - 1 - len(ascending)), constant_values=np.inf), n_halvings
+
+
+def count_below(on: Loops, table: Any, first: Any, n_halvings: Any, x: Any, or_equal: bool = False) -> Any:
+    """Return how many of the padded numbers from `table[first]` on are below x. It has no branch on x."""
+    count, half = on.variable(0, np.int64), on.variable(1, np.int64)
+    half.value = half.value << n_halvings
+    for _ in on.range(0, n_halvings):
+        half.value = half.value >> 1
+        so_far = count.value
+        further = so_far + half.value
+        number = table[further + first - 1]
+        count.value = on.where(number <= x if or_equal else number < x, further, so_far)
+    return count.value
+
+
 class NumPyLoops(NumPyArithmetic):
     """`Loops` on arrays of shape (width, n_rows), which stand for pointers."""
 

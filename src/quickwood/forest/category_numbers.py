@@ -6,13 +6,16 @@ code, so they answer for the category 2. A column that no tree reads leaves no d
 
 import reprlib
 from dataclasses import replace
+from typing import TypeVar
 
 from quickwood.errors import option
 from quickwood.forest.encoding import Categories, CategoryNumbers
-from quickwood.forest.forest import Ensemble, Forest
+from quickwood.forest.forest import Ensemble
+
+Model = TypeVar("Model", bound=Ensemble)
 
 
-def with_category_numbers(forest: Forest, meaning: CategoryNumbers) -> Forest:
+def with_category_numbers(forest: Model, meaning: CategoryNumbers) -> Model:
     return replace(forest, encoding=replace(forest.encoding, category_numbers=meaning))
 
 

@@ -22,6 +22,9 @@ from quickwood.forest.lookups import Lookup, Part, parts_of
 MAX_COLUMNS = 2**31 - 1
 NUMERAL = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)\s*")
 
+# In a list of categories, these stand for any value that is not listed, and for None.
+UNSEEN, NONE = "<unseen>", "<none>"
+
 CategoryNumbers: TypeAlias = Literal["source", "unstated", "codes", "values"]
 
 
@@ -112,7 +115,7 @@ class Encoding:
             expect(n_names == self.n_columns, f"the model has {n_names} names for {self.n_columns} columns")
         if any(known.hashed for known in self.categories.values()):
             expect(self.absent_entries == "refuse", "hashed categories cannot be sparse")
-        if self.lookups or self.hash_columns:
+        if self.lookups or (self.hash_columns and self.n_features):
             self._check_lookups()
 
     def _check_lookups(self) -> None:

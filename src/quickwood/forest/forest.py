@@ -1,4 +1,4 @@
-"""The whole model: its four stages, and the checks that tie them together."""
+"""A forest: its four stages, and the checks that tie them together."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -37,22 +37,11 @@ class Output(Enum):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Ensemble(ABC):
-    """A forest or a cascade of them, as seen from outside: what it reads and what it gives."""
+class Scoring:
+    """A model's scores, and what it makes of them."""
 
-    encoding: Encoding
     reduction: Reduction
     link: Link
-    origin: str = ""  # For people only, such as "XGBoost 3.2.0, binary:logistic".
-
-    @property
-    @abstractmethod
-    def n_trees(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def used_columns(self) -> Array:
-        """The columns that can change a result, ascending."""
 
     @property
     def n_outputs(self) -> int:
@@ -69,10 +58,6 @@ class Ensemble(ABC):
 
     def width_of(self, output: Output) -> int:
         """Return how many numbers a row of this output holds."""
-        if output is Output.LEAVES:
-            return self.n_trees
-        if output is Output.TEST_COUNTS:
-            return self.encoding.n_columns
         if output is Output.CLASS_INDEX and self.link.labels:
             return len(self.link.labels.classes)
         if output is Output.PROBABILITIES and self.has_binary_scores and self.n_outputs == 1:
@@ -88,6 +73,38 @@ class Ensemble(ABC):
         if not output.needs_sums:
             return np.dtype(np.int32)
         return np.dtype(np.int64) if output is Output.CLASS_INDEX else self.score_dtype
+
+    def check_labels(self) -> None:
+        if labels := self.link.labels:
+            fits = not self.has_binary_scores or labels.n_classes == (2,) * self.n_outputs
+            expect(fits, f"the model has {self.n_outputs} outputs for {sum(labels.n_classes)} classes")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ensemble(Scoring, ABC):
+    """A forest or a composite of them, as seen from outside: what it reads and what it gives."""
+
+    encoding: Encoding
+    origin: str = ""  # For people only, such as "XGBoost 3.2.0, binary:logistic".
+
+    @property
+    @abstractmethod
+    def n_trees(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def used_columns(self) -> Array:
+        """The columns that can change a result, ascending."""
+
+    @property
+    def outputs_follow_raw(self) -> bool:
+        """Whether the link takes the raw scores, so that they alone give every other output."""
+        return True
+
+    def width_of(self, output: Output) -> int:
+        if output is Output.LEAVES:
+            return self.n_trees
+        return self.encoding.n_columns if output is Output.TEST_COUNTS else super().width_of(output)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,9 +134,7 @@ class Forest(Ensemble):
         expect(trees.linear is None or is_plain_sum, "linear leaves can only be summed")
         if (weights := self.reduction.weights) is not None:
             expect(len(weights) == trees.n_trees > 0, "a median needs a weight for each tree")
-        if labels := self.link.labels:
-            fits = not self.has_binary_scores or labels.n_classes == (2,) * self.n_outputs
-            expect(fits, f"the model has {self.n_outputs} outputs for {sum(labels.n_classes)} classes")
+        self.check_labels()
 
     @property
     def n_trees(self) -> int:
@@ -127,7 +142,7 @@ class Forest(Ensemble):
 
     @property
     def forests(self) -> tuple["Forest", ...]:
-        """Itself alone, for code that takes cascades too."""
+        """Itself alone, for code that takes composites too."""
         return (self,)
 
     @cached_property

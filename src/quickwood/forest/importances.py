@@ -3,12 +3,16 @@
 import numpy as np
 
 from quickwood.forest.arrays import Array, expect
+from quickwood.forest.composite import Composite
 from quickwood.forest.forest import Forest
 from quickwood.forest.trees import Trees
 
 
-def importances_of(forest: Forest) -> Array:
+def importances_of(forest: Forest | Composite) -> Array:
     """Return a new float64 `(n_columns,)`: the source's own numbers, on its scale, or `variance_shares`."""
+    if isinstance(forest, Composite):
+        parts = [forest.by_input_column(member, importances_of(member.forest)) for member in forest.members]
+        return parts[0] if len(parts) == 1 else as_shares(np.sum([*map(as_shares, parts)], axis=0))
     if forest.importances is None:
         return variance_shares(forest)
     expect(len(forest.importances) == forest.encoding.n_columns, "the importances do not match the columns")

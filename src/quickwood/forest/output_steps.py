@@ -15,7 +15,7 @@ import numpy as np
 
 from quickwood.forest.arrays import Array, offsets_of
 from quickwood.forest.blocks import Block, Loops
-from quickwood.forest.forest import Ensemble, Output
+from quickwood.forest.forest import Output, Scoring
 from quickwood.forest.link import Function, Labels, Link, apply_elementwise
 
 
@@ -34,7 +34,7 @@ class Step:
     dtype: Any = None  # Of the new rows, unless it is that of the scores.
 
 
-def steps_from_sums(forest: Ensemble, output: Output) -> list[Step]:
+def steps_from_sums(forest: Scoring, output: Output) -> list[Step]:
     """Return the steps that give an output from the combined leaves."""
     if not output.needs_sums:
         return []
@@ -48,7 +48,7 @@ def steps_from_sums(forest: Ensemble, output: Output) -> list[Step]:
     return steps + steps_from_raw(forest, output)
 
 
-def steps_from_raw(forest: Ensemble, output: Output) -> list[Step]:
+def steps_from_raw(forest: Scoring, output: Output) -> list[Step]:
     """Return the steps that give an output from raw scores."""
     link, width, steps = forest.link, forest.width_of(output), []
     labels = link.labels if output is Output.CLASS_INDEX else None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest.arrays import Array
-from quickwood.forest.cascade import CascadeForest
+from quickwood.forest.composite import Composite
 from quickwood.forest.forest import Ensemble, Forest
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -14,7 +14,7 @@ N_PROBES = 7  # Rows for each split.
 ODD_VALUES = (*range(-1, 16), 0.5, 100)  # What categories usually are, and what they are not.
 
 
-def input_forests(forest: Forest | CascadeForest) -> list[Forest]:
+def input_forests(forest: Forest | Composite) -> list[Forest]:
     """Return the forests that read only the input, restated so that rows made for them suit the whole."""
     if isinstance(forest, Forest):
         return [forest]
@@ -22,7 +22,8 @@ def input_forests(forest: Forest | CascadeForest) -> list[Forest]:
         "categories": forest.encoding.categories,
         "allows_missing": all(own.encoding.allows_missing for own in forest.forests),
     }
-    return [replace(own, encoding=replace(own.encoding, **shared)) for own in forest.layers[0]]
+    first = [member.forest for member in forest.members if forest.reads_input(member)]
+    return [replace(own, encoding=replace(own.encoding, **shared)) for own in first]
 
 
 def steerable_splits(forest: Forest) -> Array:

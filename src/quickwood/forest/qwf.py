@@ -17,9 +17,12 @@ import numpy as np
 
 from quickwood.errors import DamageError, ModelError
 from quickwood.forest.arrays import Array, expect, require
-from quickwood.forest.cascade import CascadeForest, stack_layers
+from quickwood.forest.cascade import stack_layers
+from quickwood.forest.column_steps import ColumnSteps, ColumnTable, NarrowTables, Precision
+from quickwood.forest.composite import Composite, Member
 from quickwood.forest.encoding import Categories, Encoding
-from quickwood.forest.forest import Forest
+from quickwood.forest.forest import Forest, Output
+from quickwood.forest.formulas import Interpolation, Linked, WeightedSum
 from quickwood.forest.link import Function, Labels, Link
 from quickwood.forest.lookups import Lookup
 from quickwood.forest.qwf_values import (
@@ -37,6 +40,7 @@ from quickwood.forest.qwf_values import (
     code_of,
     dtype_of,
     of_type,
+    one_of,
     optional,
     record,
     refuse_unknown,
@@ -155,16 +159,53 @@ _FOREST = record(
 )
 _FORESTS = sequence(_FOREST)
 
+_TABLES = sequence(record(ColumnTable, edges=array("f8"), outcomes=array("u1"), values=array("f8")))
+_GROUPS = sequence(sequence(INTEGER))
+_PRECISION = record(
+    Precision,
+    columns=sequence(INTEGER),
+    widened=_GROUPS,
+    promoted=_GROUPS,
+    with_float32=BOOLEAN,
+    polars_columns=optional(sequence(INTEGER)),
+)
+_NARROW_TABLES = record(NarrowTables, precision=_PRECISION, positions=array("i4"), tables=_TABLES)
+_SLOTS, _FLOATS = array("i4"), array("f4", "f8")
+_OUTPUT = choice({output.value: output for output in Output if output.needs_sums})
+_STAGE = one_of(
+    {
+        "column steps": (
+            ColumnSteps,
+            {"inputs": _SLOTS, "tables": _TABLES, "narrow": sequence(_NARROW_TABLES)},
+        ),
+        "forest": (Member, {"inputs": _SLOTS, "forest": _FOREST, "name": TEXT}),
+        "weighted sum": (
+            WeightedSum,
+            {"inputs": _SLOTS, "dtype": DTYPE, "weights": _FLOATS, "bias": _FLOATS, "divisor": FLOAT},
+        ),
+        "interpolation": (Interpolation, {"inputs": _SLOTS, "dtype": DTYPE, "x": _FLOATS, "y": _FLOATS}),
+        "link": (Linked, {"inputs": _SLOTS, "dtype": DTYPE, "link": _LINK, "output": _OUTPUT}),
+    }
+)
+_COMPOSITE = record(
+    Composite,
+    encoding=_ENCODING,
+    stages=sequence(_STAGE),
+    scores=_SLOTS,
+    raw=_SLOTS,
+    reduction=_REDUCTION,
+    link=_LINK,
+    sparse_refusal=optional(TEXT),
+    origin=TEXT,
+)
 
-def dumps(forest: Forest | CascadeForest, hints: dict[str, Any] | None = None) -> bytes:
+
+def dumps(forest: Forest | Composite, hints: dict[str, Any] | None = None) -> bytes:
     """Return the forest as a .qwf file. The same forest always gives the same bytes."""
     arrays: list[Array] = []
     content: dict[str, Any]
-    if isinstance(forest, CascadeForest):
-        content = {
-            "forests": _FORESTS.write(forest.forests, arrays),
-            "cascade": list(map(len, forest.layers)),
-        }
+    if isinstance(forest, Composite):
+        content = {"composite": _COMPOSITE.write(forest, arrays)}
     else:
         content = {"forests": _FORESTS.write([forest], arrays)}
     if hints:
@@ -188,7 +229,7 @@ def dumps(forest: Forest | CascadeForest, hints: dict[str, Any] | None = None) -
     return b"".join([_IDENTITY.pack(MAGIC, VERSION, checksum), *pieces])
 
 
-def loads(data: bytes) -> Forest | CascadeForest:
+def loads(data: bytes) -> Forest | Composite:
     """Return the forest in a .qwf file, checked as an imported one is. Its arrays are views of `data`."""
     try:
         return _read(bytes(data))  # Copies only a buffer that could change after it has been checked.
@@ -198,19 +239,30 @@ def loads(data: bytes) -> Forest | CascadeForest:
         ) from None
 
 
-def _read(data: bytes) -> Forest | CascadeForest:
+def _read(data: bytes) -> Forest | Composite:
     _check_whole(data)
     header, header_end = _read_header(data)
-    refuse_unknown(header, ("forests", "cascade", "arrays", "hints"), "its header")
+    refuse_unknown(header, ("forests", "cascade", "composite", "arrays", "hints"), "its header")
+    arrays = _read_arrays(of_type(header.get("arrays"), list, "the list of arrays"), data, header_end)
+    model: Forest | Composite
+    if "composite" in header:
+        expect(header.keys().isdisjoint(["forests", "cascade"]), "it holds two models")
+        model = _COMPOSITE.read(header["composite"], arrays, "composite")
+    else:
+        model = _read_forests(header, arrays)
+    for own in (model, *model.forests):
+        if own.link.labels:
+            _check_predict_dtype(own.link.labels)
+    return model
+
+
+def _read_forests(header: dict[str, Any], arrays: dict[int, Array]) -> Forest | Composite:
+    """Return one forest, or a cascade as release 0.1 stored it."""
     stored = of_type(header.get("forests"), list, "the list of forests")
     sizes = sequence(INTEGER).read(header.get("cascade", [1]), {}, "the list of layer sizes")
     expect(all(size > 0 for size in sizes), "a layer of its cascade is empty")
     expect(len(stored) == sum(sizes), f"it holds {len(stored)} forests and uses {sum(sizes)}")
-    arrays = _read_arrays(of_type(header.get("arrays"), list, "the list of arrays"), data, header_end)
     forests: tuple[Forest, ...] = _FORESTS.read(stored, arrays, "forest")
-    for forest in forests:
-        if forest.link.labels:
-            _check_predict_dtype(forest.link.labels)
     if "cascade" not in header:
         return forests[0]
     remaining = iter(forests)

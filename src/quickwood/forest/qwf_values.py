@@ -101,6 +101,20 @@ def record(kind: type, /, **codecs: Codec) -> Codec:
     return Codec(write, read)
 
 
+def one_of(kinds: Mapping[str, tuple[type, dict[str, Codec]]]) -> Codec:
+    """One of several dataclasses, as an object whose only key says which."""
+    records = {name: record(kind, **codecs) for name, (kind, codecs) in kinds.items()}
+    names = {kind: name for name, (kind, _) in kinds.items()}
+
+    def read(stored: Any, arrays: dict[int, Array], where: str) -> Any:
+        refuse_unknown(of_type(stored, dict, where), records, where)
+        expect(len(stored) == 1, f"{where} must be of one kind")
+        ((name, fields),) = stored.items()
+        return records[name].read(fields, arrays, f"{where}.{name}")
+
+    return Codec(lambda it, arrays: {names[type(it)]: records[names[type(it)]].write(it, arrays)}, read)
+
+
 def code_of(dtype: np.dtype[Any]) -> str:
     code = dtype.kind if dtype.kind in "OT" else dtype.str[1:]
     require(

@@ -1,6 +1,6 @@
 """The slow, plain predictor that defines what a `Forest` means. Every engine must give its bits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,8 +9,8 @@ from quickwood.errors import InputError, at_row
 from quickwood.forest.arrays import Array
 from quickwood.forest.blocks import NumPyBlock
 from quickwood.forest.encoding import Encoding, FeatureRule
-from quickwood.forest.forest import Ensemble, Forest, Output
-from quickwood.forest.output_steps import run_steps, steps_from_raw
+from quickwood.forest.forest import Forest, Output, Scoring
+from quickwood.forest.output_steps import Step, run_steps, steps_from_raw
 from quickwood.forest.reduction import Combination
 from quickwood.forest.rows import Rows
 from quickwood.forest.trees import Trees
@@ -37,17 +37,18 @@ def predict(forest: Forest, output: Output, rows: Rows, margin: Array | None = N
 
 
 @np.errstate(all="ignore")
-def finish(forest: Ensemble, output: Output, raw: Array) -> Array:
+def finish(forest: Scoring, output: Output, raw: Array) -> Array:
     """Return an output from raw scores of shape (n_rows, n_outputs)."""
+    return apply_steps(steps_from_raw(forest, output), raw).reshape(len(raw), *forest.row_shape_of(output))
 
+
+def apply_steps(steps: Sequence[Step], scores: Array) -> Array:
     def allocate(width: int, dtype: DTypeLike) -> Array:
-        return np.empty((width, len(raw)), dtype)
+        return np.empty((width, len(scores)), dtype)
 
-    result = raw
-    if steps := steps_from_raw(forest, output):
-        last = run_steps(steps, NumPyBlock.copy_of(raw), None, allocate)
-        result = np.ascontiguousarray(last.start.T)
-    return result.reshape(len(raw), *forest.row_shape_of(output))
+    if not steps:
+        return scores
+    return np.ascontiguousarray(run_steps(steps, NumPyBlock.copy_of(scores), None, allocate).start.T)
 
 
 def encode(forest: Forest, block: Array, rows: Rows) -> Array:
@@ -92,7 +93,9 @@ def encode_feature(encoding: Encoding, rule: int, values: Array, sparse: bool = 
     return values
 
 
-def check_values(forest: Forest, features: Array, first_row: int = 0) -> None:
+def check_values(
+    forest: Forest, features: Array, first_row: int = 0, describe: Callable[[int], str] | None = None
+) -> None:
     """Raise for the first value that the source refuses: missing in a used column, or infinite on a path."""
     encoding = forest.encoding
     refused = (
@@ -112,9 +115,10 @@ def check_values(forest: Forest, features: Array, first_row: int = 0) -> None:
     if refused.any():
         row, feature = divmod(int(refused.argmax()), encoding.n_features)
         problem = "is infinite or too large for float32" if infinite[row, feature] else "is missing"
-        where = at_row(first_row + row) + f", {encoding.describe_column(encoding.feature_column[feature])}"
+        column = (describe or encoding.describe_column)(encoding.feature_column[feature])
         raise InputError(
-            where + f" {problem}, which the library that trained this model refuses; "
+            at_row(first_row + row)
+            + f", {column} {problem}, which the library that trained this model refuses; "
             "put a number in its place, or drop the row"
         )
 

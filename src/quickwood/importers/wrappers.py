@@ -1,5 +1,6 @@
 """Pipelines and parameter searches: what they finally predict with, and the steps before that."""
 
+from collections.abc import Iterable
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ def unwrap(source: Any) -> tuple[list[Step], Any]:
         )
         expect(not isinstance(source.best_estimator_, str | PathLike), f"this {name} is damaged")
         return unwrap(source.best_estimator_)
-    if not is_kind(source, "Pipeline"):
+    if not is_pipeline(source):
         return [], source
     require(source.steps, "the pipeline has no steps; end it with a model")
     *earlier, (last_name, last) = source.steps
@@ -35,7 +36,39 @@ def unwrap(source: Any) -> tuple[list[Step], Any]:
         f"the pipeline's last step, {last_name!r}, is no model; end it with one",
     )
     inner, model = unwrap(last)
-    return [Step(*step) for step in earlier if not is_skipped(step[1])] + inner, model
+    return transforming_steps(source, earlier) + inner, model
+
+
+def is_pipeline(source: object) -> bool:
+    return _is_resampling(source) or is_kind(source, "Pipeline")
+
+
+def _is_resampling(source: object) -> bool:
+    """Whether this is imbalanced-learn's pipeline, which predicts as scikit-learn's does."""
+    return (type(source).__module__, type(source).__name__) == ("imblearn.pipeline", "Pipeline")
+
+
+def transforming_steps(pipeline: object, steps: Iterable[tuple[str, Any]]) -> list[Step]:
+    """Return those that act at prediction, which a sampler does not."""
+    acting = (Step(*step) for step in steps if not is_skipped(step[1]))
+    return [it for it in acting if not (_is_resampling(pipeline) and hasattr(it.transformer, "fit_resample"))]
+
+
+def first_of(transformer: Any) -> Any:
+    """Return the step that first sees the rows. A nested pipeline may begin with one that is skipped."""
+    inner = transforming_steps(transformer, transformer.steps) if is_pipeline(transformer) else ()
+    return next((first_of(step) for _, step in inner), transformer)
+
+
+def output_names(steps: Iterable[Step]) -> list[str] | None:
+    """Return what the steps call the columns that they give, if every one of them says."""
+    names = None
+    try:
+        for _, transformer in steps:
+            names = transformer.get_feature_names_out(names)
+    except (AttributeError, ValueError):
+        return None
+    return None if names is None else [str(name) for name in names]
 
 
 def is_skipped(transformer: object) -> bool:

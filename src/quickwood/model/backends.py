@@ -11,13 +11,13 @@ import numpy as np
 from quickwood.cpu import cpu_backend
 from quickwood.cpu.planner import Plan
 from quickwood.errors import InputError, option
-from quickwood.forest import CascadeForest, Forest, Output, Rows
+from quickwood.forest import Composite, Forest, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.rows import is_resident
 from quickwood.jit.target import default_target, host_cpu
 from quickwood.model.settings import Settings
 from quickwood.system.threads import granted_cores
-from quickwood.tables import CascadeReader, RowReader
+from quickwood.tables import CompositeReader, RowReader
 
 Classes = tuple[Array, ...]  # The labels of each target. Given these, a call returns labels, not positions.
 MARGIN = option("base_margin")
@@ -59,9 +59,9 @@ class NoShortcut:
 class Backend(ABC):
     """Gives a forest's outputs, for input of any form."""
 
-    def __init__(self, forest: Forest | CascadeForest) -> None:
+    def __init__(self, forest: Forest | Composite) -> None:
         self.forest = forest
-        self.reader = RowReader(forest) if isinstance(forest, Forest) else CascadeReader(forest)
+        self.reader = RowReader(forest) if isinstance(forest, Forest) else CompositeReader(forest)
 
     @property
     @abstractmethod
@@ -122,10 +122,11 @@ class Backend(ABC):
         if base_margin is None:
             return None
         forest = self.forest
-        if isinstance(forest, CascadeForest):
-            raise InputError(
-                MARGIN + " does not apply to a cascade: each forest has its own start; leave it out"
-            )
+        if isinstance(forest, Composite):
+            if forest.sole_member is None:
+                cause = f" does not apply to {forest.origin}: its score is not one forest's sum"
+                raise InputError(MARGIN + cause + "; leave it out")
+            forest = forest.sole_member.forest
         if not forest.reduction.is_sum or forest.reduction.scale != 1:
             raise InputError(MARGIN + " does not apply: the score is not a plain sum of leaves; leave it out")
         try:
@@ -142,7 +143,7 @@ class Backend(ABC):
 
 
 class OnCpu(Backend):
-    def __init__(self, forest: Forest | CascadeForest, settings: Settings) -> None:
+    def __init__(self, forest: Forest | Composite, settings: Settings) -> None:
         super().__init__(forest)
         self.kernels = cpu_backend(forest, settings.engine, settings.threads)
 
@@ -181,7 +182,7 @@ class OnCpu(Backend):
 
 
 class OnGpu(Backend):
-    def __init__(self, forest: Forest | CascadeForest, settings: Settings) -> None:
+    def __init__(self, forest: Forest | Composite, settings: Settings) -> None:
         super().__init__(forest)
         self._threads = settings.threads
         from quickwood.cuda import backend as cuda  # A program without a GPU starts sooner.
@@ -223,7 +224,7 @@ class OnGpu(Backend):
         self.kernels.to_host(result[:1])
 
 
-def open_backend(forest: Forest | CascadeForest, settings: Settings) -> Backend:
+def open_backend(forest: Forest | Composite, settings: Settings) -> Backend:
     return (OnCpu if settings.device == "cpu" else OnGpu)(forest, settings)
 
 

@@ -1,24 +1,13 @@
 """`quickwood.compile`: from any source to a `Model`."""
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from copy import deepcopy
-from functools import partial
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 from quickwood.cpu import Bolt
-from quickwood.errors import ModelError, QuickwoodError
-from quickwood.forest import CascadeForest, Forest, stack_layers
-from quickwood.forest.cascade import member_name
-from quickwood.forest.category_numbers import with_category_numbers
-from quickwood.importers import import_forest
-from quickwood.importers.category_option import CategoryOption, check_categories, with_categories
-from quickwood.importers.options import Rounds
-from quickwood.importers.stored_objects import open_if_stored, refusing_damage
-from quickwood.importers.wrappers import unwrap
-from quickwood.model.cascade import Cascade
+from quickwood.errors import ModelError
+from quickwood.importers.category_option import CategoryOption
+from quickwood.model.importing import Importer
 from quickwood.model.model import Model
-from quickwood.model.pipeline import Steps
 from quickwood.model.saving import open_if_saved, with_hints
 from quickwood.model.settings import Settings
 
@@ -29,6 +18,7 @@ class ImportOptions(TypedDict, total=False):
     rounds: Literal["best", "all"] | int | None
     missing: float | None
     categories: CategoryOption
+    unseen: Literal["source", "error"]
     trust_pickle: bool
 
 
@@ -49,6 +39,7 @@ def compile(
     rounds: Literal["best", "all"] | int | None = None,
     missing: float | None = None,
     categories: CategoryOption = None,
+    unseen: Literal["source", "error"] = "source",
     trust_pickle: bool = False,
 ) -> Model:
     """Compile a trained model.
@@ -70,73 +61,16 @@ def compile(
         missing: A value that means missing, as NaN does.
         categories: "codes" or "values", for what numbers in a category column are; or a dict from columns
             to their training categories, in order. None: rows that leave a doubt are refused.
+        unseen: What becomes of a category that training never saw: whatever the "source" does, or an "error".
         trust_pickle: Allow pickle and joblib files, which run code when they are opened, and any .skops file.
     """
     settings = Settings(engine=engine, device=device, threads=threads)
-    check_categories(categories)
+    importer = Importer(
+        rounds=rounds, missing=missing, categories=categories, unseen=unseen, trust_pickle=trust_pickle
+    )
     source, hints = open_if_saved(source)
-    steps, source = _unwrap(source, trust_pickle)
-    forest = _read(source, partial(_read_forest, rounds=rounds, missing=missing), categories, trust_pickle)
+    forest, steps, compiled_steps = importer.read(source)
     if hints:
         with suppress(ModelError):  # A hint that does not suit the forest is dropped.
             return Model(forest, *with_hints(settings, hints))
-    return Model(forest, settings, steps=steps)
-
-
-def _read_forest(source: object, rounds: Rounds, missing: float | None) -> Forest:
-    forest = import_forest(source, rounds=rounds, missing=missing)
-    # A compiled or stored forest goes on reading rows as it did.
-    return forest if isinstance(source, Forest) else with_category_numbers(forest, "unstated")
-
-
-def _read(
-    source: object, read_forest: Callable[[object], Forest], categories: CategoryOption, trust_pickle: bool
-) -> Forest | CascadeForest:
-    layers = _layers_of(source)
-    if layers is None:
-        return with_categories(read_forest(source), categories)
-
-    def read_member(member: object, depth: int, position: int) -> Forest:
-        name = member_name(depth, position)
-        try:
-            member, _ = open_if_saved(member)
-            steps, member = _unwrap(member, trust_pickle)
-            if steps:
-                raise ModelError(
-                    f"the pipeline's steps {steps.names} cannot be part of a cascade; give only its last step"
-                )
-            if _layers_of(member) is None:
-                forest = read_forest(member)
-                # A later layer is given the first one's codes, so it needs lists only to place its own.
-                takes_lists = depth == 0 or forest.encoding.positional_categories
-                takes_option = takes_lists or isinstance(categories, str)
-                return with_categories(forest, categories) if takes_option else forest
-        except QuickwoodError as error:
-            raise type(error)(f"the cascade's {name}: " + error.message) from None
-        raise ModelError(f"the cascade's {name} is itself a cascade; it must be one forest")
-
-    return stack_layers(
-        [
-            [read_member(member, depth, position) for position, member in enumerate(layer)]
-            for depth, layer in enumerate(layers)
-        ]
-    )
-
-
-def _unwrap(source: Any, trust_pickle: bool) -> tuple[Steps | None, object]:
-    """Return what predicts within a stored object, search, pipeline or estimator of ours, and its steps."""
-    source = open_if_stored(source, trust_pickle)
-    if isinstance(source, Model):
-        return source.steps, source.forest
-    with refusing_damage(source):
-        earlier, source = unwrap(source)
-        steps = Steps(deepcopy(earlier)) if earlier else None  # Fitting the pipeline again must not reach it.
-    if not hasattr(type(source), "_quickwood_model"):
-        return steps, source
-    if not source.__sklearn_is_fitted__():
-        raise ModelError(f"this {type(source).__name__} is not fitted; call fit first")
-    return steps, source._quickwood_model().forest
-
-
-def _layers_of(source: object) -> Sequence[Sequence[object]] | None:
-    return source.layers if isinstance(source, Cascade | CascadeForest) else None
+    return Model(forest, settings, None, steps, compiled_steps)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
@@ -11,13 +10,13 @@ import numpy as np
 
 from quickwood.errors import InputError, ModelError, option
 from quickwood.explain import Explainer, Explanation
-from quickwood.forest import CascadeForest, Forest, Output, Rows
+from quickwood.forest import Composite, Forest, Output, Rows
 from quickwood.forest.arrays import Array
-from quickwood.forest.importances import as_shares, importances_of
+from quickwood.forest.importances import importances_of
 from quickwood.forest.rows import is_resident
 from quickwood.importers.wrappers import Step
 from quickwood.model import saving
-from quickwood.model.backends import Backend, Classes, NoShortcut, Shortcut, labels_at, open_backend
+from quickwood.model.backends import Classes, NoShortcut, Shortcut, labels_at, open_backend
 from quickwood.model.estimator import (
     FittedEstimator,
     Probabilities,
@@ -26,6 +25,7 @@ from quickwood.model.estimator import (
     needs_classifier,
 )
 from quickwood.model.pipeline import Steps
+from quickwood.model.routing import PlanAfterSteps, Router
 from quickwood.model.settings import Settings, Tuning
 
 if TYPE_CHECKING:
@@ -46,20 +46,22 @@ class Model(FittedEstimator):
     """
 
     __module__ = "quickwood"  # The name that pickles use.
-    forest: Forest | CascadeForest
+    forest: Forest | Composite
 
     def __init__(
         self,
-        forest: Forest | CascadeForest,
+        forest: Forest | Composite,
         settings: Settings | None = None,
         tuning: Tuning | None = None,
         steps: Steps | None = None,
+        compiled_steps: Steps | None = None,
     ) -> None:
-        # These five are for the rest of the package. A tuning overrides the settings, which are kept.
+        # These six are for the rest of the package. A tuning overrides the settings, which are kept.
         self.forest, self.settings, self.tuning, self.steps = forest, settings or Settings(), tuning, steps
-        self.backend = open_backend(
-            forest, tuning.changes.applied_to(self.settings) if tuning else self.settings
-        )
+        self.compiled_steps = compiled_steps
+        applied = tuning.changes.applied_to(self.settings) if tuning else self.settings
+        self.backend = open_backend(forest, applied)
+        self._router = Router(self.backend, applied, steps, compiled_steps)
 
         self._labels = labels = forest.link.labels
         self._predicted_classes: Classes = ()
@@ -73,10 +75,12 @@ class Model(FittedEstimator):
         self._linked = self._raw if labels and labels.predicts_raw else shortcut(Output.LINKED)
         self._class_index = shortcut(Output.CLASS_INDEX)
         self._leaves = shortcut(Output.LEAVES)
-        self._run = self.backend.run if steps is None else _AfterSteps(steps, self.backend).run
+        self._run = self._router.run if self._router.is_needed else self.backend.run
+        self._state = partial(
+            _pickled_state, forest, self.settings, tuning, steps=steps, compiled_steps=compiled_steps
+        )
         if self._classifying:
-            state = partial(_pickled_state, forest, self.settings, tuning, steps)
-            probabilities = Probabilities(self, shortcut(Output.PROBABILITIES), self._run, state)
+            probabilities = Probabilities(self, shortcut(Output.PROBABILITIES), self._run, self._state)
             self.predict_proba = probabilities.predict_proba  # type: ignore[method-assign]
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Any:
@@ -149,14 +153,18 @@ class Model(FittedEstimator):
         not the terms of linear leaves. It always runs on the CPU, so a GPU's model takes only rows that are
         on the host.
         """
-        backend = self.backend.on_cpu
-        shortcut = backend.shortcut(Output.TEST_COUNTS)
-        if self.steps:
-            return _AfterSteps(self.steps, backend).run(shortcut, X)
-        if (result := shortcut.call(X)) is not None:
+        if (
+            not self.steps
+            and (result := self.backend.on_cpu.shortcut(Output.TEST_COUNTS).call(X)) is not None
+        ):
             return result
         _require_on_host(X, "salient_features")
-        return backend.run(shortcut, X)
+        route = self._router.route(X)
+        rows = route.read()
+        counts = route.backend.on_cpu.run_rows(Output.TEST_COUNTS, rows, None)
+        if isinstance(self.forest, Composite) and isinstance(route.backend.forest, Forest):
+            counts = self.forest.by_input_column(self.forest.members[0], counts)
+        return counts[0] if rows.single else counts
 
     def explain(
         self, X: Any, *, background: Any = None, interactions: bool = False, memory_limit: int | None = None
@@ -209,9 +217,7 @@ class Model(FittedEstimator):
         The file appears whole or not at all, and replaces no file of another kind. `path` may also be a
         binary file object, which is written at its position and left open.
         """
-        require_no_steps(
-            self.steps, "a .qwf file holds no code. Pickle the model, or save only the last step"
-        )
+        require_no_steps(self.steps, "a .qwf file holds no code, though a pickle of the model does")
         saving.write_file(path, self.forest, self.settings, self.tuning)
 
     def export(
@@ -263,14 +269,12 @@ class Model(FittedEstimator):
         """How much each column matters: float64 `(n_columns,)`.
 
         These are the source's own numbers where it has them. Otherwise they are each column's share of the
-        variance among the leaves' values that its splits account for.
+        variance among the leaves' values that its splits account for. An input column has the sum for all
+        that a pipeline makes of it, and several forests have equal shares.
         """
         if self.steps:
-            raise AttributeError("a pipeline has no feature_importances_; use permutation_importance")
-        if isinstance(self.forest, Forest):
-            return importances_of(self.forest)
-        n_columns = self.forest.encoding.n_columns
-        return as_shares(np.sum([as_shares(importances_of(it))[:n_columns] for it in self.forest.forests], 0))
+            raise AttributeError(f"{self.steps.description}, so use permutation_importance")
+        return importances_of(self.forest)
 
     @property
     def n_features_in_(self) -> int:
@@ -288,7 +292,7 @@ class Model(FittedEstimator):
     @property
     def plan(self) -> object:
         """Print it to see what runs and why. Its text may change between releases."""
-        return self.backend.plan
+        return PlanAfterSteps(self.steps, self.backend.plan) if self.steps else self.backend.plan
 
     def __repr__(self) -> str:
         forest, after = self.forest, f", after {self.steps.names}" if self.steps else ""
@@ -296,18 +300,21 @@ class Model(FittedEstimator):
         return f"<quickwood.Model: {forest.origin}; {size}{after}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return _pickled_state(self.forest, self.settings, self.tuning, self.steps)
+        return self._state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        steps = Steps([Step(*step) for step in state["steps"]]) if "steps" in state else None
+        steps = [
+            Steps([Step(*step) for step in state[name]], state.get("reason", "")) if name in state else None
+            for name in ("steps", "compiled_steps")
+        ]
         if last := state.get("last"):  # Release 0.1 kept the forest in a model of its own.
             forest, settings, tuning = last.forest, last.settings, last.tuning
         else:
             forest, settings, tuning = saving.read_pickled(state)
         try:
-            Model.__init__(self, forest, settings, tuning, steps)
+            Model.__init__(self, forest, settings, tuning, *steps)
         except ModelError:  # An earlier release's tuning may not suit today's kernels.
-            Model.__init__(self, forest, settings, None, steps)
+            Model.__init__(self, forest, settings, None, *steps)
 
     @named("decision_function")
     def _decision_function(self, X: Any, *, base_margin: Any = None) -> Any:
@@ -326,49 +333,31 @@ class Model(FittedEstimator):
         return self._run(self._class_index, X, base_margin, classes)
 
     def _rows_to_explain(self, X: Any) -> Rows:
-        if self.steps:
-            X, is_single = self.steps.transform(X, self.forest.encoding.n_columns)
-            return replace(self.backend.reader.rows_of(X), single=is_single)
         _require_on_host(X, "explain")
-        return self.backend.reader.rows_of(X)
+        return self._router.route(X).read()
 
     @cached_property
     def _explainer(self) -> Explainer:
         return Explainer(self.forest, self.settings.threads)
 
 
-class _AfterSteps:
-    """Runs a back end on what a pipeline's earlier steps make of the rows."""
-
-    def __init__(self, steps: Steps, backend: Backend) -> None:
-        self._steps, self._backend = steps, backend
-
-    def run(self, shortcut: Shortcut, X: Any, base_margin: Any = None, classes: Classes = ()) -> Any:
-        steps, backend = self._steps, self._backend
-        rows, is_single = steps.transform(X, backend.forest.encoding.n_columns)
-        try:
-            result = backend.run(backend.shortcut(shortcut.output), rows, base_margin, classes)
-        except InputError as error:
-            raise InputError(error.message + f" (in what the step {steps.steps[-1].name!r} gave)") from None
-        return result[0] if is_single else result
-
-
 def _pickled_state(
-    forest: Forest | CascadeForest, settings: Settings, tuning: Tuning | None, steps: Steps | None
+    forest: Forest | Composite, settings: Settings, tuning: Tuning | None, **steps: Steps | None
 ) -> dict[str, Any]:
     state = saving.pickled_state(forest, settings, tuning)
-    return state | {"steps": [tuple(step) for step in steps.steps]} if steps else state
+    state |= {name: [tuple(step) for step in own.steps] for name, own in steps.items() if own}
+    return state | {"reason": steps["steps"].reason} if steps["steps"] else state
 
 
-def require_no_steps(
-    steps: Steps | None, reason: str = "this needs a forest alone. Use only the last step"
-) -> None:
+def require_no_steps(steps: Steps | None, consequence: str = "this needs a model without them") -> None:
     if steps:
-        raise ModelError(f"the pipeline's steps {steps.names} run in Python, and {reason}")
+        raise ModelError(
+            f"{steps.description}, and {consequence}. Replace that step, or compile only what follows it"
+        )
 
 
-def single_forest(forest: Forest | CascadeForest) -> Forest:
-    if isinstance(forest, CascadeForest):
+def single_forest(forest: Forest | Composite) -> Forest:
+    if isinstance(forest, Composite):
         raise ModelError(
             f"{forest.origin} is not supported here: this needs a single forest, such as one of its layers'"
         )

@@ -46,7 +46,7 @@ def results_of(
     kinds: Sequence[str],
 ) -> list[Array]:
     shared = [kind for kind in kinds if kind in ("raw", *result_kinds(forest))]
-    if n_rows < LEAST_SHARED_ROWS or len(shared) < 2:
+    if n_rows < LEAST_SHARED_ROWS or len(shared) < 2 or not forest.outputs_follow_raw:
         return [functions[kind](rows) for kind in kinds]
     raw = functions["raw"](rows)
     return [from_raw(forest, raw, kind) if kind in shared else functions[kind](rows) for kind in kinds]

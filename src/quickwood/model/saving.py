@@ -15,7 +15,7 @@ from quickwood.cpu.bolt.options import within_default_memory, without_spinning
 from quickwood.cpu.planner import check_engine
 from quickwood.cuda.plan import LaunchSettings
 from quickwood.errors import ModelError, OptionError
-from quickwood.forest import CascadeForest, Forest, qwf
+from quickwood.forest import Composite, Forest, qwf
 from quickwood.importers import files
 from quickwood.model.backends import hardware_of
 from quickwood.model.settings import Changes, Settings, Tuning
@@ -46,7 +46,7 @@ def _stored_tuning(tuning: Tuning | None) -> Stored | None:
 
 def write_file(
     path: files.FilePath | IO[bytes],
-    forest: Forest | CascadeForest,
+    forest: Forest | Composite,
     settings: Settings,
     tuning: Tuning | None,
 ) -> None:
@@ -105,7 +105,7 @@ def with_hints(asked: Settings, hints: Stored) -> tuple[Settings, Tuning | None]
     return settings, _tuning_here(hints.get("tuned"), asked.device, left_open)
 
 
-def pickled_state(forest: Forest | CascadeForest, settings: Settings, tuning: Tuning | None) -> Stored:
+def pickled_state(forest: Forest | Composite, settings: Settings, tuning: Tuning | None) -> Stored:
     """The versioned format and plain data, not private classes, so that later releases open the pickle."""
     launch = stored_changes(Changes(launch=settings.launch)).get("settings")
     options = {
@@ -120,7 +120,7 @@ def pickled_state(forest: Forest | CascadeForest, settings: Settings, tuning: Tu
     }
 
 
-def read_pickled(state: Stored) -> tuple[Forest | CascadeForest, Settings, Tuning | None]:
+def read_pickled(state: Stored) -> tuple[Forest | Composite, Settings, Tuning | None]:
     """A pickle is trusted, so its settings have no limits. Opening it still sets no cores spinning."""
     options = state["options"]
     settings = Settings(

@@ -12,7 +12,7 @@ from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
 
 Dtypes: TypeAlias = tuple[np.dtype[Any], ...]
 
-OBJECT = np.dtype(object)
+OBJECT, ABSENT = np.dtype(object), np.dtype(bool)
 NARROW = frozenset("efbBhH")  # As `dtype.char` spells float16, float32, and integers of 8 and 16 bits.
 NARROW_IN_POLARS = frozenset({"f16", "f32", "i8", "u8", "i16", "u16"})
 
@@ -20,8 +20,9 @@ NARROW_IN_POLARS = frozenset({"f16", "f32", "i8", "u8", "i16", "u16"})
 def column_dtypes(schema: Schema, X: Any) -> Dtypes | None:
     """Return the dtype of each of the model's columns, or None if none that is read is narrow.
 
-    Text, categories and ignored columns are objects. pandas' nullable, sparse and Arrow-backed numbers are
-    float64, to which scikit-learn converts them.
+    Text and categories are objects. pandas' nullable, sparse and Arrow-backed numbers are float64, to which
+    scikit-learn converts them. An ignored column still widens those that travel with it until it is dropped;
+    one that is absent is Boolean, which widens nothing.
 
     A Polars or Arrow column has the dtype that `np.asarray` gives it. Beware that scikit-learn does not look
     at such a frame's dtypes: a step that asks for floats, as a scaler does, makes even float32 float64.
@@ -49,16 +50,17 @@ def _finder_for(kind: type) -> Callable[[Schema, Any], Dtypes | None]:
 
 
 def _if_narrow(schema: Schema, labels: list[Any], dtype_at: Callable[[int], np.dtype[Any]]) -> Dtypes | None:
-    dtypes = tuple(OBJECT if at is None else dtype_at(at) for at in schema.locate(labels))
-    return dtypes if any(dtype.char in NARROW for dtype in dtypes) else None
+    positions = schema.locate(labels)
+    if not any(at is not None and dtype_at(at).char in NARROW for at in positions):
+        return None
+    places = {label: at for at, label in enumerate(labels)}
+    own = [places.get(name) for name in schema.names] if schema.names else range(schema.n_columns)
+    found = (place if at is None else at for at, place in zip(positions, own, strict=True))
+    return tuple(ABSENT if at is None else dtype_at(at) for at in found)
 
 
 def _uniform(schema: Schema, dtype: np.dtype[Any]) -> Dtypes | None:
-    if dtype.char not in NARROW:
-        return None
-    if not schema.ignored_columns:
-        return (dtype,) * schema.n_columns
-    return tuple(OBJECT if at in schema.ignored_columns else dtype for at in range(schema.n_columns))
+    return (dtype,) * schema.n_columns if dtype.char in NARROW else None
 
 
 def _number_or_object(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -26,7 +26,9 @@ def model_of(source: object, options: CompileOptions) -> Model:
     device = options.get("device", own.device)
     engine = own.engine if device == "cpu" else "auto"
     model = compile(source, **CompileOptions(engine=engine, device=device, threads=own.threads) | options)
-    return Model(model.forest, replace(model.settings, launch=own.launch), steps=model.steps)
+    return Model(
+        model.forest, replace(model.settings, launch=own.launch), None, model.steps, model.compiled_steps
+    )
 
 
 def load_source(source: object, forest: Ensemble, options: CompileOptions, threads: int) -> Source | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest import CascadeForest, Ensemble, Forest
+from quickwood.forest import Composite, Ensemble, Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import input_forests, random_rows
 from quickwood.model.pipeline import Steps
@@ -18,7 +18,7 @@ def default_rows(forest: Ensemble) -> int:
     return max(min(DEFAULT_ROWS, MOST_DEFAULT_CELLS // forest.encoding.n_columns), 1)
 
 
-def rows_to_time(X: Any, steps: Steps | None, forest: Forest | CascadeForest, n_rows: int) -> Array:
+def rows_to_time(X: Any, steps: Steps | None, forest: Forest | Composite, n_rows: int) -> Array:
     """Return so many rows of `X`, or made from the thresholds, as the source takes an array."""
     if steps:
         warnings.warn(f"only the pipeline's last step is timed, and not {steps.names}", stacklevel=3)

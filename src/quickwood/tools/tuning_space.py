@@ -9,7 +9,7 @@ from quickwood.cpu import Bolt
 from quickwood.cpu.bolt.tuning import BoltSpace, describe_bolt
 from quickwood.cpu.planner import ENGINES, kernel_name
 from quickwood.cuda.plan import KERNELS, LaunchSettings
-from quickwood.forest import CascadeForest, Forest
+from quickwood.forest import Composite, Forest
 from quickwood.model.saving import stored_changes
 from quickwood.model.settings import Changes, Settings
 
@@ -36,7 +36,7 @@ class Trial:
 
 @dataclass
 class Space:
-    forest: Forest | CascadeForest
+    forest: Forest | Composite
     asked: Settings  # What the user compiled with.
     most_threads: int
     cache_bytes: int

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest import CascadeForest, FeatureRule, Forest, Rows, stack_layers
+from quickwood.forest import Composite, FeatureRule, Forest, Rows, stack_layers
 from quickwood.forest.arrays import Array
+from quickwood.forest.cascade import layers_of
 from quickwood.model import Cascade, Model, Settings
 from quickwood.model.settings import check_device
 from quickwood.train.estimator import Classifier
@@ -98,9 +99,8 @@ class DeepForestClassifier(Classifier):
     @property
     def cascade_(self) -> Cascade:
         """The layers as a `quickwood.Cascade`, with each forest as a `Model` on the CPU."""
-        cascade = self._quickwood_model().forest
-        assert isinstance(cascade, CascadeForest)
-        return Cascade([[Model(forest) for forest in layer] for layer in cascade.layers])
+        layers = layers_of(self._quickwood_model().forest) or []
+        return Cascade([[Model(forest) for forest in layer] for layer in layers])
 
 
 class _Member(RandomForestClassifier):
@@ -109,7 +109,7 @@ class _Member(RandomForestClassifier):
     def _read(self, X: Table, y: Array, sample_weight: Array) -> tuple[Table, Array, Array]:
         return X, y, sample_weight
 
-    def _finish(self, forest: Forest | CascadeForest, device: str = "cpu") -> None:
+    def _finish(self, forest: Forest | Composite, device: str = "cpu") -> None:
         assert isinstance(forest, Forest)
         self.forest = replace(forest, origin="quickwood RandomForestClassifier")
 

@@ -18,7 +18,7 @@ from sklearn.utils.validation import (
 )
 
 from quickwood.errors import InputError, OptionError, at_row, option
-from quickwood.forest import CascadeForest, Forest, Labels
+from quickwood.forest import Composite, Forest, Labels
 from quickwood.forest.arrays import Array
 from quickwood.model import Model, Settings
 from quickwood.system.threads import granted_cores
@@ -115,7 +115,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         targets: Array = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=self)
         return targets
 
-    def _finish(self, forest: Forest | CascadeForest, device: str = "cpu") -> None:
+    def _finish(self, forest: Forest | Composite, device: str = "cpu") -> None:
         self._model = Model(forest, Settings(device=device, threads=self._n_threads()))
 
     def _predict_with(self, method: str, X: Any) -> Any:

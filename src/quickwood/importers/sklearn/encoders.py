@@ -17,9 +17,8 @@ from quickwood.errors import ModelError
 from quickwood.forest import Categories
 from quickwood.forest.arrays import EXACT_INTEGERS, Array, expect, offsets_of, require
 from quickwood.forest.categories import MISSING_TYPES, Category, category_of
+from quickwood.forest.encoding import UNSEEN
 from quickwood.importers.sklearn.conventions import label_of
-
-UNSEEN = "<unseen>"
 
 
 @dataclass(frozen=True)

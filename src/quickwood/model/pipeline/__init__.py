@@ -1,4 +1,4 @@
-"""scikit-learn pipelines: the earlier steps run as they are, and the last is compiled."""
+"""The steps of a scikit-learn pipeline that cannot be compiled, and so run as they are."""
 
 from quickwood.model.pipeline.steps import Steps
 

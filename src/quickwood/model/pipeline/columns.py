@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quickwood.forest.arrays import Array
-from quickwood.importers.wrappers import Step, is_kind, is_skipped
+from quickwood.importers.wrappers import Step, is_kind, is_pipeline, is_skipped, transforming_steps
 
 
 @dataclass
@@ -50,8 +50,8 @@ def _through(transformer: Any, flow: Flow) -> Flow:
         return flow
     if isinstance(transformer, str):  # "drop"
         return {}
-    if is_kind(transformer, "Pipeline"):
-        return _through_all(transformer.steps, flow)
+    if is_pipeline(transformer):
+        return _through_all(transforming_steps(transformer, transformer.steps), flow)
     if is_kind(transformer, "FrozenEstimator"):
         return _through(transformer.estimator, flow)
     if is_kind(transformer, "ColumnTransformer"):

@@ -9,18 +9,23 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest.categories import MISSING_TYPES
 from quickwood.forest.rows import is_resident
-from quickwood.importers.wrappers import Step, is_kind, is_skipped
+from quickwood.importers.wrappers import Step, first_of, output_names
 from quickwood.model.pipeline.columns import Column, trace_columns
 from quickwood.tables.records import is_labelled
 
 
 class Steps:
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = list(steps)
-        self.first = first = _first_of(self.steps[0].transformer)
+    def __init__(self, steps: Sequence[Step], reason: str = "") -> None:
+        """`reason` says why they are not compiled."""
+        self.steps, self.reason = list(steps), reason
+        self.first = first = first_of(self.steps[0].transformer)
         self.n_columns: int | None = getattr(first, "n_features_in_", None)  # None for texts and dicts.
         self.column_names = [str(name) for name in getattr(first, "feature_names_in_", ())] or None
         self.names = ", ".join(f"{step.name!r} ({type(step.transformer).__name__})" for step in steps)
+
+    @property
+    def description(self) -> str:
+        return f"the pipeline's steps {self.names} run in Python" + f" ({self.reason})" * bool(self.reason)
 
     def transform(self, X: Any, n_outputs: int) -> tuple[Any, bool]:
         """Return the batch that the last step takes, of `n_outputs` columns, and whether `X` is one row."""
@@ -46,14 +51,7 @@ class Steps:
 
     @cached_property
     def output_names(self) -> list[str] | None:
-        """What the steps call the columns that they give, if every one of them says."""
-        names = None
-        try:
-            for _, transformer in self.steps:
-                names = transformer.get_feature_names_out(names)
-        except (AttributeError, ValueError):
-            return None
-        return None if names is None else [str(name) for name in names]
+        return output_names(self.steps)
 
     @cached_property
     def _columns(self) -> list[Column]:
@@ -121,12 +119,6 @@ class Steps:
         if not _is_row(row) or len(row) != self.n_columns:
             raise InputError(f"the model expects rows of {self.n_columns} columns")
         return row
-
-
-def _first_of(transformer: Any) -> Any:
-    """Return the step that first sees the rows. A nested pipeline may begin with one that is skipped."""
-    inner = transformer.steps if is_kind(transformer, "Pipeline") else ()
-    return next((_first_of(step) for _, step in inner if not is_skipped(step)), transformer)
 
 
 def _filled(column: Column, cell: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest import CascadeForest, Forest
+from quickwood.forest import Composite, Forest
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Feature:
     categories: list[Any] | None
 
 
-def describe_features(forest: Forest | CascadeForest) -> list[Feature]:
+def describe_features(forest: Forest | Composite) -> list[Feature]:
     """Describe every named column. A model without names may have millions, so only those in use."""
     encoding, n_splits, by_set = forest.encoding, Counter[int](), set[int]()
     for own in forest.forests:

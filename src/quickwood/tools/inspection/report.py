@@ -8,7 +8,7 @@ from quickwood.cpu.bolt.engine import BoltEngine
 from quickwood.cpu.bolt.sizes import compression_of
 from quickwood.cpu.capacity import detect_caches, plan_capacity, with_last_level
 from quickwood.errors import Message, OptionError, Placeholder, option
-from quickwood.forest import CascadeForest, Forest
+from quickwood.forest import Composite, Forest
 from quickwood.model import CompileOptions, Model
 from quickwood.model.model import single_forest
 from quickwood.model.settings import positive_whole
@@ -47,7 +47,7 @@ class Inspection(Report):
         earlier_steps: The names of a pipeline's steps before the forest.
     """
 
-    forest: InitVar[Forest | CascadeForest]
+    forest: InitVar[Forest | Composite]
     origin: str
     n_trees: int
     n_nodes: int
@@ -68,8 +68,8 @@ class Inspection(Report):
     capacity: dict[str, Any] | None
     earlier_steps: list[str]
 
-    def __post_init__(self, forest: Forest | CascadeForest) -> None:
-        self._forest: Forest | CascadeForest
+    def __post_init__(self, forest: Forest | Composite) -> None:
+        self._forest: Forest | Composite
         object.__setattr__(self, "_forest", forest)
 
     def to_html(self, tree: int = 0, title: str | None = None) -> str:

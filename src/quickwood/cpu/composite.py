@@ -1,0 +1,108 @@
+"""Runs a composite on the CPU. Each forest keeps its own plan and kernels, and one driver calls them all."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from quickwood.cpu.backend import INPUT_DTYPES, Backend, CpuBackend
+from quickwood.cpu.bolt.options import Bolt
+from quickwood.cpu.composite_driver import (
+    ADDRESSES_PER_CALL,
+    build_composite_driver,
+    build_filler,
+    build_formula,
+)
+from quickwood.cpu.engine import Cost
+from quickwood.cpu.loaded import Loaded
+from quickwood.cpu.planner import ANY_ROWS, Choice, Plan
+from quickwood.cpu.shortcut import MOST_ROUTES
+from quickwood.forest import Composite, Output, Rows, composite_reference
+from quickwood.forest.arrays import Array
+from quickwood.forest.formulas import FLOAT64
+from quickwood.forest.schedule import ForestCall, FormulaCall, Schedule
+
+
+@dataclass(frozen=True, repr=False)
+class CompositePlan(Plan):
+    """Its notes are the forests' own plans."""
+
+    def __repr__(self) -> str:
+        return "\n".join([self.heading, *self.notes])
+
+
+class CpuComposite(Backend):
+    def __init__(self, model: Composite, engine: str | Bolt, n_threads: int | None) -> None:
+        self._model, self._schedule = model, Schedule(model)
+        self._backends = self._schedule.map_forests(
+            lambda forest: CpuBackend(forest, engine, n_threads, FLOAT64)
+        )
+        self._formulas: dict[FormulaCall, Loaded] = {}
+        self._kernels: dict[tuple[range, np.dtype[Any], Output], Loaded] = {}
+        pool = next(iter(self._backends.values())).pool
+        for backend in self._backends.values():  # The forests run in turn, so they share their workers.
+            backend.pool = pool
+        super().__init__(model, self._joint_plan, pool)
+        # These are the steps' answers for float64. Python finds another back end for an array of float32.
+        self.shortcut_dtypes = (FLOAT64,) if model.precisions else INPUT_DTYPES
+
+    def _joint_plan(self) -> Plan:
+        plans = {member: backend.plan for member, backend in self._backends.items()}
+        notes = [member.titled("\n".join(plan.details)) for member, plan in plans.items()]
+        first, choices = next(iter(plans.values())), joint_choices(list(plans.values()))
+        return CompositePlan(
+            first.target, first.threads, choices, (*self._schedule.notes, *notes), first.asked
+        )
+
+    @cached_property
+    def counting_cycles(self) -> float:
+        return sum(backend.counting_cycles for backend in self._backends.values())
+
+    def driver(self, output: Output) -> Loaded:
+        if output not in self._drivers:
+            self._drivers[output] = Loaded(build_composite_driver(self._schedule, output, self.plan.target))
+        return self._drivers[output]
+
+    def kernel(self, choice: Choice, dtype: np.dtype[Any], output: Output) -> Loaded:
+        key = choice.rows, dtype, output
+        if key not in self._kernels:
+            callees = [self._callees(call, choice.rows.start) for call in self._schedule.calls_for(output)]
+            programs = [[it.program for it in own] for own in callees]
+            filler = build_filler(self._schedule, dtype, self.plan.target, programs)
+            for row, own in zip(
+                filler.blob.view(np.int64).reshape(-1, ADDRESSES_PER_CALL), callees, strict=True
+            ):
+                row[: 2 * len(own)] = [address for it in own for address in (it.address, it.blob_address)]
+            self._kernels[key] = Loaded(filler, keeps_alive=callees)
+        return self._kernels[key]
+
+    def _callees(self, call: ForestCall | FormulaCall, n_rows: int) -> list[Loaded]:
+        if isinstance(call, ForestCall):
+            backend = self._backends[call.member]
+            return [
+                backend.driver(call.output),
+                backend.kernel(backend.plan.choose(n_rows), FLOAT64, call.output),
+            ]
+        if call not in self._formulas:
+            self._formulas[call] = Loaded(build_formula(call.formula, self.plan.target))
+        return [self._formulas[call]]
+
+    def check_block(self, block: Array, rows: Rows, first_row: int) -> None:
+        composite_reference.check_block(self._model, block, rows, first_row)
+
+
+def joint_choices(plans: list[Plan]) -> tuple[Choice, ...]:
+    """Cut the row counts where a forest changes engine, into no more ranges than the shortcut can hold."""
+    starts = sorted({choice.rows.start for plan in plans for choice in plan.choices})
+    kept = sorted({starts[round(at)] for at in np.linspace(0, len(starts) - 1, MOST_ROUTES)})
+    choices = []
+    for start, stop in pairwise([*kept, ANY_ROWS]):
+        own = [plan.choose(start) for plan in plans]
+        tile_rows = max(choice.cost.tile_rows for choice in own)
+        per_tile = sum(choice.cost.per_tile * tile_rows / choice.cost.tile_rows for choice in own)
+        cost = Cost(sum(choice.cost.per_row for choice in own), per_tile, tile_rows)
+        costliest = max(own, key=lambda choice: choice.cost.cycles(tile_rows))
+        choices.append(Choice(costliest.engine, cost, range(start, stop)))
+    return tuple(choices)
