@@ -123,7 +123,12 @@ def _read_chunk(cells: Any, field: Field, dtype: np.dtype[Any], first_row: int) 
         return field.read_objects(cells.to_pylist(), first_row)
     if types.is_float16(kind):  # Arrow cannot encode these.
         cells = cells.cast(pa.float32())
-    encoded = (cells.cast(pa.large_string()) if types.is_string_view(kind) else cells).dictionary_encode()
+    if types.is_string_view(kind):
+        try:
+            cells = cells.cast(pa.large_string())
+        except pa.ArrowNotImplementedError:  # As in PyArrow 16.
+            return field.read_objects(cells.to_pylist(), first_row)
+    encoded = cells.dictionary_encode()
     indices = encoded.indices
     if indices.null_count:
         indices = indices.cast(pa.int64()).fill_null(-1)

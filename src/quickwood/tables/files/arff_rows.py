@@ -103,10 +103,10 @@ def _block(lines: list[str], first_line: int, omitted: Sequence[str]) -> Block:
 def _split_plain(lines: Any, width: int) -> tuple[Array, Any]:
     """Return which lines are ordinary rows, and the tokens of those."""
     is_plain = pc.match_substring_regex(lines, PLAIN_LINE).to_numpy(zero_copy_only=False).copy()
-    rows = pc.split_pattern(lines.filter(is_plain), ",")
+    rows = pc.split_pattern(lines.filter(pa.array(is_plain)), ",")
     fits = pc.list_value_length(rows).to_numpy() == width
     is_plain[is_plain] = fits
-    return is_plain, pc.ascii_trim((rows if fits.all() else rows.filter(fits)).flatten(), " \t")
+    return is_plain, pc.ascii_trim((rows if fits.all() else rows.filter(pa.array(fits))).flatten(), " \t")
 
 
 def _parse(tokens: list[str], width: int) -> tuple[slice | list[int], list[str], float]:
