@@ -61,7 +61,7 @@ def steps_from_raw(forest: Scoring, output: Output) -> list[Step]:
     elif labels:
         first_class = offsets_of(np.array(labels.n_classes)).astype(np.int32)
         steps.append(Step("decide", pick_highest_of_each, {"first_class": first_class}, width, np.int64))
-    elif width > forest.n_outputs:
+    elif output is Output.PROBABILITIES and width > forest.n_outputs:
         steps.append(Step("complement", add_complement, {}, width))
     return steps
 
