@@ -108,7 +108,7 @@ def test_a_pipeline_is_explained_by_what_its_steps_give(name):
     source, rows = fitted(name), table(20, seed=2)
     model = qw.compile(source).warm_up(explain=True)
     for background in (None, table(9, seed=3)):
-        found = model.explain(rows, background=background)
+        found = model.explain(rows, background=background, features="transformed")
         assert found.feature_names == source[:-1].get_feature_names_out().tolist()
         assert_allclose(found.values.sum(axis=1) + found.base_values, model.predict_raw(rows), atol=1e-5)
     assert_array_equal(model.explain(rows.iloc[1].to_dict()).values, model.explain(rows).values[1])

@@ -1,13 +1,17 @@
 """Exact SHAP values, in native code.
 
-1. `decisions`: the bit-sliced engine's wires give each split's answer for every row.
-2. `players`: the features that come from the same columns are one player of the game.
-3. `quadrature` values the players by the trees' cover, following a `schedule`; `interventions` values them
+1. `terms`: the raw scores are a weighted sum of forests', and each forest is valued by itself, in `summand`.
+2. `decisions`: the bit-sliced engine's wires give each split's answer for every row. In a composite, the rows
+   first pass through the `column_steps`.
+3. `players`: the features that come from the same columns are one player of the game.
+4. `quadrature` values the players by the trees' cover, following a `schedule`; `interventions` values them
    against background rows.
-4. `explainer` feeds those kernels on threads, and `explanation` is what the user gets.
+5. `explainer` feeds those kernels on threads, and `explanation` is what the user gets.
 """
 
-from quickwood.explain.explainer import Explainer, require_explainable, why_unexplainable
+from quickwood.explain.explainer import Explainer
 from quickwood.explain.explanation import Explanation
+from quickwood.explain.summand import Batch
+from quickwood.explain.terms import require_explainable, why_unexplainable
 
-__all__ = ["Explainer", "Explanation", "require_explainable", "why_unexplainable"]
+__all__ = ["Batch", "Explainer", "Explanation", "require_explainable", "why_unexplainable"]

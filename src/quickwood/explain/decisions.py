@@ -23,7 +23,13 @@ _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 8)
 
 
 class Decider:
-    def __init__(self, forest: Forest, target: Target, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, forest: Forest, target: Target, dtype: np.dtype[Any], origins: Array | None = None
+    ) -> None:
+        """With `origins`, the decisions are those of the forest that was folded into this one.
+
+        They give each node's number there. Folding keeps every split, but swaps the children of some.
+        """
         self._forest = forest
         dtype = np.dtype(np.float64) if forest.encoding.lookups else dtype
         splits, blob, wires = Splits(forest, comparison_dtype(forest, dtype)), Blob(), Wires(TILE_ROWS)
@@ -34,8 +40,12 @@ class Decider:
         )
         comparisons.store(blob)
         split_wires = wires.positions(comparisons.node_wires[~forest.trees.is_leaf, 0])
+        nodes = np.flatnonzero(~forest.trees.is_leaf)
+        origins = np.arange(forest.trees.n_nodes) if origins is None else origins
+        order, is_swapped = np.argsort(origins[nodes]), origins[nodes + 1] != origins[nodes] + 1
         self._n_splits = len(split_wires)
-        blob.add(n_splits=self._n_splits, split_wires=split_wires)
+        blob.add(n_splits=self._n_splits, split_wires=split_wires[order])
+        self._swapped = np.flatnonzero(is_swapped[order])
         wires.reserve(blob)
 
         def emit(call: Call) -> None:
@@ -75,4 +85,7 @@ class Decider:
         )
         if _KERNEL(self._loaded.address)(self._loaded.blob_address, *arguments):
             reference.check_values(forest, reference.encode(forest, block, rows), first_row)
-        return words[:-WIRE_WORDS].reshape(self._n_splits, n_words)
+        decisions = words[:-WIRE_WORDS].reshape(self._n_splits, n_words)
+        if len(self._swapped):
+            decisions[self._swapped] = ~decisions[self._swapped]
+        return decisions

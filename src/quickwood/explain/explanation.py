@@ -9,8 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from quickwood.errors import OptionError, ToolError, option
-from quickwood.forest import Ensemble
+from quickwood.forest import Encoding, Ensemble, Output
 from quickwood.forest.arrays import Array
+from quickwood.forest.encoding import NONE, UNSEEN
 
 Groups = Mapping[str, Iterable[str | int]]
 
@@ -23,8 +24,9 @@ class Explanation:
     _base: Array  # (n_outputs,)
     _data: Array  # (n_rows, n_features), as the trees read it.
     _forest: Ensemble
+    _encoding: Encoding  # Of the features.
     _is_single: bool
-    _names: Sequence[str] | None = None  # In place of the forest's.
+    _names: Sequence[str] | None = None  # In place of the encoding's.
 
     @property
     def values(self) -> Any:
@@ -42,7 +44,7 @@ class Explanation:
     @cached_property
     def feature_names(self) -> list[str]:
         """The names of the model's columns or, if it has none, "f0", "f1" and so on."""
-        return feature_names_of(self._forest, self._names)
+        return feature_names_of(self._encoding, self._names)
 
     def top(
         self,
@@ -89,16 +91,16 @@ class Explanation:
             self.values,
             self.base_values,
             self._data[first],
-            cells_of(self)[first] if self._forest.encoding.categories else None,
+            cells_of(self)[first] if self._encoding.categories else None,
             feature_names=self.feature_names,
-            output_names=output_names(self._forest) if self._forest.n_outputs > 1 else None,
+            output_names=output_names(self._forest) if len(self._base) > 1 else None,
         )
 
     def __repr__(self) -> str:
         return f"<quickwood explanation: values of shape {self.values.shape}>"
 
     def _as_asked(self, array: Array) -> Any:
-        array = array[..., 0] if self._forest.n_outputs == 1 else array
+        array = array[..., 0] if len(self._base) == 1 else array
         return array[0] if self._is_single else array
 
 
@@ -106,18 +108,23 @@ def with_feature_names(explanation: Explanation, names: Sequence[str] | None) ->
     return replace(explanation, _names=names)
 
 
-def feature_names_of(forest: Ensemble, given: Sequence[str] | None) -> list[str]:
-    return list(given or forest.encoding.names or (f"f{at}" for at in range(forest.encoding.n_columns)))
+def feature_names_of(encoding: Encoding, given: Sequence[str] | None) -> list[str]:
+    return list(given or encoding.names or (f"f{at}" for at in range(encoding.n_columns)))
+
+
+def n_scores(forest: Ensemble) -> int:
+    """Count the raw scores, which are the outputs that are explained."""
+    return forest.width_of(Output.RAW)
 
 
 def classes_of(forest: Ensemble) -> list[Any]:
     """Return the classes if each output is one of them."""
     labels = forest.link.labels
-    return labels.classes[0].tolist() if labels and labels.n_classes == (forest.n_outputs,) else []
+    return labels.classes[0].tolist() if labels and labels.n_classes == (n_scores(forest),) else []
 
 
 def output_names(forest: Ensemble) -> list[str]:
-    return [str(name) for name in classes_of(forest) or range(forest.n_outputs)]
+    return [str(name) for name in classes_of(forest) or range(n_scores(forest))]
 
 
 def _binary_class(forest: Ensemble) -> list[Any]:
@@ -125,7 +132,7 @@ def _binary_class(forest: Ensemble) -> list[Any]:
     labels = forest.link.labels
     return (
         labels.classes[0][1:].tolist()
-        if labels and labels.n_classes == (2,) and forest.n_outputs == 1
+        if labels and labels.n_classes == (2,) and n_scores(forest) == 1
         else []
     )
 
@@ -134,11 +141,11 @@ def subject_of(forest: Ensemble, position: int) -> str | None:
     """Say what an output is the score of, if that needs saying."""
     if classes := classes_of(forest) or _binary_class(forest):
         return f"class {classes[position]}"
-    return f"output {position}" if forest.n_outputs > 1 else None
+    return f"output {position}" if n_scores(forest) > 1 else None
 
 
 def position_of(forest: Ensemble, output: Any) -> int:
-    choices = classes_of(forest) or _binary_class(forest) or range(forest.n_outputs)
+    choices = classes_of(forest) or _binary_class(forest) or range(n_scores(forest))
     for position, choice in enumerate(choices):
         if isinstance(output, Hashable) and output in (choice, str(choice)):
             return position
@@ -156,9 +163,9 @@ def outputs_for(explanation: Explanation, output: Any) -> Array:
     if len(classes) > 2:
         best: Array = (values.sum(axis=tuple(range(1, values.ndim - 1))) + explanation._base).argmax(axis=1)
         return best
-    if forest.n_outputs > 1 and not classes:
-        raise OptionError(f"the model has {forest.n_outputs} outputs; choose one with " + option("output"))
-    return np.full(len(values), forest.n_outputs - 1)
+    if n_scores(forest) > 1 and not classes:
+        raise OptionError(f"the model has {n_scores(forest)} outputs; choose one with " + option("output"))
+    return np.full(len(values), n_scores(forest) - 1)
 
 
 def values_for(explanation: Explanation, outputs: Array) -> Array:
@@ -168,12 +175,13 @@ def values_for(explanation: Explanation, outputs: Array) -> Array:
 
 
 def cells_of(explanation: Explanation) -> Array:
-    """Return the rows as objects, with categories by name. The model has no name for a hashed one."""
+    """Return the rows as objects, with categories by name. A hashed or unseen one has none."""
     cells = explanation._data.astype(object)
-    for column, known in explanation._forest.encoding.categories.items():
+    for column, known in explanation._encoding.categories.items():
         codes = explanation._data[:, column]
         positions = np.where(np.isin(codes, np.arange(len(known.values))), codes, -1).astype(int)
-        cells[:, column] = "?" if known.hashed else np.array([*known.values, np.nan], object)[positions]
+        shown = [{UNSEEN: "?", NONE: None}.get(value, value) for value in known.values]  # type: ignore[arg-type]
+        cells[:, column] = "?" if known.hashed else np.array([*shown, np.nan], object)[positions]
     return cells
 
 

@@ -7,11 +7,11 @@ from quickwood.forest.arrays import Array, owners_of
 
 
 class Players:
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: Forest, made_from: Array | None = None) -> None:
+        """`made_from` has the input column behind each of the forest's, if those are to be the players."""
         encoding, features = forest.encoding, forest.used_features
-        sources = [
-            tuple(encoding.sources_of(column).tolist()) for column in encoding.feature_column[features]
-        ]
+        own = map(encoding.sources_of, encoding.feature_column[features])
+        sources = [tuple((it if made_from is None else np.unique(made_from[it])).tolist()) for it in own]
         number = {columns: player for player, columns in enumerate(sorted(set(sources)))}
         of_feature = np.full(encoding.n_features + 1, -1, np.int32)
         of_feature[features] = [number[columns] for columns in sources]

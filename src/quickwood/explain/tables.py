@@ -74,7 +74,7 @@ class ReasonTable:
     def __init__(self, empty: Explanation, kept: Sequence[str], output: str | None, k: int) -> None:
         outputs_for(empty, output)  # It refuses where an output must be chosen.
         self._output, self._k = output, min(k, len(empty.feature_names))
-        self._subjects = output_names(empty._forest) if empty._forest.n_outputs > 1 else []
+        self._subjects = output_names(empty._forest) if len(empty._base) > 1 else []
         pairs = [f"{part}_{number}" for number in range(1, self._k + 1) for part in ("reason", "shap")]
         self.names = [*kept, *(["for"] if self._subjects else []), "base_value", *pairs]
 
@@ -96,7 +96,7 @@ class ValueTable:
 
     def __init__(self, empty: Explanation, kept: Sequence[str], output: str | None) -> None:
         forest, features = empty._forest, empty.feature_names
-        self._outputs = list(range(forest.n_outputs)) if output is None else [position_of(forest, output)]
+        self._outputs = list(range(len(empty._base))) if output is None else [position_of(forest, output)]
         n_columns = len(self._outputs) * len(features) ** (empty._values.ndim - 2)
         if n_columns > MOST_COLUMNS:
             raise OptionError(
@@ -104,7 +104,7 @@ class ValueTable:
                 "Ask for the strongest reasons alone, with " + option("top")
             )
         cells = [f"shap_{':'.join(names)}" for names in product(features, repeat=empty._values.ndim - 2)]
-        suffixes = [f"_{output_names(forest)[at]}" if forest.n_outputs > 1 else "" for at in self._outputs]
+        suffixes = [f"_{output_names(forest)[at]}" if len(empty._base) > 1 else "" for at in self._outputs]
         self.names = [*kept, *(name + suffix for suffix in suffixes for name in ("base_value", *cells))]
 
     def of(self, found: Explanation, kept: Sequence[Any]) -> Any:

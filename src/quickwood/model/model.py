@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from quickwood.errors import InputError, ModelError, option
-from quickwood.explain import Explainer, Explanation
-from quickwood.forest import Composite, Forest, Output, Rows
+from quickwood.errors import InputError, ModelError
+from quickwood.explain import Explanation
+from quickwood.forest import Composite, Forest, Output
 from quickwood.forest.arrays import Array
 from quickwood.forest.importances import importances_of
 from quickwood.forest.rows import is_resident
@@ -24,6 +24,7 @@ from quickwood.model.estimator import (
     named,
     needs_classifier,
 )
+from quickwood.model.explaining import Explaining
 from quickwood.model.pipeline import Steps
 from quickwood.model.routing import PlanAfterSteps, Router
 from quickwood.model.settings import Settings, Tuning
@@ -167,34 +168,32 @@ class Model(FittedEstimator):
         return counts[0] if rows.single else counts
 
     def explain(
-        self, X: Any, *, background: Any = None, interactions: bool = False, memory_limit: int | None = None
+        self,
+        X: Any,
+        *,
+        background: Any = None,
+        interactions: bool = False,
+        features: Literal["input", "transformed"] = "input",
+        memory_limit: int | None = None,
     ) -> Explanation:
         """Return exact SHAP values of the raw scores.
 
-        A pipeline is explained by the features that its earlier steps give.
+        Those must be one forest's, or a weighted sum of several forests', as a blend's are.
 
         Args:
             X: A batch of rows, or one row.
             background: Rows from which an unknown feature takes its value. None: it goes both ways at a
                 split, in proportion to the training rows that did.
             interactions: Whether to give a value for each pair of features.
+            features: What a pipeline is explained by. "input": the columns of `X`, each together with all
+                that the steps make of it; if some steps run in Python, the columns that the last of those
+                gives. "transformed": the features that the forest is given.
             memory_limit: The most bytes to work in, beside the result and the model's tables. None: 4 GiB.
                 A lower limit takes fewer rows and threads at once, and gives the same values.
         """
-        explainer, rows, others = self._explainer, self._rows_to_explain(X), None
-        if background is None:
-            base = explainer.expected_scores()
-        else:
-            try:
-                if not (others := self._rows_to_explain(background)).n_rows:
-                    raise InputError("there are no rows; give some, or leave out " + option("background"))
-                scores = self.backend.on_cpu.run_rows(Output.RAW, others, None)
-            except InputError as error:
-                raise InputError("in the background: " + error.message) from None
-            base = scores.reshape(others.n_rows, -1).mean(axis=0, dtype=np.float64)
-        values, data = explainer.values(rows, others, bool(interactions), memory_limit)
-        names = self.steps.output_names if self.steps else None
-        return Explanation(values, base, data, self.forest, rows.single, names)
+        _require_on_host(X, "explain")
+        _require_on_host(background, "explain")
+        return self._explaining.explain(X, background, bool(interactions), features, memory_limit)
 
     def warm_up(self, explain: bool = False) -> Self:
         """Generate now all the code that is otherwise generated at first use, and return the model.
@@ -205,7 +204,7 @@ class Model(FittedEstimator):
             explain: Whether to prepare `explain` too.
         """
         if explain:
-            self._explainer.warm_up()
+            self._explaining.explainer("input").warm_up()
         self.backend.warm_predictions()
         self.backend.warm_up([Output.LEAVES])
         self.backend.on_cpu.warm_up([Output.TEST_COUNTS])
@@ -332,13 +331,9 @@ class Model(FittedEstimator):
             return labels_at(classes, index)
         return self._run(self._class_index, X, base_margin, classes)
 
-    def _rows_to_explain(self, X: Any) -> Rows:
-        _require_on_host(X, "explain")
-        return self._router.route(X).read()
-
     @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self.forest, self.settings.threads)
+    def _explaining(self) -> Explaining:
+        return Explaining(self.forest, self._router, self.steps, self.compiled_steps, self.settings.threads)
 
 
 def _pickled_state(

@@ -21,6 +21,7 @@ class Route(NamedTuple):
     rows: Any
     after: Steps | None = None  # The last steps that ran in Python, which give a batch even for one row.
     is_single: bool = False
+    input_route: "Route | None" = None  # The route up to the compiled steps, if those ran in Python.
 
     def read(self) -> Rows:
         rows = self.backend.reader.rows_of(self.rows)
@@ -56,7 +57,7 @@ class Router:
         return bool(self._steps or self._whole)
 
     def run(self, shortcut: Shortcut, X: Any, base_margin: Any = None, classes: Classes = ()) -> Any:
-        backend, rows, after, is_single = self.route(X)
+        backend, rows, after, is_single, _ = self.route(X)
         try:
             result = backend.run(backend.shortcut(shortcut.output), rows, base_margin, classes)
         except InputError as error:
@@ -81,7 +82,8 @@ class Router:
         if narrow is not None:
             return route._replace(backend=self._other(whole, narrow))
         if self._compiled_steps:
-            return _through(self._compiled_steps, route._replace(backend=self._other(whole, None)))
+            bare = _through(self._compiled_steps, route._replace(backend=self._other(whole, None)))
+            return bare._replace(input_route=route)
         if hasattr(type(route.rows), "tocsr"):
             return route  # Its reader says why not.
         raise InputError(

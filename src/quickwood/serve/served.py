@@ -45,7 +45,7 @@ class Served:
 
     @cached_property
     def feature_names(self) -> list[str]:
-        return feature_names_of(self.forest, self.steps.output_names if self.steps else None)
+        return feature_names_of(self.forest.encoding, self.steps.output_names if self.steps else None)
 
     def describe(self) -> dict[str, Any]:
         outputs = [
