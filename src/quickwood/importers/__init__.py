@@ -1,4 +1,4 @@
-"""One package for each source library, each giving a `Forest`.
+"""One package for each source library, each giving a `Forest`, or a `Composite` if it has steps too.
 
 No importer needs the library that trained a model: files are parsed here, and objects are read through their
 own attributes. Only a package's `running` calls it, to compare with (see `libraries`). A package has
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.errors import DamageError, ModelError, OptionError, option
-from quickwood.forest import Forest
+from quickwood.forest import Composite, Forest
 from quickwood.importers import files
 from quickwood.importers.importances import with_importances
 from quickwood.importers.options import Rounds, check_missing, check_missing_is_no_code, check_rounds
@@ -32,7 +32,7 @@ def import_forest(
     rounds: Rounds = None,
     missing: float | None = None,
     trust_pickle: bool = False,
-) -> Forest:
+) -> Forest | Composite:
     """Return the forest of a fitted estimator or booster, or of the model file at a path."""
     check_rounds(rounds)
     check_missing(missing)
@@ -46,12 +46,17 @@ def import_forest(
             forest = _read_object(source, rounds)
     if missing is None:
         return forest
+    if isinstance(forest, Composite):
+        raise OptionError(
+            option("missing") + " cannot change a graph that has steps of its own; "
+            "replace that value with NaN in the input instead"
+        )
     if not forest.origin.startswith("XGBoost"):  # XGBoost itself compares `missing` with the codes.
         check_missing_is_no_code(missing, forest.encoding)
     return replace(forest, encoding=replace(forest.encoding, missing_value=float(missing)))
 
 
-def _read_file(path: files.ModelFile, rounds: Rounds) -> Forest:
+def _read_file(path: files.ModelFile, rounds: Rounds) -> Forest | Composite:
     library = files.library_of(path)
     content: Path | bytes
     if library != "ydf":
@@ -61,7 +66,9 @@ def _read_file(path: files.ModelFile, rounds: Rounds) -> Forest:
     else:
         content = Path(path)
     try:
-        forest: Forest = _importer(library).read_file(content, rounds)
+        forest: Forest | Composite = _importer(library).read_file(content, rounds)
+        if isinstance(forest, Composite):
+            return forest
         if library == "xgboost" and (booster := booster_to_compare(path, forest)) is not None:
             _read_object(booster, None)  # It is refused if they differ.
         return forest
@@ -73,7 +80,7 @@ def _read_file(path: files.ModelFile, rounds: Rounds) -> Forest:
         raise ModelError(f"{files.name_of(path)}: " + error.message) from None
 
 
-def _read_object(source: object, rounds: Rounds) -> Forest:
+def _read_object(source: object, rounds: Rounds) -> Forest | Composite:
     if isinstance(source, Forest):
         if rounds is not None:
             raise OptionError(
@@ -88,7 +95,9 @@ def _read_object(source: object, rounds: Rounds) -> Forest:
         if (library := _package_of(ancestor)) in OBJECT_LIBRARIES:
             refuse_own_methods(source, ancestors[:position])
             with refusing_damage(source):
-                forest: Forest = _importer(library).read_object(source, rounds)
+                forest: Forest | Composite = _importer(library).read_object(source, rounds)
+            if isinstance(forest, Composite):
+                return forest
             if is_untested(library):
                 # YDF cannot leave trees out, so the whole model answers for its first rounds.
                 is_cut = library == "ydf" and isinstance(rounds, int)

@@ -116,7 +116,8 @@ class Importer:
         if layers := layers_of(source):
             return self._cascade(layers)
         if not isinstance(source, Composite):
-            return self._with_options(self._forest(source))
+            model = self._forest(source)
+            return self._with_options(model) if isinstance(model, Forest) else self._graph_with_options(model)
         if self._changes_forests or self.rounds is not None:
             given = {"rounds": self.rounds, "missing": self.missing, "unseen": self.unseen == "error" or None}
             name = next((name for name, value in given.items() if value is not None), "categories")
@@ -125,10 +126,19 @@ class Importer:
             )
         return with_category_numbers(source, self.categories) if isinstance(self.categories, str) else source
 
-    def _forest(self, source: object) -> Forest:
+    def _forest(self, source: object) -> Forest | Composite:
         forest = import_forest(source, rounds=self.rounds, missing=self.missing)
         # A compiled or stored forest goes on reading rows as it did.
         return forest if isinstance(source, Forest) else with_category_numbers(forest, "unstated")
+
+    def _graph_with_options(self, model: Composite) -> Composite:
+        """For an ONNX graph with steps."""
+        if self._changes_forests:
+            name = "unseen" if self.unseen == "error" else "categories"
+            raise OptionError(
+                option(name) + " cannot change a graph whose own steps read its categories; leave it out"
+            )
+        return with_category_numbers(model, self.categories if isinstance(self.categories, str) else "source")
 
     def _with_options(self, forest: Forest) -> Forest:
         forest = with_categories(forest, self.categories)
@@ -151,13 +161,14 @@ class Importer:
                     f"the pipeline's steps {Steps(steps).names} cannot be part of a cascade; "
                     "give only its last step"
                 )
-            if not isinstance(inner, Cascade | Composite):
-                forest = self._forest(inner)
+            if not isinstance(inner, Cascade | Composite) and isinstance(
+                forest := self._forest(inner), Forest
+            ):
                 # A later layer is given the first one's codes, so it needs lists only to place its own.
                 takes_lists = depth == 0 or forest.encoding.positional_categories
-                return (
-                    self._with_options(forest) if takes_lists or isinstance(self.categories, str) else forest
-                )
+                if takes_lists or isinstance(self.categories, str):
+                    return self._with_options(forest)
+                return forest
         except QuickwoodError as error:
             raise type(error)(f"the cascade's {name}: " + error.message) from None
         kind = "a cascade" if isinstance(inner, Cascade) or layers_of(inner) else "more than a forest"
