@@ -51,7 +51,7 @@ def shared_encoding(encodings: dict[str, Encoding], n_first_layer: int, kind: st
         category_numbers=_shared_category_numbers(encodings, kind),
         rounds_to_float32=all(it.rounds_to_float32 and not it.hash_columns for it in encodings.values()),
         missing_value=_shared_missing_value(encodings, kind),
-        absent_entries="missing" if first.absent_entries == "missing" else "zero",
+        absent_entries="refuse" if why_not_sparse(encodings, kind) else first.absent_entries,
     )
 
 
