@@ -155,7 +155,7 @@ def test_a_refusal_of_software_writes_nothing(run, files, tmp_path, flags, messa
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("to", ["object", "c"])
+@pytest.mark.parametrize("to", ["verilog", "hls"])
 def test_a_cascade_is_refused_by_name(run, tmp_path, to):
     qw.compile(qw.Cascade(random_layers(next(iter(SHAPES))))).save(tmp_path / "deep.qwf")
     assert "cascade" in run("export", tmp_path / "deep.qwf", "--to", to, "-o", tmp_path / "out").refusal

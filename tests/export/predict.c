@@ -50,7 +50,7 @@ static void *fenced(size_t n_bytes) {
 
 int main(int argc, char **argv) {
     if (argc != 2) abort();
-    OFFER_ALL(raw_scores, forest_score, FOREST_N_OUTPUTS)
+    OFFER_ALL(raw_scores, forest_score, FOREST_N_RAW_SCORES)
     OFFER_ALL(outputs, forest_score, FOREST_N_OUTPUTS)
 #ifdef FOREST_N_PROBABILITIES
     OFFER_ALL(probabilities, forest_score, FOREST_N_PROBABILITIES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickwood.export import Platform, as_c, as_object
 from quickwood.export.interface import OUTPUTS
-from quickwood.forest import Output, Rows, reference
+from quickwood.forest import Composite, Output, Rows, composite_reference, reference
 from quickwood.jit.target import host_targets
 from tests.forests import assert_same_bits
 from tests.system_tools import emulated, require_tool
@@ -51,7 +51,8 @@ class Predictor:
 
     def __init__(self, forest, to, folder, on_arm=False, **options):
         self.forest = forest
-        self.dtypes = [np.float64] if forest.encoding.hash_columns else [np.float32, np.float64]
+        needs_double = forest.encoding.hash_columns or (isinstance(forest, Composite) and forest.precisions)
+        self.dtypes = [np.float64] if needs_double else [np.float32, np.float64]
         target = "aarch64-linux-gnu" if on_arm else None
         header, linked = export(forest, to, folder, target=target, **options)
         flags = [*STRICT, f'-DMODEL="{header}"', *["-DDOUBLE_ONLY"] * (len(self.dtypes) == 1)]
@@ -74,9 +75,10 @@ class Predictor:
     def assert_gives_the_reference(self, rows_of):
         """`rows_of` takes a dtype."""
         link = self.forest.link
+        predict = (composite_reference if isinstance(self.forest, Composite) else reference).predict
         outputs = [Output.RAW, Output.LINKED]
         outputs += [Output.PROBABILITIES] * link.has_probabilities + [Output.CLASS_INDEX] * bool(link.labels)
         for rows in map(rows_of, self.dtypes):
             for output in outputs:
-                expected = reference.predict(self.forest, output, Rows.of_array(rows))
+                expected = predict(self.forest, output, Rows.of_array(rows))
                 assert_same_bits(self(output, rows), expected)

@@ -15,7 +15,7 @@ from sklearn.datasets import load_iris
 
 import quickwood as qw
 from quickwood.errors import ModelError, OptionError
-from quickwood.export import Platform, as_c, as_object, object_file
+from quickwood.export import Platform, as_c, as_object, versions
 from quickwood.forest import Categories, Function, Labels, Link, Output, Rows, reference
 from quickwood.forest.city_hash import category_hash
 from quickwood.model import forest_of
@@ -213,7 +213,7 @@ def test_other_systems_get_their_own_format(target, start):
 
 
 def test_tables_beyond_the_code_s_reach_are_refused(monkeypatch):
-    monkeypatch.setattr(object_file, "MOST_BLOB_BYTES", 1000)
+    monkeypatch.setattr(versions, "MOST_BLOB_BYTES", 1000)
     with pytest.raises(ModelError, match=r"tables take at least [\d,]+ bytes; an object's limit is 1,000"):
         as_object(random_forest(0), "forest", Platform.named(None, None), ONE_KERNEL)
 

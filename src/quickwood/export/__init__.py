@@ -1,4 +1,4 @@
-"""A forest for programs without Python: as an object file with a header, or as one C file."""
+"""A model for programs without Python: as an object file with a header, or as one C file."""
 
 from quickwood.export.c_file import as_c
 from quickwood.export.folder import Export

@@ -1,10 +1,11 @@
 """The output steps as C: a function for each step, and one for each output that calls them in turn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from quickwood.export.interface import OUTPUTS, Interface
-from quickwood.forest import Output
+from quickwood.export.interface import OUTPUTS
+from quickwood.forest import Forest, Output
 from quickwood.forest.blocks import Block
 from quickwood.forest.output_steps import Step, are_in_place, run_steps, steps_from_sums
 from quickwood.jit.dialects import C99
@@ -14,10 +15,10 @@ from quickwood.jit.printer import Printer
 class OutputFunctions:
     """Each takes a row's values and where to write. Outputs share the steps that they have in common."""
 
-    def __init__(self, interface: Interface) -> None:
-        self._forest, self._name = interface.forest, interface.name
+    def __init__(self, forest: Forest, name: str, outputs: Sequence[Output]) -> None:
+        self._forest, self._name = forest, name
         self.steps: dict[Step, str] = {}  # With the definition of each.
-        self.outputs = [self._print_output(output) for output in interface.outputs]
+        self.outputs = [self._print_output(output) for output in outputs]
 
     def _print_output(self, output: Output) -> str:
         forest, name, printer = self._forest, self._name, Printer(C99)

@@ -11,18 +11,20 @@ import numpy as np
 from quickwood.errors import OptionError
 from quickwood.export.folder import MARK
 from quickwood.export.text import check_name, lines_of, quoted, template
-from quickwood.forest import Categories, Forest, Output
+from quickwood.forest import Categories, Composite, Forest, Output
 from quickwood.forest.category_numbers import export_refusal
+from quickwood.forest.column_steps import Outcome
+from quickwood.forest.encoding import NONE, UNSEEN
 
 FLOAT, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 # Each output's name in C, and the constant for its width.
 OUTPUTS = {
-    Output.RAW: ("raw_scores", "N_OUTPUTS"),
+    Output.RAW: ("raw_scores", "N_RAW_SCORES"),
     Output.LINKED: ("outputs", "N_OUTPUTS"),
     Output.PROBABILITIES: ("probabilities", "N_PROBABILITIES"),
     Output.CLASS_INDEX: ("class_index", "N_TARGETS"),
 }
-UNSEEN = {
+FOR_ANY_OTHER = {
     "missing": "For any other, give NAN.",
     "refuse": "The model has no answer for any other.",
     "first": "For any other, give 0.",
@@ -56,7 +58,7 @@ class Function:
 
 @dataclass(frozen=True)
 class Interface:
-    forest: Forest
+    forest: Forest | Composite
     name: str
     takes_scratch: bool
 
@@ -72,7 +74,13 @@ class Interface:
 
     @property
     def row_dtypes(self) -> list[np.dtype[Any]]:
-        return [DOUBLE] if self.forest.encoding.hash_columns else [FLOAT, DOUBLE]  # A float holds no hash.
+        return [DOUBLE] if self._why_no_floats else [FLOAT, DOUBLE]
+
+    @property
+    def _why_no_floats(self) -> str:
+        if isinstance(self.forest, Composite) and self.forest.precisions:
+            return "the pipeline's steps round otherwise in float32, and these are their answers in float64"
+        return "a float cannot hold a category's hash" if self.forest.encoding.hash_columns else ""
 
     @property
     def outputs(self) -> list[Output]:
@@ -88,11 +96,14 @@ class Interface:
             for dtype in self.row_dtypes
         ]
 
+    def out_type(self, output: Output) -> str:
+        return "int64_t" if output is Output.CLASS_INDEX else f"{self.name}_score"
+
     def signature(self, function: Function) -> str:
         values = {
             "symbol": function.symbol,
             "row_type": function.row_dtype,
-            "out_type": "int64_t" if function.output is Output.CLASS_INDEX else f"{self.name}_score",
+            "out_type": self.out_type(function.output),
             "takes_scratch": self.takes_scratch,
         }
         return template("signature.h", self.name, values)
@@ -102,7 +113,11 @@ class Interface:
         values = {
             "takes_scratch": self.takes_scratch,
             "n_features": encoding.n_columns,
+            "n_raw_scores": forest.width_of(Output.RAW),
             "n_outputs": forest.n_outputs,
+            "outputs_follow_raw": forest.outputs_follow_raw,
+            "has_steps": isinstance(forest, Composite) and bool(forest.column_steps),
+            "why_no_floats": self._why_no_floats,
             "n_targets": forest.width_of(Output.CLASS_INDEX) if labels else 0,
             "n_probabilities": forest.width_of(Output.PROBABILITIES) * forest.link.has_probabilities,
             "has_binary_targets": forest.has_binary_scores and forest.n_outputs > 1,
@@ -135,6 +150,9 @@ class Interface:
         encoding, labels = self.forest.encoding, self.forest.link.labels
         if encoding.names:
             yield self._list("The columns of a row.", "FEATURE_NAMES", [*map(quoted, encoding.names)])
+        if ignored := encoding.ignored_columns:
+            note = "The model ignores these columns. They keep their place in a row, and may hold any number."
+            yield self._list(note, "IGNORED_COLUMNS", [*map(str, ignored)], count="N_IGNORED_COLUMNS")
         for column, known in sorted(encoding.categories.items()):
             if not known.hashed:
                 yield self._categories(self._title(column), f"CATEGORIES_{column}", known)
@@ -163,10 +181,11 @@ class Interface:
     def _categories(self, title: str, macro: str, known: Categories) -> str:
         are_numbers = all(map(_is_c_number, known.values))
         items = [str(value) if are_numbers else quoted(str(value)) for value in known.values]
-        note = f"{title} holds a category's position in this list, from 0. {UNSEEN[known.unseen]}"
+        note = f"{title} holds a category's position in this list, from 0. {FOR_ANY_OTHER[known.unseen]}"
         encoding = self.forest.encoding
         if encoding.missing_value in known.values and not encoding.rounds_to_float32:
             note += f" The category {encoding.missing_value:g} is missing: give NAN for it."
+        note = "\n * ".join([note, *_notes_on_gaps(known)])
         return self._list(note, macro, items, count=f"N_{macro}")
 
     def _list(self, note: str, macro: str, items: Sequence[str], count: str | None = None) -> str:
@@ -175,16 +194,36 @@ class Interface:
         return "\n".join([*lines, " \\\n".join([f"{define}{macro} {{", *lines_of(items or ["0"]), "}"])])
 
 
-def _unlisted_columns(forest: Forest) -> list[int]:
+def _notes_on_gaps(known: Categories) -> Iterator[str]:
+    if known.nulls_are_none:
+        yield f"For a missing value, give {known.none_code}, and not NAN: training's gaps were not NaN."
+    elif known.none_code is not None:
+        yield f"For a missing value, give NAN. For what would be None in a frame, give {known.none_code}."
+    for placeholder in (UNSEEN, NONE):
+        if placeholder in known.values:
+            yield f"The entry {quoted(placeholder)} only keeps a place, and is not a category."
+
+
+def _unlisted_columns(model: Forest | Composite) -> list[int]:
     """Return the category columns that the model has no list for."""
-    encoding = forest.encoding
-    return sorted({*forest.columns_in_sets, *encoding.forgotten_categories}.difference(encoding.categories))
+    encoding = model.encoding
+    if isinstance(model, Forest):
+        in_sets = model.columns_in_sets
+    else:
+        slots = (int(it.inputs[column]) for it in model.members for column in it.forest.columns_in_sets)
+        in_sets = [slot for slot in slots if slot < encoding.n_columns]
+    return sorted({*in_sets, *encoding.forgotten_categories}.difference(encoding.categories))
 
 
 def _is_c_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 2**63
 
 
-def _refusals_of(forest: Forest) -> str:
-    missing, infinite = not forest.encoding.allows_missing, not forest.encoding.allows_infinity
-    return " or ".join(["missing"] * missing + ["infinite"] * infinite)
+def _refusals_of(model: Forest | Composite) -> str:
+    missing = not all(it.encoding.allows_missing for it in model.forests)
+    infinite = not all(it.encoding.allows_infinity for it in model.forests)
+    stages = model.column_steps if isinstance(model, Composite) else ()
+    by_steps = any(Outcome.REFUSED in table.outcomes for stage in stages for table in stage.tables)
+    return " or ".join(
+        ["missing"] * missing + ["infinite"] * infinite + ["one that a step refuses"] * by_steps
+    )

@@ -10,7 +10,7 @@ from quickwood.errors import ModelError, OptionError, option
 from quickwood.export.c_file import as_c
 from quickwood.export.object_file import as_object
 from quickwood.export.platforms import Platform
-from quickwood.forest import Forest
+from quickwood.forest import Composite, Forest
 from quickwood.forest.category_numbers import export_refusal
 from quickwood.system.reports import Part, Report
 
@@ -46,7 +46,13 @@ class ExportReport(Report):
 
 
 def export_forest(
-    forest: Forest, folder: Path, to: str, name: str, target: str | None, isa: str | None, engine: str | Bolt
+    forest: Forest | Composite,
+    folder: Path,
+    to: str,
+    name: str,
+    target: str | None,
+    isa: str | None,
+    engine: str | Bolt,
 ) -> ExportReport:
     if to not in FORMATS:
         raise OptionError(

@@ -244,7 +244,7 @@ class Model(FittedEstimator):
         require_no_steps(self.steps)
         plan = self.backend.cpu_plan  # It knows the engine that a tuner or a .qwf file chose.
         engine = plan.asked if plan else "auto"
-        return export_forest(single_forest(self.forest), Path(folder), to, name, target, isa, engine)
+        return export_forest(self.forest, Path(folder), to, name, target, isa, engine)
 
     @property
     def classes_(self) -> Any:

@@ -12,6 +12,7 @@ extern "C" {
 #endif
 
 #define FOREST_N_FEATURES {{ n_features }}
+#define FOREST_N_RAW_SCORES {{ n_raw_scores }}
 #define FOREST_N_OUTPUTS {{ n_outputs }}
 {% if n_probabilities %}
 #define FOREST_N_PROBABILITIES {{ n_probabilities }}
@@ -31,6 +32,13 @@ typedef {{ score_type }} forest_score;
  * NAN is a missing value.
 {% if has_marker %}
  * So is {{ marker }}.
+{% endif %}
+{% if has_steps %}
+ * Give each column as the pipeline takes it, before any step. A column with no list above holds its own
+ * number, even if that is a category.
+{% endif %}
+{% if why_no_floats %}
+ * Rows are double only: {{ why_no_floats }}.
 {% endif %}
  * It returns one of these. After any but FOREST_SUCCESS, `out` holds nothing of use.
  */
@@ -52,7 +60,11 @@ typedef {{ score_type }} forest_score;
 const char *forest_isa(void);
 {% endif %}
 
-/* FOREST_N_OUTPUTS scores a row, before the output function. */
+{% if outputs_follow_raw %}
+/* FOREST_N_RAW_SCORES scores a row, before the output function. */
+{% else %}
+/* FOREST_N_RAW_SCORES scores a row, as `predict_raw` gives them. Later stages come before the outputs. */
+{% endif %}
 {{ raw_scores }}
 
 /* FOREST_N_OUTPUTS scores a row, after the output function ({{ function }}). */

@@ -15,10 +15,10 @@ static int forest_read_{{ row_type }}(const {{ row_type }} *row, forest_value *v
 {% endif %}
 {% endif %}
 {% if refuses_missing %}
-        if (isnan(value)) return FOREST_REFUSED;
+        if (isnan(value)) return {{ whole | upper }}_REFUSED;
 {% endif %}
 {% if refuses_infinity %}
-        if (isinf(value)) return FOREST_REFUSED;
+        if (isinf(value)) return {{ whole | upper }}_REFUSED;
 {% endif %}
 {% if has_zero_band %}
         if (value >= -{{ zero_band }} && value <= {{ zero_band }}) value = 0;
@@ -32,5 +32,5 @@ static int forest_read_{{ row_type }}(const {{ row_type }} *row, forest_value *v
 {% endif %}
         values[i] = value;
     }
-    return FOREST_SUCCESS;
+    return {{ whole | upper }}_SUCCESS;
 }

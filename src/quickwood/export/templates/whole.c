@@ -30,44 +30,6 @@
 {{ hashing }}
 
 {% endif %}
-{% include "values.c" %}
-
-{% if n_lookups %}
-{% include "lookups.c" %}
-
-{% endif %}
-{% for row_type in markers %}
-{% include "read.c" %}
-
-{% endfor %}
-{% include "trees.c" %}
-
-{% include "scores.c" %}
-{% for step, definition in steps.items() %}
-
-{% if loop.first %}
-/* The steps from sums to outputs use basic operations alone, so that every machine gives the same bits.
- * No compiler fuses a volatile product. */
-{% endif %}
-{% for key in step.tables %}
-{{ table(key) }}
-{% endfor %}
-{{ definition }}
-{% endfor %}
-{% for definition in outputs %}
-
-{{ definition }}
-{% endfor %}
-{% for function in functions %}
-
-{{ signature(function) }} {
-    forest_value values[{{ n_slots }}] = {0};
-    for (; n_rows > 0; n_rows--, rows += FOREST_N_FEATURES, out += FOREST_{{ function.width }}) {
-        if (forest_read_{{ function.row_dtype }}(rows, values) != FOREST_SUCCESS) return FOREST_REFUSED;
-        {{ function.stem }}(values, out);
-    }
-    return FOREST_SUCCESS;
-}
-{% endfor %}
+{{ definitions }}
 
 #endif

@@ -1,0 +1,5 @@
+/* {{ title }} */
+{% for key in tables %}
+{{ table(key, tables[key]) }}
+{% endfor %}
+{{ definition }}
