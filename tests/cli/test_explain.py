@@ -1,6 +1,8 @@
 import json
 import pickle
+from functools import partial
 from html.parser import HTMLParser
+from itertools import chain
 from xml.etree import ElementTree
 
 import matplotlib
@@ -11,7 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 
 import quickwood as qw
+from tests.explain.trained import one_hot
 from tests.model.pipeline.fitted import fitted, table
+from tests.model.pipeline.random_pipelines import TRAINING
 from tests.tables.trained import NAMES, numbers, on_people, people
 
 FRAME = people(50, seed=7)
@@ -97,6 +101,36 @@ def test_a_pipeline_is_explained_from_a_file(run, name, tmp_path):
     assert list(result.table)[1].startswith(f"shap_{found.feature_names[0]}")
 
 
+def test_reasons_may_have_one_sign(explain):
+    against = expected().top(2, sign="negative")
+    assert {len(row) for row in against} == {0, 1, 2}
+    rows = json.loads(explain("--top", 2, "--sign", "negative", "--json").out)
+    assert [[tuple(reason.values()) for reason in row["reasons"]] for row in rows] == against
+    written = explain("--top", 2, "--sign", "negative", "-o", "-").table
+    assert [[*filter(None, row.dropna())] for _, row in written.iloc[:, 1:].iterrows()] == [
+        [*chain(*it)] for it in against
+    ]
+    lines = explain("--sign", "negative").out.splitlines()
+    assert lines[against.index([])].endswith("no feature lowers it")
+
+
+@pytest.mark.parametrize("features", ["input", "transformed"])
+def test_a_folded_pipeline_is_explained_by_either_kind_of_feature(run, features, tmp_path):
+    source, model = one_hot()
+    (tmp_path / "m.pkl").write_bytes(pickle.dumps(source))
+    (rows := TRAINING[:30]).drop(columns="id").to_csv(data := tmp_path / "rows.csv", index=False)
+    explain = partial(run, "explain", tmp_path / "m.pkl", data, "--trust-pickle", "--features", features)
+    found = model.explain(rows, features=features)
+    assert [
+        [tuple(it.values()) for it in row["reasons"]] for row in json.loads(explain("--json").out)
+    ] == found.top()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        assert explain("--row", 2, "--plot", tmp_path / "p.svg").status == 0
+    cell = rows.town[1] if features == "input" else 1
+    label = "town" if features == "input" else f"onehotencoder__town_{rows.town[1]}"
+    assert f"{label} = {cell}" in ElementTree.parse(tmp_path / "p.svg").getroot().itertext()
+
+
 @pytest.mark.parametrize(
     ("options", "shown"),
     [
@@ -124,6 +158,7 @@ def test_a_file_with_no_rows_gives_a_header_and_no_plot(run, files, tmp_path):
         (["--row", 51], "past the file's 50 rows"),
         (["--for", "cat"], "--for must be one of [0]"),
         (["--interactions"], "needs -o"),
+        (["--sign", "negative", "-o", "v.csv"], "--sign chooses among reasons"),
         (["--plot", "p.gif"], ".png, .svg or .pdf"),
         (["--plot", "p.png", "--image", "2x3"], "has 6 values, and a row has 5"),
         (["--plot", "p.png", "--image", "big"], "HEIGHTxWIDTH"),

@@ -9,31 +9,19 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
-from xgboost import XGBRegressor
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 import quickwood as qw
 from quickwood.errors import InputError, OptionError
 from tests.explain.definition import by_cover, shapley
+from tests.explain.trained import one_hot
 from tests.model.pipeline.random_pipelines import NUMBERS, TARGET, TEXTS, TRAINING, edge_rows, random_pipeline
 
 NAMES = TRAINING.columns.tolist()
 SEEDS = [pytest.param(seed, marks=[pytest.mark.extended] * (seed > 1)) for seed in range(10)]
-
-
-@cache
-def one_hot():
-    steps = make_column_transformer(
-        (make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()), ["height", "income"]),
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), [*TEXTS, "rooms"]),
-    )
-    source = make_pipeline(steps, XGBRegressor(n_estimators=12, max_depth=5, n_jobs=1)).fit(TRAINING, TARGET)
-    return source, qw.compile(source)
 
 
 def mixing(predict, rows, background):

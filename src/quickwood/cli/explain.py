@@ -9,7 +9,9 @@ from typer import Context, Option
 from quickwood.cli import options, outputs
 from quickwood.cli.terminal import show_json
 from quickwood.errors import OptionError
+from quickwood.explain.explanation import Sign
 from quickwood.model import compile
+from quickwood.model.explaining import Features
 from quickwood.system.files import whole_output
 from quickwood.system.reports import printable
 from quickwood.tools.explain_file import DEFAULT_REASONS, FileExplainer
@@ -17,12 +19,15 @@ from quickwood.tools.reading import DataFile
 
 HELP = {
     "top": f"The reasons to give for each row; {DEFAULT_REASONS} by default.",
+    "sign": "Keep only the reasons for the score, or only those against it.",
+    "features": "What a pipeline is explained by: the file's columns, or what its steps make of them.",
     "output": "Write all values, or the --top reasons, to a .csv, .csv.gz or .parquet file; - to print them.",
     "for": "The class, or the output's position, to explain.",
     "background": "Rows that stand for what is unknown, in place of the trees' cover.",
     "plot": "Draw a waterfall for one row, or a summary of many, in a .png, .svg or .pdf file.",
     "image": "With --plot: draw rows of this shape, such as 28x28, as a salience map.",
 }
+EFFECTS = {None: "changes", "positive": "raises", "negative": "lowers"}
 
 
 def explain(
@@ -30,6 +35,8 @@ def explain(
     model_path: options.ModelPath,
     data: options.DataPath,
     top: Annotated[int | None, Option(metavar="K", min=1, help=HELP["top"])] = None,
+    sign: Annotated[Sign | None, Option(help=HELP["sign"])] = None,
+    features: Annotated[Features, Option(help=HELP["features"])] = "input",
     row: Annotated[int | None, Option(metavar="N", min=1, help="Only this row, counted from 1.")] = None,
     subject: Annotated[str | None, Option("--for", metavar="CLASS", help=HELP["for"])] = None,
     background: Annotated[Path | None, Option(metavar="FILE", help=HELP["background"])] = None,
@@ -54,6 +61,8 @@ def explain(
         raise OptionError("--top writes single features and --interactions writes pairs; leave one out")
     if top and plot and not (output or as_json):
         raise OptionError("--top does not change a plot; leave it out, or add -o or --json for the reasons")
+    if sign and (output or plot) and not (as_json or (output and top)):
+        raise OptionError("--sign chooses among reasons, and none are written; add --top with -o, or --json")
     if output and str(output) != "-":
         outputs.check_table_output(output, context)
     if plot:
@@ -62,7 +71,8 @@ def explain(
             raise OptionError(f"-o and --plot would both write {plot}; name two files")
     limit = options.parse_size(memory_limit, "--memory-limit")
     model, kept = compile(model_path, threads=threads, **importing), list(dict.fromkeys(keep or ()))
-    explainer = FileExplainer(model, DataFile(background, csv) if background else None, interactions, limit)
+    others = DataFile(background, csv) if background else None
+    explainer = FileExplainer(model, others, interactions, features, limit)
     if kept and plot and not (output or as_json) and explainer.has_column_names:
         raise OptionError("a plot has no place for --keep; leave it out, or add -o or --json")
     run = partial(
@@ -72,6 +82,7 @@ def explain(
         row=row,
         subject=subject,
         top=top,
+        sign=sign,
         output=output,
         plot=plot,
         image=image,
@@ -84,14 +95,19 @@ def explain(
         run(take_reasons=None)
     else:
         with whole_output(None) as lines:
-            run(take_reasons=lambda rows: lines.write("".join(f"{_line_of(it)}\n" for it in rows).encode()))
+            run(
+                take_reasons=lambda rows: lines.write(
+                    "".join(f"{_line_of(it, sign)}\n" for it in rows).encode()
+                )
+            )
 
 
-def _line_of(row: dict[str, Any]) -> str:
+def _line_of(row: dict[str, Any], sign: Sign | None) -> str:
     if row["raw"] is None:
         return f"row {row['row']}: empty"
     label = "".join(f", {name} {cell}" for name, cell in row["kept"].items())
     subject = f" for {row['for']}" if row["for"] else ""
     reasons = ", ".join(f"{reason['feature']} {reason['value']:+.3g}" for reason in row["reasons"])
     scores = f"raw {row['raw']:.4g}{subject}, base {row['base']:.4g}"
-    return printable(f"row {row['row']}{label}: {scores}: {reasons or 'no feature changes it'}")
+    none = f"no feature {EFFECTS[sign]} it"
+    return printable(f"row {row['row']}{label}: {scores}: {reasons or none}")

@@ -27,7 +27,7 @@ class Explainer:
         require_explainable(model, has_background=True)
         self._model, self.by_input, self._n_threads = model, by_input, n_threads or threads.granted_cores()
         terms, self._bias = terms_of(model)
-        self.encoding = model.encoding if by_input else _shared_features(model)
+        self.encoding = model.encoding if by_input else shared_features(model)
         self._summands = [Summand(term, self._players_of(term), len(self._bias)) for term in terms]
 
     def warm_up(self) -> None:
@@ -104,7 +104,7 @@ class Explainer:
         raise OptionError(cause + f" of {limit:,}; raise it")
 
 
-def _shared_features(model: Forest | Composite) -> Encoding:
+def shared_features(model: Forest | Composite) -> Encoding:
     """Return the encoding of the features that all of a model's forests are given."""
     first, *others = (forest.encoding for forest in model.forests)
     if any((it.n_columns, it.names) != (first.n_columns, first.names) for it in others):

@@ -14,6 +14,7 @@ from quickwood.forest.arrays import Array
 from quickwood.forest.encoding import NONE, UNSEEN
 
 Groups = Mapping[str, Iterable[str | int]]
+Sign = Literal["positive", "negative"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +27,7 @@ class Explanation:
     _forest: Ensemble
     _encoding: Encoding  # Of the features.
     _is_single: bool
-    _names: Sequence[str] | None = None  # In place of the encoding's.
+    _names: Sequence[str]
 
     @property
     def values(self) -> Any:
@@ -44,7 +45,7 @@ class Explanation:
     @cached_property
     def feature_names(self) -> list[str]:
         """The names of the model's columns or, if it has none, "f0", "f1" and so on."""
-        return feature_names_of(self._encoding, self._names)
+        return list(self._names)
 
     def top(
         self,
@@ -71,10 +72,7 @@ class Explanation:
         values, names = values_for(self, outputs_for(self, output)), self.feature_names
         if groups is not None:
             values, names = _grouped(values, names, groups)
-        if sign:
-            values = np.where(values > 0 if sign == "positive" else values < 0, values, 0.0)
-        order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :k]
-        rows = zip(order.tolist(), np.take_along_axis(values, order, 1).tolist(), strict=True)
+        rows = zip(*(part.tolist() for part in strongest(values, k, sign)), strict=True)
         reasons = [
             [(names[at], value) for at, value in zip(*row, strict=True) if value or not sign] for row in rows
         ]
@@ -104,12 +102,16 @@ class Explanation:
         return array[0] if self._is_single else array
 
 
-def with_feature_names(explanation: Explanation, names: Sequence[str] | None) -> Explanation:
+def with_feature_names(explanation: Explanation, names: Sequence[str]) -> Explanation:
     return replace(explanation, _names=names)
 
 
-def feature_names_of(encoding: Encoding, given: Sequence[str] | None) -> list[str]:
-    return list(given or encoding.names or (f"f{at}" for at in range(encoding.n_columns)))
+def strongest(values: Array, k: int, sign: Sign | None) -> tuple[Array, Array]:
+    """Return the positions of each row's `k` largest in size, and those. The other sign counts as 0."""
+    if sign:
+        values = np.where(values > 0 if sign == "positive" else values < 0, values, 0.0)
+    order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :k]
+    return order, np.take_along_axis(values, order, 1)
 
 
 def n_scores(forest: Ensemble) -> int:
@@ -137,6 +139,11 @@ def _binary_class(forest: Ensemble) -> list[Any]:
     )
 
 
+def choices_of(forest: Ensemble) -> Sequence[Any]:
+    """Return what `output=` calls each raw score."""
+    return classes_of(forest) or _binary_class(forest) or range(n_scores(forest))
+
+
 def subject_of(forest: Ensemble, position: int) -> str | None:
     """Say what an output is the score of, if that needs saying."""
     if classes := classes_of(forest) or _binary_class(forest):
@@ -145,8 +152,7 @@ def subject_of(forest: Ensemble, position: int) -> str | None:
 
 
 def position_of(forest: Ensemble, output: Any) -> int:
-    choices = classes_of(forest) or _binary_class(forest) or range(n_scores(forest))
-    for position, choice in enumerate(choices):
+    for position, choice in enumerate(choices := choices_of(forest)):
         if isinstance(output, Hashable) and output in (choice, str(choice)):
             return position
     refusal = option("output") + f" must be one of {reprlib.repr(list(choices))}, not {output!r}"

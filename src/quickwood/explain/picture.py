@@ -9,7 +9,6 @@ import numpy as np
 
 from quickwood.errors import OptionError, ToolError, option
 from quickwood.explain.explanation import Explanation, cells_of, outputs_for, subject_of, values_for
-from quickwood.forest import Forest
 from quickwood.system.files import whole_output
 from quickwood.system.reports import printable
 
@@ -18,13 +17,18 @@ MOST_DOTS, MOST_CELLS = 2000, 2**23
 
 
 class Plot:
-    def __init__(self, path: Path, image: str | None, forest: Forest, output: str | None) -> None:
-        self._path, self._kind, self._forest, self._output = path, path.suffix[1:].lower(), forest, output
+    def __init__(self, path: Path, image: str | None, empty: Explanation, output: str | None) -> None:
+        self._path, self._kind, self._forest, self._output = (
+            path,
+            path.suffix[1:].lower(),
+            empty._forest,
+            output,
+        )
         if self._kind not in KINDS:
             raise OptionError(option("plot") + f" must name a .png, .svg or .pdf file, not {path}")
         if not find_spec("matplotlib"):
             raise ToolError(option("plot") + " needs Matplotlib; pip install 'quickwood[plot]'")
-        n_columns = forest.encoding.n_columns
+        n_columns = len(empty.feature_names)
         self._shape = None if image is None else _parse_shape(image, n_columns)
         self._random, self._n_kept = np.random.default_rng(0), max(min(MOST_DOTS, MOST_CELLS // n_columns), 1)
         self._n_rows, self._total_sizes = 0, np.zeros(n_columns)
@@ -47,7 +51,7 @@ class Plot:
         sizes, names = self._total_sizes / self._n_rows, list(map(printable, found.feature_names))
         position = outputs_for(found, self._output)[0]
         title = f"Row {row:,}" if is_single else f"{self._n_rows:,} rows"
-        if not is_single and self._output is None and self._forest.n_outputs > 2:
+        if not is_single and self._output is None and len(found._base) > 2:
             title += ", each for its predicted class"
         elif subject := subject_of(self._forest, position):
             title += f", for {printable(subject)}"
@@ -60,7 +64,7 @@ class Plot:
                 labels = list(map(_label, names, cells_of(found)[0], values[0]))
                 plots.waterfall(figure, values[0], found._base[position], labels)
             else:
-                data[:, list(self._forest.encoding.categories)] = np.nan
+                data[:, list(found._encoding.categories)] = np.nan
                 plots.summary(figure, values, data, sizes, names)
 
 

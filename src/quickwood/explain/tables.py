@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -10,27 +11,50 @@ import numpy as np
 from quickwood.errors import OptionError, option
 from quickwood.explain.explanation import (
     Explanation,
+    Sign,
     output_names,
     outputs_for,
     position_of,
+    strongest,
     subject_of,
+    values_for,
 )
 from quickwood.forest.arrays import Array
 
 MOST_COLUMNS = 100_000
 
 
+@dataclass(frozen=True)
+class Reasons:
+    """Which reasons are wanted. The fields are those of `Explanation.top`."""
+
+    k: int
+    output: str | None = None
+    sign: Sign | None = None
+
+    def of(self, found: Explanation) -> tuple[Array, Array, Array]:
+        """Return the output that each row's reasons are for, their features' names, and their values.
+
+        A feature that changes nothing is no reason, so a row's last places may hold None and 0.
+        """
+        outputs = outputs_for(found, self.output)
+        order, values = strongest(values_for(found, outputs), self.k, self.sign)
+        names = np.array([*found.feature_names, None], object)
+        return outputs, names[np.where(values != 0, order, -1)], values
+
+
+def listed_reasons(names: Array, values: Array) -> list[list[dict[str, Any]]]:
+    return [
+        [{"feature": name, "value": value} for name, value in zip(*row, strict=True) if value]
+        for row in zip(names.tolist(), values.tolist(), strict=True)
+    ]
+
+
 def reasons_of(
-    found: Explanation,
-    raw: Any,
-    first_row: int,
-    positions: Array,
-    kept: dict[str, Any],
-    k: int,
-    output: str | None,
+    found: Explanation, raw: Any, first_row: int, positions: Array, kept: dict[str, Any], wanted: Reasons
 ) -> list[dict[str, Any]]:
     """`positions` count from `first_row`, and those that they skip are empty rows."""
-    outputs = outputs_for(found, output)
+    outputs, names, values = wanted.of(found)
     scores = raw.reshape(len(outputs), len(found._base))[range(len(outputs)), outputs]
     subjects = {position: subject_of(found._forest, position) for position in set(outputs.tolist())}
     cells = {name: _texts_of(name, column) for name, column in kept.items()}
@@ -47,10 +71,10 @@ def reasons_of(
             "for": subjects[position],
             "raw": float(scores[at]),
             "base": float(found._base[position]),
-            "reasons": [{"feature": name, "value": value} for name, value in reasons if value],
+            "reasons": reasons,
         }
         for at, (position, reasons) in enumerate(
-            zip(outputs.tolist(), found.top(k, output=output), strict=True)
+            zip(outputs.tolist(), listed_reasons(names, values), strict=True)
         )
     ]
     filled = dict(zip(positions.tolist(), entries, strict=True))
@@ -69,25 +93,22 @@ def _texts_of(name: str, column: Any) -> Any:
 
 
 class ReasonTable:
-    """The base, and then each reason's feature and value. A feature that changes nothing is no reason."""
+    """The base, and then each reason's feature and value."""
 
-    def __init__(self, empty: Explanation, kept: Sequence[str], output: str | None, k: int) -> None:
-        outputs_for(empty, output)  # It refuses where an output must be chosen.
-        self._output, self._k = output, min(k, len(empty.feature_names))
+    def __init__(self, empty: Explanation, kept: Sequence[str], wanted: Reasons) -> None:
+        self._wanted, k = wanted, wanted.of(empty)[1].shape[1]  # It refuses where an output must be chosen.
         self._subjects = output_names(empty._forest) if len(empty._base) > 1 else []
-        pairs = [f"{part}_{number}" for number in range(1, self._k + 1) for part in ("reason", "shap")]
+        pairs = [f"{part}_{number}" for number in range(1, k + 1) for part in ("reason", "shap")]
         self.names = [*kept, *(["for"] if self._subjects else []), "base_value", *pairs]
 
     def of(self, found: Explanation, kept: Sequence[Any]) -> Any:
         import pyarrow as pa
 
-        outputs, rows = outputs_for(found, self._output), found.top(self._k, output=self._output)
+        outputs, names, values = self._wanted.of(found)
         columns = [*kept, *([pa.array(self._subjects).take(outputs)] if self._subjects else [])]
         columns.append(found._base[outputs])
-        for rank in range(self._k):
-            reasons = [row[rank] if row[rank][1] else (None, None) for row in rows]
-            columns.append(pa.array([name for name, _ in reasons], pa.string()))
-            columns.append(pa.array([value for _, value in reasons], pa.float64()))
+        for own_names, own_values in zip(names.T, values.T, strict=True):
+            columns += [pa.array(own_names, pa.string()), pa.array(own_values, mask=own_values == 0)]
         return pa.table(columns, self.names)
 
 

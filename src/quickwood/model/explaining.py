@@ -1,13 +1,12 @@
 """From what a user passes to `explain`, to the rows that an `Explainer` takes and the cells that it shows."""
 
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from quickwood.errors import InputError, OptionError, option
-from quickwood.explain import Batch, Explainer, Explanation
+from quickwood.explain import Batch, Explainer, Explanation, shared_features
 from quickwood.forest import Composite, Forest, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.forest import Ensemble
@@ -15,6 +14,8 @@ from quickwood.importers.wrappers import output_names
 from quickwood.model.pipeline import Steps
 from quickwood.model.routing import Route, Router
 from quickwood.tables import RowReader
+
+Features = Literal["input", "transformed"]
 
 
 class Explaining:
@@ -28,20 +29,15 @@ class Explaining:
     ) -> None:
         self._model, self._router, self._n_threads = model, router, n_threads
         self._steps, self._compiled_steps = steps, compiled_steps
-        self._explainers: dict[bool, Explainer] = {}
+        self._prepared: dict[Features, tuple[Explainer, list[str]]] = {}
 
-    def explainer(self, features: str) -> Explainer:
-        if not isinstance(features, str) or features not in ("input", "transformed"):
-            raise OptionError(option("features") + f" must be 'input' or 'transformed', not {features!r}")
-        by_input = features == "input" or not _has_steps(self._model)
-        if by_input not in self._explainers:
-            self._explainers.setdefault(by_input, Explainer(self._model, self._n_threads, by_input))
-        return self._explainers[by_input]
+    def warm_up(self) -> None:
+        self._prepare("input")[0].warm_up()
 
     def explain(
-        self, X: Any, background: Any, by_pairs: bool, features: str, memory_limit: int | None
+        self, X: Any, background: Any, by_pairs: bool, features: Features, memory_limit: int | None
     ) -> Explanation:
-        explainer, route = self.explainer(features), self._router.route(X)
+        (explainer, names), route = self._prepare(features), self._router.route(X)
         batch = Batch(route.backend.forest, route.read())
         others, base = (
             (None, explainer.expected_scores()) if background is None else self._background(background)
@@ -49,18 +45,16 @@ class Explaining:
         values, data = explainer.values(batch, others, by_pairs, memory_limit)
         if data is None:
             data = self._input_cells(route) if explainer.by_input else self._transformed_cells(route, values)
-        names = self._input_names if explainer.by_input else self._transformed_names
         return Explanation(values, base, data, self._model, explainer.encoding, batch.rows.single, names)
 
-    @property
-    def _input_names(self) -> list[str] | None:
-        return self._steps.output_names if self._steps else None
-
-    @cached_property
-    def _transformed_names(self) -> list[str] | None:
-        if not self._compiled_steps:
-            return None
-        return output_names([*(self._steps.steps if self._steps else ()), *self._compiled_steps.steps])
+    def _prepare(self, features: Features) -> tuple[Explainer, list[str]]:
+        if not isinstance(features, str) or features not in get_args(Features):
+            raise OptionError(option("features") + f" must be 'input' or 'transformed', not {features!r}")
+        if features not in self._prepared:
+            explainer = Explainer(self._model, self._n_threads, _is_by_input(self._model, features))
+            names = feature_names(self._model, self._steps, self._compiled_steps, features)
+            self._prepared.setdefault(features, (explainer, names))
+        return self._prepared[features]
 
     def _background(self, background: Any) -> tuple[Batch, Array]:
         """Return the rows, and the mean of their raw scores."""
@@ -89,12 +83,22 @@ class Explaining:
         return np.full(values.shape[:2], np.nan)
 
 
-def _has_steps(model: Forest | Composite) -> bool:
-    """Whether some forest is given other columns than the input's."""
-    columns = np.arange(model.encoding.n_columns)
-    return isinstance(model, Composite) and not all(
-        np.array_equal(it.inputs, columns) for it in model.members
-    )
+def feature_names(
+    model: Forest | Composite, steps: Steps | None, compiled_steps: Steps | None, features: Features
+) -> list[str]:
+    if _is_by_input(model, features):
+        encoding, names = model.encoding, steps.output_names if steps else None
+    else:
+        every = [*(steps.steps if steps else ()), *compiled_steps.steps] if compiled_steps else []
+        encoding, names = shared_features(model), output_names(every) if every else None
+    return list(names or encoding.names or (f"f{at}" for at in range(encoding.n_columns)))
+
+
+def _is_by_input(model: Forest | Composite, features: Features) -> bool:
+    """Without compiled steps, the two kinds of features are the same."""
+    if features == "input" or isinstance(model, Forest):
+        return True
+    return all(np.array_equal(it.inputs, np.arange(model.encoding.n_columns)) for it in model.members)
 
 
 def _cells_of(model: Ensemble, rows: Rows) -> Array:

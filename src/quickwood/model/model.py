@@ -204,7 +204,7 @@ class Model(FittedEstimator):
             explain: Whether to prepare `explain` too.
         """
         if explain:
-            self._explaining.explainer("input").warm_up()
+            self._explaining.warm_up()
         self.backend.warm_predictions()
         self.backend.warm_up([Output.LEAVES])
         self.backend.on_cpu.warm_up([Output.TEST_COUNTS])

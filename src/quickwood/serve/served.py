@@ -9,10 +9,10 @@ import numpy as np
 
 from quickwood.errors import InputError
 from quickwood.explain import Explanation, why_unexplainable
-from quickwood.explain.explanation import feature_names_of
 from quickwood.forest import Output
 from quickwood.forest.arrays import Array
 from quickwood.model import Model, split_steps
+from quickwood.model.explaining import feature_names
 from quickwood.model.results import result_functions, result_kinds, results_of
 from quickwood.serve.columns import Columns
 from quickwood.serve.settings import MOST_RESULTS, Refusal
@@ -45,7 +45,7 @@ class Served:
 
     @cached_property
     def feature_names(self) -> list[str]:
-        return feature_names_of(self.forest.encoding, self.steps.output_names if self.steps else None)
+        return feature_names(self.forest, self.steps, None, "input")
 
     def describe(self) -> dict[str, Any]:
         outputs = [

@@ -11,11 +11,11 @@ import numpy as np
 
 from quickwood.errors import InputError, OptionError, option
 from quickwood.explain import Explanation, require_explainable
-from quickwood.explain.explanation import with_feature_names
+from quickwood.explain.explanation import Sign, with_feature_names
 from quickwood.explain.picture import Plot
-from quickwood.explain.tables import ReasonTable, ValueTable, reasons_of
-from quickwood.forest.category_numbers import array_refusal
-from quickwood.model import Model, forest_of, split_steps, with_category_meaning
+from quickwood.explain.tables import Reasons, ReasonTable, ValueTable, reasons_of
+from quickwood.model import Model, split_steps
+from quickwood.model.explaining import Features, feature_names
 from quickwood.system.files import whole_output
 from quickwood.system.progress import progress_bar
 from quickwood.tools.reading import DataFile, all_rows, cut_batches, open_rows
@@ -26,15 +26,17 @@ DEFAULT_REASONS = 3
 
 class FileExplainer:
     def __init__(
-        self, model: Model, background: DataFile | None, interactions: bool, memory_limit: int
+        self,
+        model: Model,
+        background: DataFile | None,
+        interactions: bool,
+        features: Features,
+        memory_limit: int,
     ) -> None:
-        self._steps, self._model = split_steps(model)
-        require_explainable(self._model.forest, background is not None)
-        self._forest, self._interactions, self._memory_limit = (
-            forest_of(self._model),
-            interactions,
-            memory_limit,
-        )
+        require_explainable(model.forest, background is not None)
+        (self._steps, self._model), self._forest = split_steps(model), model.forest
+        self._names = feature_names(model.forest, model.steps, model.compiled_steps, features)
+        self._interactions, self._features, self._memory_limit = interactions, features, memory_limit
         self._background: Any = None
         self._background_kind: str | None = None
         if background:
@@ -52,6 +54,7 @@ class FileExplainer:
         row: int | None,
         subject: str | None,
         top: int | None,
+        sign: Sign | None,
         output: Path | None,
         plot: Path | None,
         image: str | None,
@@ -60,30 +63,31 @@ class FileExplainer:
         """Write a table to `output`, where "-" is standard output, draw `plot`, and hand on the reasons."""
         from quickwood.tables.files import check_distinct, table_writer, with_empty_rows
 
-        empty = self._explain_no_rows()
+        empty = self._explain([])  # It has the names and the shape of what follows.
+        wanted = Reasons(top or DEFAULT_REASONS, subject, sign)
         batch_rows = min(max(VALUES_AT_ONCE // math.prod(empty.values.shape[1:]), 1), ROWS_AT_ONCE)
-        picture = plot and Plot(plot, image, self._forest, subject)
+        picture = plot and Plot(plot, image, empty, subject)
         with ExitStack() as stack:
             table = stack.enter_context(
                 open_rows(data, self._steps, self._forest, kept, self._background_kind)
             )
             if output:
-                values = ReasonTable(empty, kept, subject, top) if top else ValueTable(empty, kept, subject)
+                values = ReasonTable(empty, kept, wanted) if top else ValueTable(empty, kept, subject)
                 check_distinct(values.names)
                 path = None if str(output) == "-" else output
                 write = stack.enter_context(table_writer(stack.enter_context(whole_output(path)), path))
             report, n_done = stack.enter_context(progress_bar("explaining")), 0
             for first, batch in _chosen(cut_batches(table, batch_rows), row):
                 with batch.placing_errors():
-                    found = self._explain(self._model, batch.features)
+                    found = self._explain(batch.features)
                 if output:
                     write(with_empty_rows(values.of(found, batch.kept), batch.n_empty_before))
                 if picture and len(batch.places):
                     picture.add(found, first + int(batch.positions[0]))
                 if take_reasons:
-                    raw, k = self._model.predict_raw(batch.features), top or DEFAULT_REASONS
+                    raw = self._model.predict_raw(batch.features)
                     cells = dict(zip(kept, batch.kept, strict=True))
-                    take_reasons(reasons_of(found, raw, first, batch.positions, cells, k, subject))
+                    take_reasons(reasons_of(found, raw, first, batch.positions, cells, wanted))
                 n_done += len(batch.places)
                 report(n_done, table.share_read(n_done))
             if picture:
@@ -91,19 +95,15 @@ class FileExplainer:
                     raise InputError("the file has no rows to plot; give at least one")
                 picture.save()
 
-    def _explain(self, model: Model, rows: Any) -> Explanation:
-        found = model.explain(
+    def _explain(self, rows: Any) -> Explanation:
+        found = self._model.explain(
             rows,
             background=self._background,
             interactions=self._interactions,
+            features=self._features,
             memory_limit=self._memory_limit,
         )
-        return with_feature_names(found, self._steps.output_names if self._steps else None)
-
-    def _explain_no_rows(self) -> Explanation:
-        """Return the names and shape of what follows. With no rows, no category's number can be in doubt."""
-        model = with_category_meaning(self._model, "source") if array_refusal(self._forest) else self._model
-        return self._explain(model, np.zeros((0, self._forest.encoding.n_columns)))
+        return with_feature_names(found, self._names)
 
 
 def _chosen(batches: Iterator[Any], row: int | None) -> Iterator[tuple[int, Any]]:
