@@ -14,7 +14,7 @@ from quickwood.errors import (
     ToolError,
 )
 from quickwood.explain import Explanation
-from quickwood.model import Cascade, Model, compile
+from quickwood.model import Blend, Cascade, Model, compile
 from quickwood.tables.read_table import read_table
 
 # The tools load on first use, so that a program that only predicts starts sooner.
@@ -36,6 +36,7 @@ else:
 
 
 __all__ = [
+    "Blend",
     "Bolt",
     "Cascade",
     "DeviceError",

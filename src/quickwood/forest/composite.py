@@ -26,7 +26,7 @@ import numpy as np
 from quickwood.forest.arrays import Array, expect, freeze, offsets_of, require_within
 from quickwood.forest.column_steps import ColumnSteps, Precision
 from quickwood.forest.forest import Ensemble, Forest, Output
-from quickwood.forest.formulas import Formula
+from quickwood.forest.formulas import Formula, Linked
 
 UNREAD = -1
 
@@ -71,6 +71,7 @@ class Composite(Ensemble):
     stages: tuple[Stage, ...]
     scores: Array  # int32: the slots that the link is applied to
     raw: Array  # int32: the slots that `predict_raw` gives
+    decisions: Array | None = None  # int32: each target's class position, where the link does not decide it
     sparse_refusal: str | None = None  # Why a sparse matrix has no one meaning, if it has none.
 
     def __post_init__(self) -> None:
@@ -92,6 +93,24 @@ class Composite(Ensemble):
         is_bare = not (self.encoding.n_features or self.encoding.lookups)
         expect(self.members and len(self.raw) and is_plain and is_bare, "the model's stages are damaged")
         self.check_labels()
+        if self.decisions is not None:
+            self._check_decisions()
+
+    def _check_decisions(self) -> None:
+        """Only a link's choice among as many classes is sure to be a position in a target's list."""
+        freeze(self, "decisions", np.int32, (None,))
+        n_classes: dict[int, int] = {}
+        for stage, slots in self.stages_with_slots():
+            if isinstance(stage, Linked) and stage.output is Output.CLASS_INDEX and stage.link.labels:
+                n_classes |= zip(slots, stage.link.labels.n_classes, strict=True)
+        found = tuple(n_classes.get(slot) for slot in self.slots_of(Output.CLASS_INDEX)[0].tolist())
+        expect(self.link.labels and found == self.link.labels.n_classes, "the model's decisions are damaged")
+
+    def slots_of(self, output: Output) -> tuple[Array, bool]:
+        """Return the slots that an output comes from, and whether the link is still to be applied."""
+        if output is Output.CLASS_INDEX and self.decisions is not None:
+            return self.decisions, False
+        return (self.raw, False) if output is Output.RAW else (self.scores, True)
 
     @cached_property
     def first_slots(self) -> Array:
@@ -151,7 +170,7 @@ class Composite(Ensemble):
 
     @property
     def outputs_follow_raw(self) -> bool:
-        return np.array_equal(self.raw, self.scores)
+        return self.decisions is None and np.array_equal(self.raw, self.scores)
 
     def width_of(self, output: Output) -> int:
         return len(self.raw) if output is Output.RAW else super().width_of(output)

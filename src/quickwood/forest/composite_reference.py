@@ -27,8 +27,10 @@ def predict(
             for it in model.members
         )
         return np.asarray(sum(counts))
-    scores = slots.take(model.raw if output is Output.RAW else model.scores)
-    return reference.finish(model, output, scores.astype(model.score_dtype))
+    taken, needs_link = model.slots_of(output)
+    if needs_link:
+        return reference.finish(model, output, slots.take(taken).astype(model.score_dtype))
+    return slots.take(taken).astype(model.dtype_of(output)).reshape(rows.n_rows, *model.row_shape_of(output))
 
 
 def check_block(model: Composite, block: Array, rows: Rows, first_row: int) -> None:

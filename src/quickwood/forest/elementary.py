@@ -1,4 +1,4 @@
-"""`exp`, `expm1`, `log1p` and `tanh` from basic IEEE operations, so that every target gives the same bits.
+"""`exp`, `log`, `tanh` and the like from basic IEEE operations, so that every target gives the same bits.
 
 They are written once, over `Arithmetic`: the reference predictor runs them on NumPy arrays, and a
 code generator runs them on its own values to emit them. Arguments and results are float64.
@@ -65,17 +65,33 @@ def expm1(on: Arithmetic, x: Any) -> Any:
 def log1p(on: Arithmetic, x: Any) -> Any:
     """Return the logarithm of 1 + x for x >= 0, within two units in the last place."""
     total = x + 1.0
-    bits = on.reinterpret(total, np.int64)
+    return on.where(x < math.inf, _log_of_normal(on, total, (x - (total - 1.0)) / total), x)
+
+
+def signed_log1p(on: Arithmetic, x: Any) -> Any:
+    """Return the logarithm of 1 + x for any x."""
+    return on.where(x > -1.0, log1p(on, x), on.where(x == -1.0, -math.inf, x * math.nan))
+
+
+def log(on: Arithmetic, x: Any) -> Any:
+    """Return the natural logarithm, within two units in the last place."""
+    is_tiny = x < 2.0**-1000  # It may lack the leading bit.
+    result = _log_of_normal(on, on.where(is_tiny, x * 2.0**64, x), 0.0)
+    result = on.where(x < math.inf, on.where(is_tiny, result - 64 * math.log(2), result), x)
+    return on.where(x > 0.0, result, on.where(x == 0.0, -math.inf, x * math.nan))
+
+
+def _log_of_normal(on: Arithmetic, x: Any, lost: Any) -> Any:
+    """Return the logarithm of a positive, normal number, plus a correction far below its last place."""
+    bits = on.reinterpret(x, np.int64)
     power = (bits - SQRT_HALF_BITS) >> 52
     rest = on.reinterpret(bits - (power << 52), np.float64) - 1.0
     # log(1 + rest) = 2 atanh(ratio), and 2 * ratio = rest - rest * ratio.
     ratio = rest / (rest + 2.0)
     square = ratio * ratio
     tail = square * polynomial(square, [2 / n for n in range(3, 25, 2)])
-    lost = (x - (total - 1.0)) / total
     exponent = on.convert(power, np.float64)
-    result = exponent * LN2_HIGH + (rest - (ratio * (rest - tail) - (exponent * LN2_LOW + lost)))
-    return on.where(x < math.inf, result, x)
+    return exponent * LN2_HIGH + (rest - (ratio * (rest - tail) - (exponent * LN2_LOW + lost)))
 
 
 def tanh(on: Arithmetic, x: Any) -> Any:
@@ -88,6 +104,21 @@ def tanh(on: Arithmetic, x: Any) -> Any:
     cosh = polynomial(square, [1 / math.factorial(n) for n in range(0, 20, 2)])
     near = x * (-(square * shortfall / cosh) + 1.0)
     return on.where(size > 0.75, on.where(x < 0.0, -far, far), near)
+
+
+def normal_cdf(on: Arithmetic, x: Any) -> Any:
+    """Return the standard normal distribution function, within 1e-15."""
+    size = on.where(abs(x) > 40.0, 40.0, abs(x))  # From here on the tail rounds to 0.
+    square = size * size
+    density = exp(on, square * -0.5) * (1 / math.sqrt(2 * math.pi))
+    # The area from 0 is the density times x + x^3 / 3 + x^5 / (3 * 5) + ...
+    series = size * polynomial(square, [1 / math.prod(range(1, n + 1, 2)) for n in range(1, 67, 2)])
+    # Further out, Laplace's continued fraction gives the tail: density / (x + 1 / (x + 2 / (x + ...))).
+    fraction = size
+    for n in range(40, 0, -1):
+        fraction = float(n) / fraction + size
+    tail = on.where(size > 3.0, density / fraction, -(density * series) + 0.5)
+    return on.where(x > 0.0, -tail + 1.0, tail)
 
 
 def polynomial(x: Any, coefficients: list[float]) -> Any:

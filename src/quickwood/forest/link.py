@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest.arrays import Array, expect
-from quickwood.forest.elementary import Arithmetic, exp, expm1, log1p, tanh
+from quickwood.forest.elementary import Arithmetic, exp, expm1, log, log1p, normal_cdf, signed_log1p, tanh
 from quickwood.forest.probit import probit
 
 
@@ -25,6 +25,12 @@ class Function(Enum):
     NEGATED_EXP = "negated exp"
     PROBIT = "probit"
     TANH = "tanh"
+    LOG = "log"
+    LOG1P = "log1p"  # log(1 + x)
+    SQUARE = "square"
+    NORMAL_CDF = "normal distribution"
+    NORMALIZE = "normalize"  # Each score's share of their sum. If that is zero, the shares are equal.
+    NORMALIZE_ZERO = "normalize zero"  # The same, but scores whose sum is zero stay as they are.
     SOFTMAX = "softmax"
     SOFTMAX_ZERO = "softmax zero"  # Scores of zero take no part, and stay zero.
     MEAN_AND_VARIANCE = "mean and variance"  # The last score is the logarithm of a standard deviation.
@@ -34,12 +40,23 @@ class Function(Enum):
 
 # These act on a whole row of scores, and are defined in `output_steps`.
 ROW_FUNCTIONS = (
+    Function.NORMALIZE,
+    Function.NORMALIZE_ZERO,
     Function.SOFTMAX,
     Function.SOFTMAX_ZERO,
     Function.MEAN_AND_VARIANCE,
     Function.SORT,
     Function.CUMULATIVE_SOFTPLUS,
 )
+IN_FLOAT64 = {
+    Function.EXP: exp,
+    Function.EXPM1: expm1,
+    Function.PROBIT: probit,
+    Function.TANH: tanh,
+    Function.LOG: log,
+    Function.LOG1P: signed_log1p,
+    Function.NORMAL_CDF: normal_cdf,
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,6 +72,9 @@ class Labels:
     from_raw: bool = False  # Decide on raw scores, not on outputs.
     threshold: float = 0.5
     threshold_is_inclusive: bool = False
+    # With a score for each of two classes: this one wins if, and only if, its score passes `threshold`.
+    positive_class: int | None = None
+    has_probabilities: bool = True  # A vote, or a support vector machine, has only labels and scores.
     has_decision_function: bool = False
     predicts_raw: bool = False  # `predict` gives raw scores, if it gives no labels.
     predicts_a_column: bool = False  # `predict` gives one target the shape (n_rows, 1).
@@ -64,6 +84,8 @@ class Labels:
     def __post_init__(self) -> None:
         named = self.classes and all(names.ndim == 1 and len(names) for names in self.classes)
         expect(named, "the classifier has no classes")
+        is_binary = self.n_classes == (2,) and self.positive_class in (0, 1)
+        expect(self.positive_class is None or is_binary, "the positive class is not one of two")
 
     @property
     def n_classes(self) -> tuple[int, ...]:
@@ -80,10 +102,19 @@ class Link:
     highest: float = math.inf
     least_gap: float = 0.0  # Added to each gap of CUMULATIVE_SOFTPLUS.
     labels: Labels | None = None
+    predicts_a_column: bool = False  # A regressor's `predict` gives its one output the shape (n_rows, 1).
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.labels is not None and not self.detects_outliers
+
+    @property
+    def detects_outliers(self) -> bool:
+        return self.labels is not None and self.labels.outlier_offset is not None
 
     @property
     def has_probabilities(self) -> bool:
-        return self.labels is not None and self.labels.outlier_offset is None
+        return self.labels is not None and self.labels.has_probabilities and not self.detects_outliers
 
     @property
     def acts_on_each_score(self) -> bool:
@@ -104,23 +135,19 @@ class Link:
 
 
 def apply_elementwise(on: Arithmetic, function: Function, x: Any) -> Any:
-    """Apply a function that treats each score alone. `exp` runs in float64 and is then rounded."""
+    """Apply a function that treats each score alone. Those of `elementary` run in float64 and are rounded."""
+    if function in IN_FLOAT64:
+        return on.convert(IN_FLOAT64[function](on, on.convert(x, np.float64)), x.dtype)
     match function:
         case Function.SIGMOID:
             return 1.0 / (apply_elementwise(on, Function.EXP, -x) + 1.0)
-        case Function.EXP:
-            return on.convert(exp(on, on.convert(x, np.float64)), x.dtype)
-        case Function.EXPM1:
-            return on.convert(expm1(on, on.convert(x, np.float64)), x.dtype)
         case Function.SOFTPLUS:
             wide = on.convert(x, np.float64)
             return on.convert(log1p(on, exp(on, -abs(wide))) + on.where(wide > 0.0, wide, 0.0), x.dtype)
         case Function.NEGATED_EXP:
             return -apply_elementwise(on, Function.EXP, x)
-        case Function.PROBIT:
-            return on.convert(probit(on, on.convert(x, np.float64)), x.dtype)
-        case Function.TANH:
-            return on.convert(tanh(on, on.convert(x, np.float64)), x.dtype)
+        case Function.SQUARE:
+            return x * x
         case Function.SIGNED_SQUARE:
             return x * abs(x)
         case Function.STEP:

@@ -56,6 +56,8 @@ def steps_from_raw(forest: Scoring, output: Output) -> list[Step]:
         steps.append(Step("link", partial(apply_link, link)))
     if labels and forest.has_binary_scores:
         steps.append(Step("decide", partial(pass_threshold, labels), {}, width, np.int64))
+    elif labels and labels.positive_class is not None:
+        steps.append(Step("decide", partial(pick_by_threshold, labels), {}, width, np.int64))
     elif labels and width == 1:
         steps.append(Step("decide", pick_highest, {}, width, np.int64))
     elif labels:
@@ -118,6 +120,8 @@ def apply_link(link: Link, on: Loops, scores: Block) -> None:
     if link.acts_on_each_score:
         scores.map(lambda raw: apply_elementwise(on, link.function, link.argument(on, raw)))
     match link.function:
+        case Function.NORMALIZE | Function.NORMALIZE_ZERO:
+            normalize(on, scores, keeps_zeros=link.function is Function.NORMALIZE_ZERO)
         case Function.SOFTMAX:
             softmax(on, scores)
         case Function.SOFTMAX_ZERO:
@@ -129,6 +133,15 @@ def apply_link(link: Link, on: Loops, scores: Block) -> None:
         case Function.SORT:
             for row in scores.rows():
                 row.sort()
+
+
+def normalize(on: Loops, scores: Block, keeps_zeros: bool) -> None:
+    for row in scores.rows():
+        total = on.convert(row.sum(), row.dtype)
+        if not keeps_zeros:
+            row.map(lambda score: on.where(total == 0.0, 1.0, score))  # noqa: B023
+        divisor = on.where(total == 0.0, 1.0 if keeps_zeros else on.convert(row.sum(), row.dtype), total)
+        row.map(lambda score: score / divisor)  # noqa: B023
 
 
 def softmax(on: Loops, scores: Block) -> None:
@@ -178,9 +191,17 @@ def add_complement(on: Loops, scores: Block, out: Block) -> None:
 def pass_threshold(labels: Labels, on: Loops, scores: Block, out: Block) -> None:
     for row, winners in scores.rows_with(out):
         for target in on.range(0, row.width):
-            score = row[target]
-            passes = score >= labels.threshold if labels.threshold_is_inclusive else score > labels.threshold
-            winners[target] = on.convert(passes, np.int64)
+            winners[target] = on.convert(_passes(labels, row[target]), np.int64)
+
+
+def pick_by_threshold(labels: Labels, on: Loops, scores: Block, out: Block) -> None:
+    for row, winners in scores.rows_with(out):
+        passes = on.convert(_passes(labels, row[labels.positive_class]), np.int64)
+        winners[0] = passes if labels.positive_class else 1 - passes
+
+
+def _passes(labels: Labels, score: Any) -> Any:
+    return score >= labels.threshold if labels.threshold_is_inclusive else score > labels.threshold
 
 
 def pick_highest(on: Loops, scores: Block, out: Block) -> None:

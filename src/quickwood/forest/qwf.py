@@ -125,6 +125,8 @@ _LABELS = record(
     from_raw=BOOLEAN,
     threshold=FLOAT,
     threshold_is_inclusive=BOOLEAN,
+    positive_class=optional(INTEGER),
+    has_probabilities=BOOLEAN,
     has_decision_function=BOOLEAN,
     predicts_raw=BOOLEAN,
     predicts_a_column=BOOLEAN,
@@ -138,6 +140,7 @@ _LINK = record(
     highest=FLOAT,
     least_gap=FLOAT,
     labels=optional(_LABELS),
+    predicts_a_column=BOOLEAN,
 )
 _REDUCTION = record(
     Reduction,
@@ -193,6 +196,7 @@ _COMPOSITE = record(
     stages=sequence(_STAGE),
     scores=_SLOTS,
     raw=_SLOTS,
+    decisions=optional(_SLOTS),
     reduction=_REDUCTION,
     link=_LINK,
     sparse_refusal=optional(TEXT),

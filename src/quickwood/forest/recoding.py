@@ -95,7 +95,12 @@ def _with_lists(model: Model, shared: dict[int, Categories]) -> Model:
         for it in whole.stages
     ]
     return replace(
-        whole, encoding=encoding, stages=tuple(stages), scores=moved[whole.scores], raw=moved[whole.raw]
+        whole,
+        encoding=encoding,
+        stages=tuple(stages),
+        scores=moved[whole.scores],
+        raw=moved[whole.raw],
+        decisions=None if whole.decisions is None else moved[whole.decisions],
     )
 
 

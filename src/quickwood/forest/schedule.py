@@ -153,10 +153,9 @@ class Schedule:
             return [
                 replace(it, output=output, first=at) for it, at in zip(calls, firsts, strict=False)
             ], np.zeros(0, int)
-        scores = np.array(
-            [self._place[slot] for slot in (model.raw if output is Output.RAW else model.scores)]
-        )
-        if output is Output.RAW:
+        slots, needs_link = model.slots_of(output)
+        scores = np.array([self._place[slot] for slot in slots])
+        if not needs_link:
             return [], scores
         link = Linked(inputs=scores, dtype=model.score_dtype, link=model.link, output=output)
         if not link.steps:

@@ -88,8 +88,9 @@ def read_if_in_memory(source: Any) -> Any:
     """Return bytes or a file object as `Contents`, and any other source as it is."""
     if isinstance(source, bytes | bytearray | memoryview):
         return Contents("the data", bytes(source))
-    # Spark's models have a `read` too.
-    if isinstance(source, type) or not (hasattr(source, "read") and hasattr(source, "close")):
+    # Spark's models have a `read` too, and LightGBM's CVBooster claims every method.
+    is_file = hasattr(source, "read") and hasattr(source, "close") and not hasattr(source, "predict")
+    if isinstance(source, type) or not is_file:
         return source
     name = own if isinstance(own := getattr(source, "name", None), str) else "the file object"
     try:

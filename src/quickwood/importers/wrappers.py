@@ -27,6 +27,9 @@ def unwrap(source: Any) -> tuple[list[Step], Any]:
         )
         expect(not isinstance(source.best_estimator_, str | PathLike), f"this {name} is damaged")
         return unwrap(source.best_estimator_)
+    if is_kind(source, "FrozenEstimator"):
+        expect(not isinstance(source.estimator, str | PathLike), f"this {name} is damaged")
+        return unwrap(source.estimator)
     if not is_pipeline(source):
         return [], source
     require(source.steps, "the pipeline has no steps; end it with a model")

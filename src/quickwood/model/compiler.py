@@ -50,8 +50,9 @@ def compile(
     busy or exhaust memory, a saved `Bolt` opens with `spin=False` and at most the default memory limit.
 
     Args:
-        source: A fitted model, search or pipeline, a `Cascade`, a `Model`, or a model file (.qwf too): its
-            path, its bytes, or a binary file object, which is read from its position and left open.
+        source: A fitted model, pipeline, or estimator around them; a `Blend`, `Cascade` or `Model`; or a
+            model file (.qwf too): its path, its bytes, or a binary file object, which is read from its
+            position and left open.
         engine: The algorithm: "bitslice", "walk", "bolt" or a `Bolt`. "auto" picks by forest and batch size.
             Each gives the same results.
         device: "cpu", "cuda", or "cuda:N" for the GPU of that number.

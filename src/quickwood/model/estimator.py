@@ -34,7 +34,7 @@ class FittedEstimator(ABC):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return a classifier's accuracy, by `predict_label`, or else the R² of `predict`."""
         link = self.forest.link
-        if link.labels and not link.has_probabilities:
+        if link.detects_outliers:
             raise ModelError("an outlier detector has no score; give decision_function to a metric")
         predicted = self.predict_label(X) if link.labels else self.predict(X)
         width = self.forest.width_of(Output.CLASS_INDEX if link.labels else Output.LINKED)
@@ -81,7 +81,7 @@ class FittedEstimator(ABC):
         tags.input_tags.sparse = forest.encoding.absent_entries != "refuse"
         if labels is None:
             tags.regressor_tags = RegressorTags()
-        elif forest.link.has_probabilities:
+        elif forest.link.is_classifier:
             tags.classifier_tags = ClassifierTags(multi_label=len(labels.classes) > 1)
         return tags
 
@@ -90,7 +90,7 @@ class FittedEstimator(ABC):
         """What scikit-learn before 1.6 reads in place of the tags."""
         if self.forest.link.labels is None:
             return "regressor"
-        return "classifier" if self.forest.link.has_probabilities else "outlier_detector"
+        return "classifier" if self.forest.link.is_classifier else "outlier_detector"
 
 
 def _as_numbers(classes: Array) -> list[Any]:
@@ -126,6 +126,8 @@ class AbsentMethodError(ModelError, AttributeError):
 
 
 def needs_classifier(method: str, forest: Ensemble) -> str:
+    if forest.link.is_classifier:
+        return f"this model ({forest.origin}) has no {method}, as its source has none; use predict"
     return f"{method} needs a classifier, and this model is {forest.origin}; use predict"
 
 

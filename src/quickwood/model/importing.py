@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from quickwood.errors import ModelError, OptionError, QuickwoodError, option
 from quickwood.forest import Composite, Forest, stack_layers
+from quickwood.forest.arrays import require
 from quickwood.forest.cascade import layers_of, member_name
 from quickwood.forest.category_numbers import with_category_numbers
 from quickwood.importers import import_forest
 from quickwood.importers.category_option import CategoryOption, check_categories, with_categories
+from quickwood.importers.meta import is_wrapper, wrapper_of
+from quickwood.importers.meta.linear import is_linear_model
+from quickwood.importers.meta.means import read_blend
+from quickwood.importers.meta.members import Ready, Stack, Wrapper
 from quickwood.importers.options import Rounds
 from quickwood.importers.stored_objects import open_if_stored, refusing_damage
 from quickwood.importers.unseen_option import check_unseen, refusing_unseen
 from quickwood.importers.wrappers import Step, unwrap
+from quickwood.model.blend import Blend
 from quickwood.model.cascade import Cascade
 from quickwood.model.model import Model
+from quickwood.model.parts import Joined, Part
 from quickwood.model.pipeline import Steps
+from quickwood.model.pipeline.branches import Branch, Branches
 from quickwood.model.saving import open_if_saved
 
 
@@ -36,7 +44,6 @@ class Importer:
     categories: CategoryOption = None
     unseen: Literal["source", "error"] = "source"
     trust_pickle: bool = False
-    _read_already: dict[int, tuple[object, Forest | Composite]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_categories(self.categories)
@@ -47,32 +54,43 @@ class Importer:
         source = open_if_stored(source, self.trust_pickle)
         if isinstance(source, Model) and source.compiled_steps and not self._changes_forests:
             return Imported(self._alone(source.forest), source.steps, source.compiled_steps)
-        steps, inner = self._unwrap(source)
-        if not steps:
-            return Imported(self._after([], inner))
-        from quickwood.importers.steps import UncompiledStepError
-
-        n_in_python, reason = 0, ""
-        while True:
-            try:
-                model = self._after(steps[n_in_python:], inner)
-                break
-            except UncompiledStepError as error:
-                if n_in_python == len(steps):
-                    raise
-                n_in_python = next((at + 1 for at, it in enumerate(steps) if it is error.step), len(steps))
-                reason = error.message
-        steps = deepcopy(steps)  # Fitting the pipeline again must not reach the model.
-        in_python = Steps(steps[:n_in_python], reason) if n_in_python else None
+        whole = self._part(source)
+        has_steps = any(leaf.steps for leaf in whole.leaves())
+        model, in_python = self._fold_last_steps(whole) if has_steps else (whole.fold(), None)
+        require(
+            not all(map(is_linear_model, model.forests)),
+            f"{model.forests[0].origin} is not supported unless a forest is in the same model; "
+            "go on predicting with scikit-learn",
+        )
         if in_python and self.unseen == "error":
             raise OptionError(
                 option("unseen", "error") + f" cannot see the categories of {in_python.names}, which run in "
-                f"Python ({reason}); leave it out, and have the encoders there refuse what they do not know"
+                f"Python ({in_python.reason}); leave it out, and have the encoders there refuse what they do "
+                "not know"
             )
-        has_bare_form = isinstance(model, Composite) and model.sole_member and self.unseen == "source"
-        return Imported(
-            model, in_python, Steps(steps[n_in_python:]) if has_bare_form and steps[n_in_python:] else None
-        )
+        folded = whole.steps[len(in_python.steps) if in_python else 0 :]
+        has_bare_form = isinstance(whole.inner, Forest) and isinstance(model, Composite) and model.sole_member
+        keeps_steps = folded and has_bare_form and self.unseen == "source"
+        return Imported(model, in_python, Steps(deepcopy(folded)) if keeps_steps else None)
+
+    def _fold_last_steps(self, whole: Part) -> tuple[Forest | Composite, Steps | None]:
+        """Return a model, and copies of the steps before it: fitting them again must not reach it."""
+        from quickwood.importers.steps import UncompiledStepError
+
+        steps, n_in_python, reason = whole.steps, 0, ""
+        while True:
+            try:
+                model = whole.without_first(n_in_python).fold(steps[:n_in_python], self.unseen == "error")
+                return model, Steps(deepcopy(steps[:n_in_python]), reason) if n_in_python else None
+            except UncompiledStepError as error:
+                reason = error.message or reason
+                later = [at for at in range(n_in_python, len(steps)) if steps[at] is error.step]
+                if not later:  # The step is a member's own.
+                    break
+                n_in_python = later[0] + 1
+        leaves = whole.without_first(len(steps)).leaves()
+        branches = Branches([Branch(it.name, deepcopy(it.steps), it.model) for it in leaves])
+        return whole.assemble(branches.models()), Steps([*deepcopy(steps), Step("members", branches)], reason)
 
     @property
     def _changes_forests(self) -> bool:
@@ -94,23 +112,39 @@ class Importer:
             raise ModelError(f"this {type(source).__name__} is not fitted; call fit first")
         return steps, source._quickwood_model().forest
 
-    def _after(self, steps: Sequence[Step], inner: object) -> Forest | Composite:
-        """Return a model of what the first of these steps takes."""
-        model = self._alone(inner)
-        if not steps:
-            return model
-        from quickwood.importers.steps import UncompiledStepError, attach_steps
+    def _part(self, source: object) -> Part:
+        steps, inner = self._unwrap(source)
+        if isinstance(inner, Ready):
+            return Part(steps, import_forest(inner.forest, missing=self.missing))
+        if isinstance(inner, Blend):
+            wrapper: Wrapper | Stack | None = read_blend(inner.models, inner.weights)
+        else:
+            with refusing_damage(inner):
+                wrapper = wrapper_of(inner)
+        if wrapper is None:
+            return Part(steps, self._alone(inner))
+        if isinstance(wrapper, Stack):
+            wrapper = wrapper.around(self._final(wrapper.final))
+        members = {name: self._member(name, member) for name, member in wrapper.members.items()}
+        return Part.joining(steps, Joined(members, refusing_damage(inner)(wrapper.join)))
 
-        if isinstance(model, Composite):
-            raise UncompiledStepError(f"{model.origin} takes no steps before it")
-        return attach_steps(model, steps, refuses_unseen=self.unseen == "error")
+    def _member(self, name: str, source: object) -> Part:
+        try:
+            return self._part(source)
+        except QuickwoodError as error:
+            raise type(error)(f"in {name}: " + error.message) from None
+
+    def _final(self, source: object) -> Forest | Composite:
+        """A stack's final estimator reads no input, so what the user says of that does not apply."""
+        part = Importer(rounds=self.rounds)._member("final_estimator_", source)
+        if steps := [step for leaf in part.leaves() for step in leaf.steps]:
+            raise ModelError(
+                f"the steps {Steps(steps).names} cannot act on other models' answers inside a stack's final "
+                "estimator; fit it without them"
+            )
+        return part.fold()
 
     def _alone(self, source: object) -> Forest | Composite:
-        if id(source) not in self._read_already:
-            self._read_already[id(source)] = source, self._read_new(source)
-        return self._read_already[id(source)][1]
-
-    def _read_new(self, source: object) -> Forest | Composite:
         if isinstance(source, Cascade):
             return self._cascade(source.layers)
         if layers := layers_of(source):
@@ -161,9 +195,8 @@ class Importer:
                     f"the pipeline's steps {Steps(steps).names} cannot be part of a cascade; "
                     "give only its last step"
                 )
-            if not isinstance(inner, Cascade | Composite) and isinstance(
-                forest := self._forest(inner), Forest
-            ):
+            is_several = isinstance(inner, Blend | Cascade | Composite) or is_wrapper(inner)
+            if not is_several and isinstance(forest := self._forest(inner), Forest):
                 # A later layer is given the first one's codes, so it needs lists only to place its own.
                 takes_lists = depth == 0 or forest.encoding.positional_categories
                 if takes_lists or isinstance(self.categories, str):

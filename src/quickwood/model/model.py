@@ -68,8 +68,8 @@ class Model(FittedEstimator):
         self._predicted_classes: Classes = ()
         if labels and labels.predict_dtype is not None:
             self._predicted_classes = tuple(names.astype(labels.predict_dtype) for names in labels.classes)
-        self._is_column = labels is not None and labels.predicts_a_column
-        self._classifying = labels if forest.link.has_probabilities else None
+        self._is_column = (labels or forest.link).predicts_a_column
+        self._predicts_outputs = not (self._predicted_classes or forest.link.predicts_a_column)
         # Rows must pass through any steps before a kernel sees them.
         shortcut: Callable[[Output], Shortcut] = NoShortcut if steps else self.backend.shortcut
         self._raw = shortcut(Output.RAW)
@@ -80,13 +80,15 @@ class Model(FittedEstimator):
         self._state = partial(
             _pickled_state, forest, self.settings, tuning, steps=steps, compiled_steps=compiled_steps
         )
-        if self._classifying:
+        if forest.link.has_probabilities:
             probabilities = Probabilities(self, shortcut(Output.PROBABILITIES), self._run, self._state)
             self.predict_proba = probabilities.predict_proba  # type: ignore[method-assign]
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Any:
         """Return what the source's own `predict` returns: the same values, shape and dtype."""
-        if self._predicted_classes:
+        if not self._predicts_outputs:
+            if not self._predicted_classes:
+                return self._run(self._linked, X, base_margin)[..., None]
             labels = self._name_classes(self._predicted_classes, X, base_margin)
             if not self._is_column:
                 return labels
@@ -249,7 +251,7 @@ class Model(FittedEstimator):
     @property
     def classes_(self) -> Any:
         """A classifier's labels; a list of arrays where each of several targets has its own."""
-        if self._labels is None or not self._classifying:
+        if self._labels is None or not self.forest.link.is_classifier:
             raise AttributeError("this model is not a classifier, so it has no classes_")
         if len(self._labels.classes) == 1:
             return self._labels.classes[0].copy()

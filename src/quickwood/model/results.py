@@ -19,16 +19,18 @@ def result_kinds(forest: Ensemble) -> list[str]:
     """Return what a prediction consists of. A classifier's "prediction" is its label."""
     if forest.link.labels is None:
         return ["prediction"]
-    return ["prediction", "probabilities" if forest.link.has_probabilities else "score"]
+    if forest.link.detects_outliers:
+        return ["prediction", "score"]
+    return ["prediction", "probabilities"] if forest.link.has_probabilities else ["prediction"]
 
 
 def result_functions(model: Model, forest: Ensemble) -> dict[str, Callable[[Any], Any]]:
     """Return a function for each of `result_kinds`, and for "raw". Each gives one array."""
     labels = forest.link.labels
     functions = {"prediction": model.predict_label if labels else model.predict}
-    if labels and not forest.link.has_probabilities:
+    if forest.link.detects_outliers:
         functions["score"] = model.score_samples
-    elif labels:
+    elif labels and labels.has_probabilities:
         is_list = len(labels.classes) > 1 and not forest.has_binary_scores
         functions["probabilities"] = partial(_joined, model.predict_proba) if is_list else model.predict_proba
     return functions | {"raw": model.predict_raw}
@@ -67,7 +69,7 @@ def result_names(forest: Ensemble) -> list[str]:
     n_targets = forest.n_outputs if labels is None else len(labels.classes)
     suffixes = [""] if n_targets == 1 else [f"_{target}" for target in range(n_targets)]
     names = [f"prediction{suffix}" for suffix in suffixes]
-    if labels is None:
+    if labels is None or not labels.has_probabilities:
         return names
     if labels.outlier_offset is not None:
         return [*names, "score"]

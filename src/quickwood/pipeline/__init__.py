@@ -1,1 +1,5 @@
-"""A name that stored pickles use."""
+"""Names that stored pickles use."""
+
+from quickwood.model.pipeline.branches import Branches
+
+__all__ = ["Branches"]

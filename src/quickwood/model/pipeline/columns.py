@@ -56,6 +56,8 @@ def _through(transformer: Any, flow: Flow) -> Flow:
         return _through(transformer.estimator, flow)
     if is_kind(transformer, "ColumnTransformer"):
         return _through_branches(transformer, flow)
+    if is_branches(transformer):
+        return _through_members(transformer.branches, flow)
     for column in flow.values():
         column.is_read = True
     if is_kind(transformer, "FeatureUnion"):
@@ -74,6 +76,24 @@ def _through(transformer: Any, flow: Flow) -> Flow:
     elif _runs_own_code(transformer):
         for column in flow.values():
             column.unknown_reader = type(transformer).__name__
+    return {}
+
+
+def is_branches(transformer: object) -> bool:
+    """Whether this is a `Branches`, which is itself made of steps."""
+    return type(transformer).__module__ == "quickwood.pipeline"
+
+
+def _through_members(branches: Iterable[Any], flow: Flow) -> Flow:
+    for branch in branches:
+        for at, column in _through_all(branch.steps.steps if branch.steps else (), flow).items():
+            column.is_read = True
+            known = branch.model.encoding.categories.get(at)
+            if known and known.hashed:
+                column.words = column.words or []
+            elif known:
+                column.learn([*(column.words or ()), *known.values])
+                column.integers += tuple(value for value in known.values if type(value) is int)
     return {}
 
 

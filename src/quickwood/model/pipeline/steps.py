@@ -1,6 +1,6 @@
 """Running a pipeline's earlier steps on whatever a `Model` takes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from quickwood.errors import InputError
 from quickwood.forest.categories import MISSING_TYPES
 from quickwood.forest.rows import is_resident
 from quickwood.importers.wrappers import Step, first_of, output_names
-from quickwood.model.pipeline.columns import Column, trace_columns
+from quickwood.model.pipeline.columns import Column, is_branches, trace_columns
 from quickwood.tables.records import is_labelled
 
 
@@ -21,7 +21,7 @@ class Steps:
         self.first = first = first_of(self.steps[0].transformer)
         self.n_columns: int | None = getattr(first, "n_features_in_", None)  # None for texts and dicts.
         self.column_names = [str(name) for name in getattr(first, "feature_names_in_", ())] or None
-        self.names = ", ".join(f"{step.name!r} ({type(step.transformer).__name__})" for step in steps)
+        self.names = ", ".join(dict.fromkeys(_names_of(steps)))
 
     @property
     def description(self) -> str:
@@ -46,6 +46,8 @@ class Steps:
             try:
                 rows = transformer.transform(rows)
             except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+                if isinstance(error, InputError) and is_branches(transformer):
+                    raise
                 raise InputError(f"the pipeline's step {name!r} refuses the rows: {error}") from error
         return rows, is_single
 
@@ -119,6 +121,14 @@ class Steps:
         if not _is_row(row) or len(row) != self.n_columns:
             raise InputError(f"the model expects rows of {self.n_columns} columns")
         return row
+
+
+def _names_of(steps: Sequence[Step]) -> Iterator[str]:
+    for name, transformer in steps:
+        if is_branches(transformer):
+            yield from _names_of([step for it in transformer.branches if it.steps for step in it.steps.steps])
+        else:
+            yield f"{name!r} ({type(transformer).__name__})"
 
 
 def _filled(column: Column, cell: Any) -> Any:
