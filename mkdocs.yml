@@ -87,6 +87,7 @@ nav:
       - reference/glossary.md
   - How it works:
       - how-it-works/architecture.md
+      - how-it-works/whole-models.md
       - how-it-works/engines.md
       - how-it-works/native-code.md
       - how-it-works/explanations.md
@@ -94,6 +95,7 @@ nav:
       - how-it-works/extending.md
   - Benchmarks:
       - benchmarks/cpu.md
+      - benchmarks/whole.md
       - benchmarks/gpu.md
       - benchmarks/explain.md
       - benchmarks/serving.md

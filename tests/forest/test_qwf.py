@@ -1,6 +1,7 @@
 """The .qwf format: whatever is stored comes back exactly, and whatever is damaged is refused."""
 
 import dataclasses
+import inspect
 import json
 import math
 import random
@@ -19,6 +20,7 @@ from quickwood.forest import (
     Categories,
     CategorySets,
     Combination,
+    Composite,
     Encoding,
     Forest,
     Function,
@@ -31,11 +33,14 @@ from quickwood.forest import (
     Reduction,
     Rows,
     Trees,
+    composite_reference,
     qwf,
     reference,
     stack_layers,
 )
 from quickwood.forest.lookups import keys_of
+from quickwood.forest.schedule import Schedule
+from tests.random_composites import random_composite
 
 KEPT = Path(__file__).parent
 SPECIFICATION = Path(__file__).parents[2] / "docs" / "reference" / "file-format.md"
@@ -203,7 +208,9 @@ def members(node):
 
 
 def dataclasses_within(annotation):
-    if dataclasses.is_dataclass(annotation):
+    if inspect.isabstract(annotation):
+        yield from (kind for own in annotation.__subclasses__() for kind in dataclasses_within(own))
+    elif dataclasses.is_dataclass(annotation):
         yield annotation
     inner = typing.get_type_hints(annotation).values() if dataclasses.is_dataclass(annotation) else None
     for part in inner or typing.get_args(annotation):
@@ -212,8 +219,8 @@ def dataclasses_within(annotation):
 
 @pytest.mark.parametrize(
     "forest",
-    [elaborate(), staged(), stumps(), stumps(0), stumps(3, np.float64), stumps(333_334)],
-    ids=["elaborate", "staged", "plain", "no trees", "float64", "a million nodes"],
+    [elaborate(), staged(), stumps(), stumps(0), stumps(3, np.float64), stumps(333_334), random_composite(0)],
+    ids=["elaborate", "staged", "plain", "no trees", "float64", "a million nodes", "composite"],
 )
 def test_a_forest_comes_back_exactly(forest):
     data = qwf.dumps(forest)
@@ -221,10 +228,10 @@ def test_a_forest_comes_back_exactly(forest):
     assert qwf.dumps(qwf.loads(data)) == data
 
 
-@pytest.mark.parametrize("kind", dict.fromkeys(dataclasses_within(Forest)), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", dict.fromkeys(dataclasses_within(Composite)), ids=lambda kind: kind.__name__)
 def test_every_field_is_stored_and_specified(kind):
     names = {field.name for field in dataclasses.fields(kind)}
-    headers = [take_apart(qwf.dumps(forest))[0] for forest in (elaborate(), staged())]
+    headers = [take_apart(qwf.dumps(forest))[0] for forest in (elaborate(), staged(), random_composite(0))]
     records = [set(node) for node, _ in members(headers) if isinstance(node, dict)]
     assert names in records, f"add the new field of {kind.__name__} to its record in forest/qwf.py"
     assert {name for name in names if f"`{name}`" not in SPECIFICATION.read_text()} == set()
@@ -263,6 +270,15 @@ def test_a_kept_file_still_opens(name, make, scores):
     forest = qwf.loads((KEPT / f"{name}.qwf").read_bytes())
     assert_same(forest, make())
     assert reference.predict(forest, Output.RAW, ROWS).tolist() == scores
+
+
+def test_a_kept_composite_still_opens():
+    whole = qwf.loads((KEPT / "version-1-composite.qwf").read_bytes())
+    rows = Rows.of_array(np.array([[5.0, 0.0, 1.0, 0.0], [2.0, 1.0, 6.0, 3.0]]))
+    expected = [[0.469386, 0.253385, 0.277229], [0.542336, 0.21868, 0.238984]]
+    np.testing.assert_allclose(
+        composite_reference.predict(whole, Output.PROBABILITIES, rows), expected, atol=1e-6
+    )
 
 
 def test_a_kept_cascade_still_opens():
@@ -419,7 +435,7 @@ ODD_VALUES += [{"numpy": 0}, {"bytes": "€"}, {"float": []}, {"dtype": "O", "va
 
 @pytest.mark.extended
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("make", [elaborate, staged])
+@pytest.mark.parametrize("make", [elaborate, staged, lambda: random_composite(0)])
 def test_a_mutation_with_a_valid_checksum_gives_a_working_forest_or_a_refusal(make, seed):
     chance, data, n_opened, n_trials = random.Random(seed), qwf.dumps(make()), 0, 500
     for _ in range(n_trials):
@@ -440,5 +456,10 @@ def test_a_mutation_with_a_valid_checksum_gives_a_working_forest_or_a_refusal(ma
         n_opened += 1
         assert_same(qwf.loads(qwf.dumps(forest)), forest)
         with suppress(InputError):  # The mutation may have made one of the values mean missing.
-            assert len(reference.predict(forest, Output.LINKED, ROWS)) == ROWS.n_rows
+            if isinstance(forest, Forest):
+                assert len(reference.predict(forest, Output.LINKED, ROWS)) == ROWS.n_rows
+            else:
+                rows = Rows.of_array(np.ones((3, forest.encoding.n_columns)))
+                assert Schedule(forest).calls_for(Output.LINKED)
+                assert len(composite_reference.predict(forest, Output.LINKED, rows)) == 3
     assert 0 < n_opened < n_trials / 2

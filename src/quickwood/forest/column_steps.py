@@ -19,6 +19,9 @@ import numpy as np
 
 from quickwood.forest.arrays import Array, expect, freeze, require_within
 
+# pandas' Float32 and the like. scikit-learn's steps compute on them in float64, and NumPy's functions do not.
+NARROW_EXTENSION = np.dtype(np.float64, metadata={"is_narrow": True})
+
 
 class Outcome(IntEnum):
     """What a table does with the values of one piece."""
@@ -95,7 +98,9 @@ class Precision:
     # for floats, and scikit-learn then makes float64 of any such frame.
     polars_columns: tuple[int, ...] | None = ()
 
-    def dtype_for(self, given: Sequence[np.dtype[Any]], is_polars: bool = False) -> np.dtype[Any]:
+    def dtype_for(self, given: Sequence[np.dtype[Any]], is_polars: bool = False) -> np.dtype[Any] | None:
+        """Return None if it is one that no table is made for."""
+
         def common(columns: Sequence[int], *others: Any) -> np.dtype[Any]:
             dtypes = {given[column] for column in columns}
             is_numeric = all(dtype.kind in "biuf" for dtype in dtypes)
@@ -107,7 +112,9 @@ class Precision:
             floats.append(
                 np.dtype(np.float64) if self.polars_columns is None else common(self.polars_columns)
             )
-        return common(self.columns, *floats, *[np.float32] * self.with_float32)
+        dtype = common(self.columns, *floats, *[np.float32] * self.with_float32)
+        is_mixed = any(given[column] is NARROW_EXTENSION for group in self.promoted for column in group)
+        return None if is_mixed or dtype == np.float16 else dtype
 
 
 @dataclass(frozen=True, eq=False)

@@ -202,9 +202,9 @@ class Composite(Ensemble):
     def narrow_steps(
         self, dtypes: Sequence[np.dtype[Any]], is_polars: bool = False
     ) -> tuple[bool, ...] | None:
-        """Return which `precisions` are float32 for columns of these dtypes, or None if one is float16."""
+        """Return which `precisions` are float32 for columns of these dtypes; None if no tables suit."""
         found = [precision.dtype_for(dtypes, is_polars) for precision in self.precisions]
-        return None if np.float16 in found else tuple(dtype == np.float32 for dtype in found)
+        return None if any(it is None for it in found) else tuple(dtype == np.float32 for dtype in found)
 
     def with_narrow(self, chosen: Sequence[bool]) -> Self:
         """Return the model for input of which `narrow_steps` gave this. It has no `precisions`."""

@@ -87,8 +87,8 @@ class Router:
         if hasattr(type(route.rows), "tocsr"):
             return route  # Its reader says why not.
         raise InputError(
-            "the pipeline's steps would compute in float16 for columns of these types, and this model has "
-            "only their float32 and float64 forms; convert the columns to one of those"
+            "the pipeline's steps compute otherwise on columns of these types, and this model has only "
+            "their forms for NumPy's float32 and float64; convert the columns to one of those"
         )
 
     def _other(self, whole: Composite, narrow: tuple[bool, ...] | None) -> Backend:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from quickwood.forest.column_steps import NARROW_EXTENSION
 from quickwood.forest.rows import is_resident
 from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
 
@@ -21,8 +22,8 @@ def column_dtypes(schema: Schema, X: Any) -> Dtypes | None:
     """Return the dtype of each of the model's columns, or None if none that is read is narrow.
 
     Text and categories are objects. pandas' nullable, sparse and Arrow-backed numbers are float64, to which
-    scikit-learn converts them. An ignored column still widens those that travel with it until it is dropped;
-    one that is absent is Boolean, which widens nothing.
+    scikit-learn converts them, though the narrow ones are marked. An ignored column still widens those that
+    travel with it until it is dropped; one that is absent is Boolean, which widens nothing.
 
     A Polars or Arrow column has the dtype that `np.asarray` gives it. Beware that scikit-learn does not look
     at such a frame's dtypes: a step that asks for floats, as a scaler does, makes even float32 float64.
@@ -51,7 +52,10 @@ def _finder_for(kind: type) -> Callable[[Schema, Any], Dtypes | None]:
 
 def _if_narrow(schema: Schema, labels: list[Any], dtype_at: Callable[[int], np.dtype[Any]]) -> Dtypes | None:
     positions = schema.locate(labels)
-    if not any(at is not None and dtype_at(at).char in NARROW for at in positions):
+    if not any(
+        at is not None and (dtype_at(at).char in NARROW or dtype_at(at) is NARROW_EXTENSION)
+        for at in positions
+    ):
         return None
     places = {label: at for at, label in enumerate(labels)}
     own = [places.get(name) for name in schema.names] if schema.names else range(schema.n_columns)
@@ -80,17 +84,23 @@ def _of_pandas(schema: Schema, frame: Any) -> Dtypes | None:
     if blocks is None:
         given = list(frame.dtypes)
     else:
-        arrays = [block.values for block in blocks]
-        if NARROW.isdisjoint([it.dtype.char for it in arrays if type(it) is np.ndarray]):
+        if not any(_is_narrow_in_pandas(block.values.dtype) for block in blocks):
             return None
         given = list(frame._mgr.get_dtypes())
 
     def dtype_at(at: int) -> np.dtype[Any]:
         if isinstance(dtype := given[at], np.dtype):
             return _number_or_object(dtype)
-        return FLOAT64 if dtype.kind in "biuf" else OBJECT
+        return (
+            NARROW_EXTENSION if _is_narrow_in_pandas(dtype) else FLOAT64 if dtype.kind in "biuf" else OBJECT
+        )
 
     return _if_narrow(schema, frame.columns.tolist(), dtype_at)
+
+
+def _is_narrow_in_pandas(dtype: Any) -> bool:
+    own = dtype if isinstance(dtype, np.dtype) else getattr(dtype, "numpy_dtype", OBJECT)
+    return own.char in NARROW
 
 
 def _of_polars(schema: Schema, frame: Any) -> Dtypes | None:

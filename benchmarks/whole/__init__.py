@@ -1,0 +1,1 @@
+"""Whole models, from raw rows: preprocessing, calibration and blends."""
