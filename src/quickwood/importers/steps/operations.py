@@ -88,7 +88,7 @@ class Operation(ABC):
         try:
             return _dtype_of(self._example_result(np.dtype(np.int16))), narrow, wide
         except (ValueError, TypeError):  # Then so does the pipeline.
-            return wide, narrow, wide
+            return np.dtype(np.int16), narrow, wide
 
     @cached_property
     def gives_sparse(self) -> bool:

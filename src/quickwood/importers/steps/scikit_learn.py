@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -64,7 +65,10 @@ def _power(power: Any, flow: Flow) -> Flow:
 
 def _bins(bins: Any, flow: Flow) -> Flow:
     flow = monotone(on_arrays(bins, encode="ordinal"), flow, graph="levels", levels=range(max(bins.n_bins_)))
-    return flow if bins.encode == "ordinal" else _one_hot(bins._encoder, flow)
+    if bins.encode == "ordinal":
+        return flow
+    encoded = _one_hot(bins._encoder, flow)  # It is told to give the dtype of the bins' numbers.
+    return replace(encoded, precisions=flow.precisions[:1] * len(encoded))
 
 
 def _function(step: Any, flow: Flow) -> Flow:
