@@ -59,6 +59,11 @@ class Categories:
             expect(self.hashed and listed, "a column's hashed categories are damaged")
 
     @cached_property
+    def real_values(self) -> tuple[Category, ...]:
+        """Those that are no placeholders."""
+        return tuple(value for value in self.values if value not in (UNSEEN, NONE))
+
+    @cached_property
     def values_look_like_codes(self) -> bool:
         """Whether a number could be taken either way, as 1 could among 1, 2 and 3, or among "1" and "2"."""
         return not self.hashed and any(
