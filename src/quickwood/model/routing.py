@@ -80,9 +80,9 @@ class Router:
             if narrow is not None and not any(narrow):
                 return route
         if narrow is not None:
-            return route._replace(backend=self._other(whole, narrow))
+            return route._replace(backend=self.other(whole, narrow))
         if self._compiled_steps:
-            bare = _through(self._compiled_steps, route._replace(backend=self._other(whole, None)))
+            bare = _through(self._compiled_steps, route._replace(backend=self.other(whole, None)))
             return bare._replace(input_route=route)
         if hasattr(type(route.rows), "tocsr"):
             return route  # Its reader says why not.
@@ -91,7 +91,7 @@ class Router:
             "their forms for NumPy's float32 and float64; convert the columns to one of those"
         )
 
-    def _other(self, whole: Composite, narrow: tuple[bool, ...] | None) -> Backend:
+    def other(self, whole: Composite, narrow: tuple[bool, ...] | None) -> Backend:
         """Return the back end for these of `Composite.precisions`, or with None, for the forest alone."""
         if narrow not in self._others:
             with BUILD_LOCK:

@@ -1,9 +1,9 @@
 """Parts of a model, and models that differ from it in one respect, for the rest of the package."""
 
-from quickwood.forest import Forest
+from quickwood.forest import Composite, Forest
 from quickwood.forest.category_numbers import with_category_numbers
 from quickwood.forest.encoding import CategoryNumbers
-from quickwood.model.backends import hardware_of
+from quickwood.model.backends import Backend, hardware_of
 from quickwood.model.model import Model, require_no_steps, single_forest
 from quickwood.model.pipeline import Steps
 from quickwood.model.settings import Changes, Tuning
@@ -20,6 +20,12 @@ def split_steps(model: Model) -> tuple[Steps | None, Model]:
     if not model.steps:
         return None, model
     return model.steps, Model(model.forest, model.settings, model.tuning, None, model.compiled_steps)
+
+
+def narrow_backend(model: Model, narrow: tuple[bool, ...]) -> Backend:
+    """Return the back end that a model uses for input of which `Composite.narrow_steps` gave this."""
+    assert isinstance(model.forest, Composite)
+    return model._router.other(model.forest, narrow)
 
 
 def retuned(model: Model, changes: Changes) -> Model:
