@@ -4,6 +4,7 @@ from itertools import combinations, product
 from math import factorial
 
 import numpy as np
+import pandas as pd
 
 from quickwood.forest import Output, Rows, reference
 
@@ -46,6 +47,19 @@ def against(forest, X, background):
         return raw_scores(forest, mixed).reshape(len(X), len(background), -1).mean(axis=1)
 
     return worth
+
+
+def mixing(predict, rows, background):
+    """Return the game in which the source itself is given unknown columns from each background row."""
+    coalitions = list(product((False, True), repeat=rows.shape[1]))
+    known, row, other = np.indices((len(coalitions), len(rows), len(background))).reshape(3, -1)
+    both = pd.concat([rows, background], ignore_index=True)
+    chosen = np.where(np.array(coalitions)[known], row[:, None], len(rows) + other[:, None])
+    mixed = pd.DataFrame(
+        {name: both[name].take(at).set_axis(range(len(at))) for name, at in zip(both, chosen.T, strict=True)}
+    )
+    scores = predict(mixed).reshape(len(coalitions), len(rows), len(background), -1).mean(axis=2, dtype=float)
+    return lambda known: scores[coalitions.index(tuple(known))]
 
 
 def shapley(worth, n):

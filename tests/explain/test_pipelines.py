@@ -1,8 +1,6 @@
 """Pipelines by input column, against the definition of Shapley values."""
 
 import warnings
-from functools import cache
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,25 +14,12 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 import quickwood as qw
 from quickwood.errors import InputError, OptionError
-from tests.explain.definition import by_cover, shapley
-from tests.explain.trained import one_hot
+from tests.explain.definition import by_cover, mixing, shapley
+from tests.explain.trained import on_numbers, one_hot, rows_on_edges
 from tests.model.pipeline.random_pipelines import NUMBERS, TARGET, TEXTS, TRAINING, edge_rows, random_pipeline
 
 NAMES = TRAINING.columns.tolist()
 SEEDS = [pytest.param(seed, marks=[pytest.mark.extended] * (seed > 1)) for seed in range(10)]
-
-
-def mixing(predict, rows, background):
-    """Return the game in which the source itself is given unknown columns from each background row."""
-    coalitions = list(product((False, True), repeat=rows.shape[1]))
-    known, row, other = np.indices((len(coalitions), len(rows), len(background))).reshape(3, -1)
-    both = pd.concat([rows, background], ignore_index=True)
-    chosen = np.where(np.array(coalitions)[known], row[:, None], len(rows) + other[:, None])
-    mixed = pd.DataFrame(
-        {name: both[name].take(at).set_axis(range(len(at))) for name, at in zip(both, chosen.T, strict=True)}
-    )
-    scores = predict(mixed).reshape(len(coalitions), len(rows), len(background), -1).mean(axis=2, dtype=float)
-    return lambda known: scores[coalitions.index(tuple(known))]
 
 
 def assert_follows(model, rows, worth, **options):
@@ -111,20 +96,9 @@ def test_shap_is_shown_the_cells_that_were_given():
     assert list(map(str, converted.display_data[:, 2])) == ["Köln", "?", "nan", "007"]
 
 
-@cache
-def on_numbers():
-    X = TRAINING[["debt", "floor", "rooms"]].to_numpy() * np.pi
-    steps = make_union(MaxAbsScaler(), StandardScaler(with_mean=False))
-    source = make_pipeline(steps, RandomForestRegressor(3, max_depth=6, random_state=0)).fit(X, TARGET)
-    return source, qw.compile(source), X
-
-
 def test_float32_rows_take_their_own_tables_even_against_float64():
     source, model, X = on_numbers()
-    stage = model.forest.column_steps[0]
-    edges = [stage.tables[at].edges[1:-1] for at in range(3)]
-    rng = np.random.default_rng(0)
-    rows = np.stack([rng.choice(it[abs(it) < 1e3], 400) for it in edges], axis=1).astype(np.float32)
+    rows = rows_on_edges(model)
     assert abs(source.predict(rows) - source.predict(rows.astype(float))).max() > 0.01
     for background in (None, X[:9]):
         found = model.explain(rows, background=background)

@@ -15,6 +15,7 @@ from quickwood.forest.encoding import NONE, UNSEEN
 
 Groups = Mapping[str, Iterable[str | int]]
 Sign = Literal["positive", "negative"]
+TIE = 1e-12  # Rounding parts the sums of classes that tie. The first of those is the prediction.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,7 +168,9 @@ def outputs_for(explanation: Explanation, output: Any) -> Array:
     if output is not None:
         return np.full(len(values), position_of(forest, output))
     if len(classes) > 2:
-        best: Array = (values.sum(axis=tuple(range(1, values.ndim - 1))) + explanation._base).argmax(axis=1)
+        scores = values.sum(axis=tuple(range(1, values.ndim - 1))) + explanation._base
+        least = scores.max(axis=1, keepdims=True) - TIE * abs(scores).max(axis=1, keepdims=True)
+        best: Array = (scores >= least).argmax(axis=1)
         return best
     if n_scores(forest) > 1 and not classes:
         raise OptionError(f"the model has {n_scores(forest)} outputs; choose one with " + option("output"))
