@@ -144,7 +144,7 @@ def test_metrics_count_requests_rows_and_refusals(server):
         (PREDICT, [[1, 2, [3], 4, 5]], 400, "[3]"),
         (PREDICT, [[1, 2, 10**400, 4, 5]], 400, "column"),
         (PREDICT, [[0] * 5] * 5001, 413, "5,001 rows"),
-        (f"{PREDICT}?output=raw", [], 400, "the only one is 'outputs'"),
+        (f"{PREDICT}?output=raw", [], 400, "no parameter 'output'; there are ['outputs', "),
         ("/models/people/predict", {"age": 3}, 400, "colour"),
         ("/models/people/predict", PERSON | {"age": "old"}, 400, "'old'"),
         ("/models/people/predict", [PERSON, PERSON | {"age": {}}], 400, "age"),

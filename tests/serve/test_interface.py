@@ -8,8 +8,9 @@ import pytest
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
@@ -41,9 +42,14 @@ def classifier(*labels):
     return interface(table(), LGBMClassifier(**SMALL), np.resize(labels, 120))
 
 
-def pipeline(X):
-    steps = make_column_transformer((OneHotEncoder(), ["plan"]), remainder="passthrough")
+def pipeline(X, remainder="passthrough"):
+    steps = make_column_transformer((OneHotEncoder(), ["plan"]), remainder=remainder)
     return interface(X.astype({"plan": object}), make_pipeline(steps, DecisionTreeRegressor()))
+
+
+def scaled(**options):
+    forest = XGBRegressor(n_estimators=2, n_jobs=1, **options)
+    return interface(table()[["age", "income"]], make_pipeline(StandardScaler(), forest))
 
 
 def catboost(X):
@@ -85,6 +91,9 @@ CHANGES = [
     (lambda: classifier(0, 1), lambda: classifier(0, 1, 2), "classes", "'2'"),
     (lambda: pipeline(table()), lambda: pipeline(table().iloc[:, ::-1]), "order", "'plan', not 'age'"),
     (lambda: pipeline(table()), lambda: pipeline(table([1, 2])), "types", "numbers, not text"),
+    (lambda: pipeline(table(), "drop"), lambda: pipeline(table()), "columns", "it needs column 0 ('age')"),
+    (lambda: pipeline(table()), lambda: pipeline(table([1, 2]), PCA()), "types", "holds numbers, not text"),
+    (lambda: scaled(missing=-1), scaled, "types", "missing is nan, not -1.0"),
 ]
 
 
@@ -98,6 +107,13 @@ def test_a_retrained_model_has_no_change_while_no_code_moves():
     longer = interface(table(["basic", "gold", "platinum"], seed=1))
     assert longer.change_from(usual()) is None
     assert usual().change_from(longer) is None
+
+
+def test_a_pipeline_may_change_where_its_steps_run_and_may_read_less():
+    folded, in_python = pipeline(table()), pipeline(table(), PCA())
+    assert folded.change_from(in_python) is None
+    assert in_python.change_from(folded) is None
+    assert pipeline(table(), "drop").change_from(folded) is None
 
 
 @pytest.mark.parametrize("make", [pipeline, catboost, lambda X: interface(X, categories="values")])

@@ -74,7 +74,9 @@ def test_threads_may_share_a_client(client):
         ("numbers", ROWS[0, :4], "4"),
         ("numbers", np.zeros((5001, 5)), "5,001 rows"),
         ("numbers", np.zeros((4000, 500)), "larger than the limit"),
-        ("numbers", ["a"] * 5, "only numbers"),
+        ("numbers", ["a"] * 5, "'a', which is text"),
+        ("numbers", [b"a"] * 5, "only numbers and text"),
+        ("people", {"age": object()}, "cannot be sent as JSON"),
         ("people", people(3), "no column names"),
     ],
 )

@@ -11,7 +11,6 @@ from quickwood.cli.terminal import show_json
 from quickwood.errors import OptionError
 from quickwood.explain.explanation import Sign
 from quickwood.model import compile
-from quickwood.model.explaining import Features
 from quickwood.system.files import whole_output
 from quickwood.system.reports import printable
 from quickwood.tools.explain_file import DEFAULT_REASONS, FileExplainer
@@ -20,7 +19,6 @@ from quickwood.tools.reading import DataFile
 HELP = {
     "top": f"The reasons to give for each row; {DEFAULT_REASONS} by default.",
     "sign": "Keep only the reasons for the score, or only those against it.",
-    "features": "What a pipeline is explained by: the file's columns, or what its steps make of them.",
     "output": "Write all values, or the --top reasons, to a .csv, .csv.gz or .parquet file; - to print them.",
     "for": "The class, or the output's position, to explain.",
     "background": "Rows that stand for what is unknown, in place of the trees' cover.",
@@ -36,7 +34,7 @@ def explain(
     data: options.DataPath,
     top: Annotated[int | None, Option(metavar="K", min=1, help=HELP["top"])] = None,
     sign: Annotated[Sign | None, Option(help=HELP["sign"])] = None,
-    features: Annotated[Features, Option(help=HELP["features"])] = "input",
+    features: options.ExplainedFeatures = "input",
     row: Annotated[int | None, Option(metavar="N", min=1, help="Only this row, counted from 1.")] = None,
     subject: Annotated[str | None, Option("--for", metavar="CLASS", help=HELP["for"])] = None,
     background: Annotated[Path | None, Option(metavar="FILE", help=HELP["background"])] = None,

@@ -12,6 +12,7 @@ from quickwood.cpu import Bolt
 from quickwood.errors import OptionError
 from quickwood.importers.category_option import CategoryOption
 from quickwood.model import ImportOptions
+from quickwood.model.explaining import Features
 
 if TYPE_CHECKING:
     from quickwood.tables.files import CsvOptions
@@ -24,6 +25,9 @@ DataPath = Annotated[Path, Argument(metavar="DATA", help=DATA_HELP)]
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy an input column to the output. May be repeated.")
+]
+ExplainedFeatures = Annotated[
+    Features, Option(help="What a pipeline is explained by: its input's columns, or what its steps give.")
 ]
 
 EngineName = Annotated[

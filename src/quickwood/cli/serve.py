@@ -23,6 +23,7 @@ def serve(
     grpc_port: Annotated[int | None, Option(metavar="P", min=0, max=65535, help="Serve gRPC too.")] = None,
     socket: Annotated[Path | None, Option(metavar="PATH", help="Serve a Unix socket too.")] = None,
     workers: Annotated[int, Option(metavar="N", min=1, max=1024, help="The processes that answer.")] = 1,
+    features: options.ExplainedFeatures = "input",
     max_body: Annotated[
         str, Option(metavar="SIZE", help="The largest request.", rich_help_panel=LIMITS_PANEL)
     ] = "64M",
@@ -49,6 +50,7 @@ def serve(
     settings = Settings(
         paths=_by_name(models),
         options={"engine": engine, "device": device, "threads": threads, **importing},
+        features=features,
         host=host,
         port=port,
         grpc_port=grpc_port,

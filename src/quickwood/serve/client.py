@@ -1,21 +1,25 @@
 """The client of a server's Unix socket."""
 
+import json
 import os
 import socket
 import struct
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from quickwood.errors import InputError, OptionError, ServerError, option
 from quickwood.forest.arrays import Array
+from quickwood.forest.categories import MISSING_TYPES
 from quickwood.serve.frames import (
     FRAME_DTYPES,
     HEAD_BYTES,
     MAGIC,
     OUTPUTS,
+    RECORDS,
     REQUEST,
     RESPONSE,
     TYPE_CODES,
@@ -26,6 +30,12 @@ from quickwood.serve.tensors import TEXT, texts_in
 BUFFER_BYTES = 2**12
 
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
+
+
+class _Records(NamedTuple):
+    text: bytes  # A JSON list.
+    n_rows: int
+    is_single: bool
 
 
 class Client:
@@ -49,15 +59,16 @@ class Client:
         _clients.add(self)
 
     def predict(self, model: str, X: Any, output: str = "prediction") -> Any:
-        """Return one output for a numeric matrix or, for one row, that row's result alone.
+        """Return one output for a batch or, for one row, that row's result alone.
 
         Args:
             model: The model's name, which is its file's stem.
-            X: Rows with every column in the model's order, and categories as an array has them.
+            X: Rows with every column in the model's order, and categories as an array has them; or a dict by
+                column name, or a list of those. Rows with text or names travel as JSON, which takes longer.
             output: "prediction", "probabilities", "raw", "score", "salient_features" or "explanation".
         """
-        if type(X) is not np.ndarray:
-            X = _as_array(X)
+        if type(X) is not np.ndarray or X.dtype.kind in "OU":
+            X = _as_request(X)
         try:
             connection = self._idle.pop()
         except IndexError:
@@ -119,12 +130,19 @@ class _Connection:
         self._kind: tuple[Any, ...] = ()
         self._reply_size = -1
 
-    def call(self, model: str, X: Array, output: str) -> Any:
+    def call(self, model: str, X: Array | _Records, output: str) -> Any:
+        if isinstance(X, _Records):
+            head, name = _frame(model, RECORDS, output, X.n_rows, len(X.text))
+            self._kind = ()
+            self._socket.sendall(b"".join((head, X.text, name)))
+            return self._read_any(self._socket.recv_into(self._buffer), is_single=X.is_single)
         kind = model, output, X.shape, X.dtype
         if kind != self._kind:
             if X.dtype not in TYPE_CODES or X.dtype == TEXT:
                 return self.call(model, _as_numbers(X), output)
-            self._head, self._name = _frame(model, X, output)
+            if X.ndim not in (1, 2):
+                raise InputError(f"the input has {X.ndim} dimensions; expected one row or a batch of rows")
+            self._head, self._name = _frame(model, TYPE_CODES[X.dtype], output, *np.atleast_2d(X).shape)
             self._kind, self._reply_size = kind, -1
         self._socket.sendall(b"".join((self._head, X.tobytes(), self._name)))
         n_held = self._socket.recv_into(self._buffer)
@@ -155,34 +173,55 @@ class _Connection:
         return result[0] if is_single else result
 
 
-def _frame(model: str, X: Array, output: str) -> tuple[bytes, bytes]:
+def _frame(model: str, datatype: int, output: str, *shape: int) -> tuple[bytes, bytes]:
     """Return what goes before the values, and what goes after."""
-    if X.ndim not in (1, 2):
-        raise InputError(f"the input has {X.ndim} dimensions; expected one row or a batch of rows")
     if output not in OUTPUTS:
         raise OptionError(option("output") + f" must be one of {list(OUTPUTS)}, not {output!r}")
     if not isinstance(model, str) or len(name := model.encode()) >= 2**16:
         raise OptionError(option("model") + f" must be the name of a served model, not {model!r:.60}")
-    shape = X.shape if X.ndim == 2 else (1, len(X))
-    return REQUEST.pack(MAGIC, TYPE_CODES[X.dtype], OUTPUTS.index(output), len(name), *shape), name
+    return REQUEST.pack(MAGIC, datatype, OUTPUTS.index(output), len(name), *shape), name
 
 
-def _as_array(X: Any) -> Array:
+def _as_request(X: Any) -> Array | _Records:
+    if isinstance(X, Mapping):
+        return _as_records([X], is_single=True)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _as_records(X, is_single=False)
     if hasattr(X, "columns") or hasattr(X, "keys"):
-        raise InputError("the socket carries no column names, so pass an array in the model's order")
-    if np.ma.isMaskedArray(X):
-        return np.ma.filled(X.astype(np.float64), np.nan)
+        raise InputError("a matrix has no column names, so pass dicts, or an array in the model's order")
     try:
-        return np.asarray(X)
+        array = np.asanyarray(X)
     except ValueError:
         raise InputError("the input has rows of different lengths; give each every column") from None
+    if array.dtype.kind == "U":  # NumPy spells out the numbers of a list that has text.
+        array = X.astype(object) if isinstance(X, np.ndarray) else np.array(X, object)
+    if array.dtype == TEXT and array.ndim in (1, 2) and any(isinstance(cell, str) for cell in array.flat):
+        return _as_records(np.atleast_2d(array).tolist(), is_single=array.ndim == 1)
+    return np.ma.filled(array.astype(np.float64), np.nan) if np.ma.isMaskedArray(array) else np.asarray(array)
+
+
+def _as_records(records: Any, *, is_single: bool) -> _Records:
+    try:
+        return _Records(json.dumps(records, default=_plain).encode(), len(records), is_single)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the rows cannot be sent as JSON: {error}; pass numbers, text and None") from None
+
+
+def _plain(value: Any) -> Any:
+    if type(value).__name__ in MISSING_TYPES:
+        return None
+    if isinstance(value, np.integer | np.bool_):
+        return value.item()
+    if isinstance(value, np.floating | Mapping):
+        return dict(value) if isinstance(value, Mapping) else float(value)
+    raise TypeError(f"they hold a {type(value).__name__}")
 
 
 def _as_numbers(X: Array) -> Array:
     if X.dtype.kind in "biuf" or (X.dtype == TEXT and not any(isinstance(x, str | bytes) for x in X.flat)):
         with suppress(TypeError, ValueError, OverflowError):
             return X.astype(np.float64)
-    raise InputError("the socket carries only numbers; pass text categories as codes, or use HTTP or gRPC")
+    raise InputError("the socket carries only numbers and text; convert the rows to those")
 
 
 def _leave_connections_to_parent() -> None:

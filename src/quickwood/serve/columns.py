@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from quickwood.errors import InputError
-from quickwood.forest import Categories, Ensemble
+from quickwood.forest import Categories, Composite, Ensemble
 from quickwood.forest.arrays import Array
 from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.files import input_of, transform_table
 from quickwood.serve.tensors import TEXT
 from quickwood.tables.arrays import with_nulls
+from quickwood.tables.dtypes import ABSENT, NARROW, Dtypes
 from quickwood.tables.schema import FLOAT32, Schema
 
 MATRIX = "input"
@@ -20,7 +21,7 @@ MOST_DICT_ROWS = 32  # So few are read sooner as dicts than as an Arrow table.
 
 
 class Columns:
-    """Its methods return rows as the forest takes them, after any steps of a pipeline."""
+    """Its methods return rows as the model takes them, after any steps that run in Python."""
 
     def __init__(self, steps: Steps | None, forest: Ensemble) -> None:
         self._steps, self._n_features = steps, forest.encoding.n_columns
@@ -29,13 +30,16 @@ class Columns:
             self.schema = Schema(input_of(steps, forest) if steps else forest)
         self.width = self.schema.n_columns if self.schema else 1
         self.takes_documents = steps is not None and steps.n_columns is None
+        whole = forest if isinstance(forest, Composite) else None
+        self._is_pipeline = bool(steps or forest.encoding.ignored_columns or (whole and whole.column_steps))
+        self._minds_dtypes = bool(whole and whole.precisions)
 
     def describe(self) -> list[dict[str, Any]]:
         """Return the inputs of the model's metadata: one matrix, unless the columns' types differ."""
         if (schema := self.schema) is None:
             return []
         datatypes = [self._datatype(schema, column) for column in range(schema.n_columns)]
-        has_kinds = schema.has_categories or self._steps is not None
+        has_kinds = schema.has_categories or self._is_pipeline
         if schema.names and has_kinds:
             named = enumerate(zip(schema.names, datatypes, strict=True))
             pairs = (pair for column, pair in named if column not in schema.ignored_columns)
@@ -49,34 +53,52 @@ class Columns:
             return "FP32" if schema.dtype == FLOAT32 else "FP64"
         if holds_text(known):
             return "BYTES"
-        return "INT64" if all(type(value) is int for value in known.values) else "FP64"
+        return "INT64" if all(type(value) is int for value in known.real_values) else "FP64"
+
+    def float32_dtypes(self) -> list[Dtypes]:
+        """Return the columns' dtypes where all numbers are FP32: by name and, without text, as a matrix."""
+        schema = self.schema
+        assert schema is not None
+        texts = {at for at, known in schema.encoding.categories.items() if holds_text(known)}
+        others = dict.fromkeys(texts, TEXT) | dict.fromkeys(schema.ignored_columns, ABSENT)
+        named = tuple(others.get(at, FLOAT32) for at in range(schema.n_columns))
+        return [named] * bool(schema.names) + [(FLOAT32,) * schema.n_columns] * (not texts)
+
+    def dtypes_of(self, tensors: dict[str, Array]) -> Dtypes:
+        names = self.schema and self.schema.names
+        if not names or self._is_matrix(tensors):
+            return (next(iter(tensors.values())).dtype,) * self.width
+        return tuple(tensors[name].dtype if name in tensors else ABSENT for name in names)
+
+    def _is_matrix(self, tensors: dict[str, Array]) -> bool:
+        name, first = next(iter(tensors.items()))
+        is_column = self.schema and name in (self.schema.names or ()) and first.size == len(first)
+        return len(tensors) == 1 and not is_column
 
     def from_tensors(self, tensors: dict[str, Array]) -> Any:
         if not tensors:
             raise InputError("the request has no inputs; send at least one")
         if (schema := self.schema) is None:
             raise InputError("the model's first step takes records, not tensors; use the JSON route")
-        name, first = next(iter(tensors.items()))
-        is_column = name in (schema.names or ()) and first.size == len(first)
-        if len(tensors) == 1 and not is_column:
+        first = next(iter(tensors.values()))
+        if self._is_matrix(tensors):
             return self.from_matrix(first)
         if schema.names is None:
             raise InputError(f"the model has no column names, so send one input, {MATRIX!r}")
         labels = list(tensors)
-        columns = []
-        for column, at in enumerate(schema.locate(labels)):
-            if at is None:
-                columns.append(np.full(len(first), np.nan))
+        columns = {}
+        for column, (name, at) in enumerate(zip(schema.names, schema.locate(labels), strict=True)):
+            label = name if at is None else labels[at]
+            if (cells := tensors.get(label)) is None:  # An ignored one that is sent can still widen others.
                 continue
-            cells = tensors[labels[at]]
             if len(cells) != len(first) or cells.size != len(cells):
                 raise InputError(
-                    f"the input {labels[at]!r} has the shape {list(cells.shape)}; "
+                    f"the input {label!r} has the shape {list(cells.shape)}; "
                     f"expected [{len(first)}] or [{len(first)}, 1], to match the first input"
                 )
             cells = cells.ravel()
-            columns.append(_with_gaps(schema, column, cells) if cells.dtype == TEXT else cells)
-        return self._from_columns(columns, schema.names)
+            columns[name] = _with_gaps(schema, column, cells) if cells.dtype == TEXT else cells
+        return self._from_columns([*columns.values()], [*columns])
 
     def from_matrix(self, matrix: Array) -> Any:
         if (schema := self.schema) is None or matrix.ndim != 2 or matrix.shape[1] != schema.n_columns:
@@ -114,7 +136,8 @@ class Columns:
         return self._from_table(list(matrix.T), schema.names or [str(at) for at in range(schema.n_columns)])
 
     def _from_columns(self, columns: list[Array], names: list[str]) -> Any:
-        if not 0 < len(columns[0]) <= MOST_DICT_ROWS or self._steps:
+        is_narrow = self._minds_dtypes and any(it.dtype.char in NARROW for it in columns)  # No dict is.
+        if not 0 < len(columns[0]) <= MOST_DICT_ROWS or self._steps or is_narrow:
             return self._from_table(columns, names)
         rows = zip(*(cells.tolist() for cells in columns), strict=True)
         return [dict(zip(names, row, strict=True)) for row in rows]
@@ -138,7 +161,7 @@ class Columns:
 
 
 def holds_text(known: Categories) -> bool:
-    return known.hashed or not known.values or any(isinstance(value, str) for value in known.values)
+    return known.hashed or not known.values or any(isinstance(value, str) for value in known.real_values)
 
 
 def _require_all(records: list[Any], kind: type) -> None:

@@ -13,6 +13,7 @@ HEAD_BYTES = 16
 OUTPUTS = ("prediction", "probabilities", "raw", "score", "salient_features", "explanation")
 FRAME_DTYPES = tuple(DTYPES.values())
 TYPE_CODES = {dtype: code for code, dtype in enumerate(FRAME_DTYPES)}
+RECORDS = len(FRAME_DTYPES)  # The datatype of a request in JSON. Its "columns" count its bytes.
 
 
 def fill(connection: socket.socket, space: memoryview) -> None:

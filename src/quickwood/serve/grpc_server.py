@@ -12,6 +12,7 @@ from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
 from quickwood.serve.grpc_connections import GrpcConnections
 from quickwood.serve.grpc_messages import CONTENTS, MESSAGES, SERVICE
+from quickwood.serve.reasons import PARAMETERS
 from quickwood.serve.served import VERSION
 from quickwood.serve.service import Call, Service, refuse_extensions
 from quickwood.serve.settings import DRAIN_SECONDS, UNCHECKED_BYTES, Refusal
@@ -42,6 +43,11 @@ def _encoded(kind: str, **fields: Any) -> bytes:
     return data
 
 
+def _value_of(parameter: Any) -> Any:
+    kind = parameter.WhichOneof("parameter_choice")
+    return kind and getattr(parameter, kind)
+
+
 def _is_our_fault(record: logging.LogRecord) -> bool:
     """The library logs a traceback for each answer whose connection has gone."""
     return not (record.exc_info and type(record.exc_info[1]).__name__ == "ExecuteBatchError")
@@ -63,14 +69,15 @@ class GrpcCall(Call[bytes]):
         for at, tensor in enumerate(request.inputs):
             declared = self.declare(tensor.name, tensor.datatype, list(tensor.shape), tensor.parameters)
             if raw:
-                self._tensors[tensor.name] = declared.from_bytes(raw[at])
+                self.tensors[tensor.name] = declared.from_bytes(raw[at])
             elif tensor.datatype in CONTENTS:
                 values = getattr(tensor.contents, CONTENTS[tensor.datatype])
-                self._tensors[tensor.name] = declared.from_values(values)
+                self.tensors[tensor.name] = declared.from_values(values)
             else:
                 raise declared.fault(f"is {tensor.datatype}, which must be in raw_input_contents")
         refuse_extensions(key for output in request.outputs for key in output.parameters)
-        self.outputs = [output.name for output in request.outputs] or self.served.usual_outputs
+        parameters = {key: _value_of(it) for key, it in request.parameters.items() if key in PARAMETERS}
+        self.ask([output.name for output in request.outputs], parameters)
         return self
 
     def _check_outline(self, outline: Any) -> None:

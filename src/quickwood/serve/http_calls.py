@@ -5,9 +5,11 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl
 
 from quickwood.errors import InputError
+from quickwood.explain.tables import listed_reasons
 from quickwood.forest.arrays import Array
 from quickwood.serve import json_text
 from quickwood.serve.json_outline import check_records, has_more_commas, shapes_in
+from quickwood.serve.reasons import FEATURES, PARAMETERS, VALUES
 from quickwood.serve.served import VERSION
 from quickwood.serve.service import Call, Service, refuse_extensions
 from quickwood.serve.settings import UNCHECKED_BYTES
@@ -51,11 +53,11 @@ class TensorCall(Call[Response]):
                 tensor.get("name"), tensor.get("datatype"), tensor.get("shape"), parameters
             )
             if (size := _field(parameters, "binary_data_size", int)) is None:
-                self._tensors[declared.name] = declared.from_json(tensor.get("data"))
+                self.tensors[declared.name] = declared.from_json(tensor.get("data"))
                 continue
             if not 0 <= size <= len(body) - at:
                 raise declared.fault(f"claims {size} bytes, and the body has {len(body) - at} left")
-            self._tensors[declared.name] = declared.from_bytes(memoryview(body)[at : at + size])
+            self.tensors[declared.name] = declared.from_bytes(memoryview(body)[at : at + size])
             at += size
         if at < len(body):
             raise InputError(
@@ -66,14 +68,13 @@ class TensorCall(Call[Response]):
         return self
 
     def _read_outputs(self, request: dict[str, Any]) -> None:
-        is_binary = _field(_field(request, "parameters", dict) or {}, "binary_data_output", bool)
-        asked = _objects(request, "outputs")
-        self.outputs = [output.get("name") for output in asked] or self.served.usual_outputs
-        self._are_binary = [] if asked else [is_binary] * len(self.outputs)
-        for output in asked:
+        asked, parameters = _objects(request, "outputs"), _field(request, "parameters", dict) or {}
+        self.ask([output.get("name") for output in asked], parameters)
+        self._are_binary = [_field(parameters, "binary_data_output", bool)] * len(self.outputs)
+        for at, output in enumerate(asked):
             refuse_extensions(parameters := _field(output, "parameters", dict) or {})
-            own = _field(parameters, "binary_data", bool)
-            self._are_binary.append(is_binary if own is None else own)
+            if (own := _field(parameters, "binary_data", bool)) is not None:
+                self._are_binary[at] = own
 
     def write(self, results: list[Array]) -> Response:
         outputs, tails = [], []
@@ -120,12 +121,20 @@ class RecordCall(Call[Response]):
 
     def read(self, body: bytes) -> Self:
         self.served = served = self.service.find(self.name)
-        asked = []
+        asked, parameters = list[str](), dict[str, str]()
         for key, value in parse_qsl(self._query.decode("latin-1")) if self._query else ():
-            if key != "outputs":
-                raise InputError(f"there is no parameter {reprlib.repr(key)}; the only one is 'outputs'")
-            asked += value.split(",")
-        self.outputs = asked or served.usual_outputs
+            if key == "outputs":
+                asked += value.split(",")
+            elif key in PARAMETERS:
+                parameters[key] = value
+            else:
+                known = ["outputs", *PARAMETERS]
+                raise InputError(f"there is no parameter {reprlib.repr(key)}; there are {known}")
+        if parameters and "reasons" not in parameters:
+            raise InputError(
+                f"{next(iter(parameters))!r} chooses among reasons; ask for some, as in reasons=3"
+            )
+        self.ask(asked, parameters)
         if len(body) > UNCHECKED_BYTES:
             check_records(body, self.service.settings.most_rows, served.columns.width)
         given = json_text.loads(body)
@@ -141,21 +150,17 @@ class RecordCall(Call[Response]):
         return self.served.columns.from_records(self._records)
 
     def write(self, results: list[Array]) -> Response:
-        def listed(kind: str, result: Array) -> Any:
-            if kind != "explanation":
-                return result.tolist()
-            names = self.served.feature_names
-            return [
-                {"base": base, "values": dict(zip(names, values, strict=True))}
-                for *values, base in result.tolist()
-            ]
-
         def objects(span: slice) -> list[dict[str, Any]]:
-            rows = zip(
-                *(listed(kind, result[span]) for kind, result in zip(self.outputs, results, strict=True)),
-                strict=True,
-            )
-            return [dict(zip(self.outputs, row, strict=True)) for row in rows]
+            parts = {kind: result[span] for kind, result in zip(self.outputs, results, strict=True)}
+            columns = {kind: part.tolist() for kind, part in parts.items() if kind not in (FEATURES, VALUES)}
+            if "explanation" in columns:
+                columns["explanation"] = [
+                    {"base": base, "values": dict(zip(self.served.feature_names, values, strict=True))}
+                    for *values, base in columns["explanation"]
+                ]
+            if self.reasons:
+                columns["reasons"] = listed_reasons(parts[FEATURES], parts[VALUES])
+            return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
         if self._is_single:
             text = json_text.dumps(objects(slice(1))[0])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from quickwood.forest import Encoding
+from quickwood.forest import Composite, Encoding, Forest
 from quickwood.forest.category_numbers import array_refusal
 from quickwood.serve.columns import holds_text
 from quickwood.serve.served import Served
@@ -22,11 +22,12 @@ class Change(NamedTuple):
 class Interface:
     columns: tuple[str, ...]  # As a message names each. None are known of a pipeline that takes any dict.
     types: tuple[str | None, ...]  # None for a column that a pipeline never reads.
-    missing_value: float | None
+    optional: frozenset[int]  # The columns that a request with names may leave out.
+    missing_values: tuple[float, ...]  # Beside NaN.
     codes: dict[str, tuple[Any, ...]]  # The categories that a caller may give by their positions.
     takes_arrays: bool
     outputs: dict[str, str]  # The datatype and shape of each that is given by default.
-    function: str
+    function: str  # What turns the raw scores into outputs, and so gives them their scale.
     classes: list[list[Any]]
 
     @classmethod
@@ -36,17 +37,19 @@ class Interface:
         positions = range(schema.n_columns if schema else 0)
         coded = sorted(set(encoding.categories).difference(encoding.valued_columns)) if schema else []
         lists = enumerate(encoding.positional_categories if schema else ())
-        missing_value = served.forest.encoding.missing_value
+        missing_values = {forest.encoding.missing_value for forest in served.forest.forests}
+        valued = set(encoding.valued_columns if served.steps or isinstance(served.forest, Composite) else ())
         empties = {kind: served.empty[kind] for kind in served.usual_outputs}
         return cls(
             columns=tuple(repr(encoding.names[at]) if encoding.names else "unnamed" for at in positions),
-            types=tuple((_step_type if served.steps else _type)(encoding, at) for at in positions),
-            missing_value=None if math.isnan(missing_value) else missing_value,
+            types=tuple(_type(encoding, at, at in valued) for at in positions),
+            optional=frozenset(encoding.ignored_columns if encoding.names else ()),
+            missing_values=tuple(sorted(it for it in missing_values if not math.isnan(it))),
             codes={encoding.describe_column(at): encoding.categories[at].values for at in coded}
             | {f"category column {at}": known.values for at, known in lists},
             takes_arrays=bool(served.steps) or array_refusal(served.forest) is None,
             outputs={kind: f"{DATATYPES[it.dtype]} {[-1, *it.shape[1:]]}" for kind, it in empties.items()},
-            function=link.function.value,
+            function=_function_of(served.forest),
             classes=[list(map(str, names.tolist())) for names in link.labels.classes] if link.labels else [],
         )
 
@@ -63,8 +66,12 @@ class Interface:
         for at, (kind, old_kind) in enumerate(zip(self.types, old.types, strict=True)):
             if kind and old_kind and kind != old_kind:
                 yield Change("types", f"its column {at} ({self.columns[at]}) holds {kind}, not {old_kind}")
-        if self.missing_value != old.missing_value:
-            new, before = [math.nan if it is None else it for it in (self.missing_value, old.missing_value)]
+        for at in sorted(old.optional - self.optional):
+            yield Change(
+                "columns", f"it needs column {at} ({self.columns[at]}), which callers could leave out"
+            )
+        if self.missing_values != old.missing_values:
+            new, before = (" or ".join(map(str, it.missing_values or [math.nan])) for it in (self, old))
             yield Change("types", f"the number that means missing is {new}, not {before}")
         if self.codes.keys() != old.codes.keys():
             found, wanted = (reprlib.repr(list(it.codes)) for it in (self, old))
@@ -90,15 +97,21 @@ def _first_difference(new: Sequence[Any], old: Sequence[Any]) -> int | None:
     return next((at for at, pair in enumerate(zip(new, old, strict=False)) if pair[0] != pair[1]), None)
 
 
-def _type(encoding: Encoding, column: int) -> str:
+def _type(encoding: Encoding, column: int, is_by_value: bool) -> str | None:
+    """A pipeline is given values, whatever its steps make of them and wherever they run."""
+    if column in encoding.ignored_columns:
+        return None
     if (known := encoding.categories.get(column)) is None:
         return "category codes" if column in encoding.forgotten_categories else "numbers"
-    return "text categories" if holds_text(known) else "numeric categories"
-
-
-def _step_type(encoding: Encoding, column: int) -> str | None:
-    """A pipeline is given values, whatever its steps make of them."""
-    known = encoding.categories.get(column)
-    if known and not (known.values or known.hashed):
+    if not is_by_value:
+        return "text categories" if holds_text(known) else "numeric categories"
+    if not (known.values or known.hashed):
         return None
-    return "text" if known and holds_text(known) else "numbers"
+    return "text" if holds_text(known) else "numbers"
+
+
+def _function_of(model: Forest | Composite) -> str:
+    """Where the model's link does not take the raw scores, they have the scale of its last forests'."""
+    if isinstance(model, Forest) or model.outputs_follow_raw:
+        return model.link.function.value
+    return " and ".join(sorted({member.forest.link.function.value for member in model.layers[-1]}))

@@ -3,10 +3,15 @@
 Generators describe routes that are declared in code, and these change with each model that is loaded.
 """
 
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import quote
 
+import numpy as np
+
+from quickwood.explain.explanation import Sign
+from quickwood.forest import Composite, Ensemble
 from quickwood.serve.columns import holds_text
+from quickwood.serve.reasons import SUBJECT, reason_outputs, subjects_of
 from quickwood.serve.served import Served
 from quickwood.serve.service import Service
 
@@ -19,6 +24,8 @@ MEANINGS = {
     "raw": "The score before the output function.",
     "salient_features": "How often each feature is tested on the row's paths.",
     "explanation": "The SHAP value of each feature. With the base, they add up to the raw score.",
+    "reasons": "With ?reasons=3: the features whose SHAP values are the largest in size.",
+    SUBJECT: "With ?reasons=3: the class, or the output, that the reasons are for.",
 }
 REFUSALS = {
     "400": "The records do not fit the model.",
@@ -49,11 +56,28 @@ def _operation(served: Served) -> dict[str, Any]:
     return {
         "summary": served.name,
         "description": f"{served.forest.origin}; {served.forest.n_trees:,} trees.",
-        "parameters": [{"name": "outputs", "in": "query", "explode": False, "schema": outputs}],
+        "parameters": [
+            {"name": "outputs", "in": "query", "explode": False, "schema": outputs},
+            *_for_reasons(served),
+        ],
         "requestBody": {"required": True, **_json(_one_or_many(record), example=example)},
         "responses": responses
         | {code: {"description": text, **_json(error)} for code, text in REFUSALS.items()},
     }
+
+
+def _for_reasons(served: Served) -> list[dict[str, Any]]:
+    if "explanation" not in served.empty:
+        return []
+    parameters = {
+        "reasons": ({"type": "integer", "minimum": 1}, "How many of each row's strongest reasons to give."),
+        "sign": ({"enum": list(get_args(Sign))}, "Keep only the reasons for the score, or against it."),
+        "for": ({"enum": subjects_of(served.forest)}, "The class, or the output, that the reasons are for."),
+    }
+    return [
+        {"name": name, "in": "query", "schema": schema, "description": text}
+        for name, (schema, text) in parameters.items()
+    ]
 
 
 def _json(schema: dict[str, Any], **more: Any) -> dict[str, Any]:
@@ -74,14 +98,31 @@ def _record(served: Served) -> tuple[dict[str, Any], Any]:
     for column in range(schema.n_columns):
         known = schema.encoding.categories.get(column)
         is_text = bool(known and holds_text(known))
-        values = list(known.values[:MOST_EXAMPLES]) if known and not known.hashed else []
+        values = list(known.real_values[:MOST_EXAMPLES]) if known and not known.hashed else []
         kinds = ["string", "number", "boolean", "null"][0 if is_text else 1 :]
-        cells.append({"type": kinds, **({"examples": values} if values else {})})
-        example.append(values[0] if values else "text" if is_text else 0)
+        cell = {"type": kinds, **({"examples": values} if values else {})}
+        cells.append({"description": "It is not read."} if column in schema.ignored_columns else cell)
+        example.append(
+            values[0] if values else "text" if is_text else _accepted_number(schema.forest, column)
+        )
     if (names := schema.names) is None:
         return {"type": "array", "prefixItems": cells, "minItems": len(cells), "items": False}, example
-    record = {"type": "object", "properties": dict(zip(names, cells, strict=True)), "required": names}
-    return record, dict(zip(names, example, strict=True))
+    required = {name: example[at] for at, name in enumerate(names) if at not in schema.ignored_columns}
+    properties = dict(zip(names, cells, strict=True))
+    return {"type": "object", "properties": properties, "required": list(required)}, required
+
+
+def _accepted_number(model: Ensemble, column: int) -> float:
+    """Return 0, unless a pipeline's steps refuse it, as an encoder may."""
+    tables = [
+        stage.tables[at]
+        for stage in (model.column_steps if isinstance(model, Composite) else ())
+        for at in np.flatnonzero(stage.inputs == column)
+    ]
+    tried = np.concatenate([[0.0, 1.0], *(table.edges for table in tables[:MOST_EXAMPLES])])
+    for table in tables:
+        tried = tried[~table.apply(tried)[1]]
+    return float(tried[0]) if len(tried) and tried[0] else 0
 
 
 def _result(served: Served) -> dict[str, Any]:
@@ -94,6 +135,14 @@ def _result(served: Served) -> dict[str, Any]:
             values = {"type": "object", "additionalProperties": value}
             value = {"type": "object", "properties": {"base": value, "values": values}}
         properties[kind] = value | {"description": MEANINGS[kind]}
+    if "explanation" in properties:
+        reason = {
+            "type": "object",
+            "properties": {"feature": {"type": "string"}, "value": {"type": "number"}},
+        }
+        properties["reasons"] = {"type": "array", "items": reason, "description": MEANINGS["reasons"]}
+        if SUBJECT in reason_outputs(served.forest):
+            properties[SUBJECT] = {"type": "string", "description": MEANINGS[SUBJECT]}
     labels = served.forest.link.labels
     if labels and len(labels.classes) == 1 and "probabilities" in properties:
         properties["probabilities"]["description"] += f" In order: {', '.join(map(str, labels.classes[0]))}."

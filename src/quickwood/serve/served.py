@@ -2,28 +2,32 @@
 
 import reprlib
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from quickwood.errors import InputError
+from quickwood.errors import InputError, OptionError, with_flags
 from quickwood.explain import Explanation, why_unexplainable
-from quickwood.forest import Output
+from quickwood.explain.tables import Reasons
+from quickwood.forest import Composite, Output
 from quickwood.forest.arrays import Array
 from quickwood.model import Model, split_steps
-from quickwood.model.explaining import feature_names
+from quickwood.model.explaining import Features, feature_names
 from quickwood.model.results import result_functions, result_kinds, results_of
-from quickwood.serve.columns import Columns
+from quickwood.model.variants import narrow_backend
+from quickwood.serve.columns import Columns, holds_text
+from quickwood.serve.reasons import FEATURES, SUBJECT, VALUES, reason_outputs, reason_results
 from quickwood.serve.settings import MOST_RESULTS, Refusal
 from quickwood.serve.tensors import DATATYPES, TEXT
+from quickwood.tables.dtypes import NARROW, Dtypes
 
 VERSION = "1"
 QUICK_MICROSECONDS = 200  # About what handing a call to a thread costs.
 
 
 class Served:
-    def __init__(self, name: str, model: Model) -> None:
+    def __init__(self, name: str, model: Model, features: Features = "input") -> None:
         self.name = name
         self.steps, last = split_steps(model)
         self.forest = forest = last.forest
@@ -34,18 +38,20 @@ class Served:
         self._label_dtype = _tensor_dtype(forest.link.labels.classes if forest.link.labels else ())
         # An empty list, since a model may refuse any array.
         self.empty = {kind: self._typed(function([])) for kind, function in self.functions.items()}
+        self._explain = partial(last.explain, features=features)  # Its tables are built at the first call.
         self._why_unexplainable = why_unexplainable(forest)
-        if not self._why_unexplainable:  # Its tables are built at the first request for it.
-            self.functions["explanation"] = lambda rows: _with_base(last.explain(rows))
-            row_shape = forest.encoding.n_columns + 1, *forest.row_shape_of(Output.RAW)
+        try:
+            self.feature_names = feature_names(forest, model.steps, model.compiled_steps, features)
+        except OptionError as error:
+            self._why_unexplainable = with_flags(error.message)
+        if not self._why_unexplainable:
+            self.functions["explanation"] = lambda rows: _with_base(self._explain(rows))
+            row_shape = len(self.feature_names) + 1, *forest.row_shape_of(Output.RAW)
             self.empty["explanation"] = np.empty((0, *row_shape))
         self._widths = {kind: int(np.prod(empty.shape[1:])) for kind, empty in self.empty.items()}
         plan = None if self.steps else last.backend.cpu_plan
         self._most_quick_rows = plan.choose(1).rows_in(QUICK_MICROSECONDS) if plan else -1
-
-    @cached_property
-    def feature_names(self) -> list[str]:
-        return feature_names(self.forest, self.steps, None, "input")
+        self._is_built_for = _warm_float32(last, self.columns) if plan else None
 
     def describe(self) -> dict[str, Any]:
         outputs = [
@@ -56,33 +62,53 @@ class Served:
         head = {"name": self.name, "versions": [VERSION], "platform": "quickwood"}
         return head | {"inputs": inputs, "outputs": outputs}
 
-    def is_quick(self, n_rows: int, outputs: Sequence[str]) -> bool:
+    def is_quick(self, n_rows: int, outputs: Sequence[str], tensors: dict[str, Array]) -> bool:
         """Whether other requests can wait for this one."""
-        return n_rows <= self._most_quick_rows and all(kind in self.usual_outputs for kind in outputs)
+        if n_rows > self._most_quick_rows or not all(kind in self.usual_outputs for kind in outputs):
+            return False
+        return not (tensors and self._is_built_for) or self._is_built_for(self.columns.dtypes_of(tensors))
 
-    def check_outputs(self, outputs: Sequence[Any], n_rows: int) -> None:
-        width = 0
+    def check_outputs(self, outputs: Sequence[Any], n_rows: int, reasons: Reasons | None = None) -> None:
+        if self._why_unexplainable and (reasons or "explanation" in outputs):
+            raise InputError(f"the model cannot be explained: {self._why_unexplainable.partition(';')[0]}")
+        widths, width = self._widths, 0
+        if reasons:  # They are chosen from all of a row's values, which take as much memory.
+            widths = widths | dict.fromkeys(reason_outputs(self.forest), 0)
+            width = widths["explanation"] * ("explanation" not in outputs)
         for kind in outputs:
-            if kind == "explanation" and self._why_unexplainable:
+            if type(kind) is not str or kind not in widths:
+                hint = ", and more with the parameter 'reasons'" * (kind in (FEATURES, VALUES, SUBJECT))
                 raise InputError(
-                    f"the model cannot be explained: {self._why_unexplainable.partition(';')[0]}"
+                    f"the model has no output {reprlib.repr(kind)}; it has {list(self.empty)}{hint}"
                 )
-            if type(kind) is not str or kind not in self._widths:
-                raise InputError(f"the model has no output {reprlib.repr(kind)}; it has {list(self.empty)}")
-            width += self._widths[kind]
+            width += widths[kind]
         if len(set(outputs)) < len(outputs):
             raise InputError("the request names an output twice; name each once")
         if n_rows * width > MOST_RESULTS:
             cause = f"the answer would have {n_rows * width:,} values; the limit is {MOST_RESULTS:,}"
             raise Refusal(413, f"{cause}, so send fewer rows")
 
-    def run(self, rows: Any, n_rows: int, outputs: Sequence[str]) -> list[Array]:
+    def run(
+        self, rows: Any, n_rows: int, outputs: Sequence[str], reasons: Reasons | None = None
+    ) -> list[Array]:
         """Take what a method of `columns` gave."""
-        results = results_of(self.functions, self.forest, rows, n_rows, outputs)
-        return [self._typed(result) for result in results]
+        if reasons is None:
+            return [*map(self._typed, results_of(self.functions, self.forest, rows, n_rows, outputs))]
+        found = self._explain(rows)
+        results = reason_results(self.forest, found, reasons)
+        if "explanation" in outputs:
+            results["explanation"] = _with_base(found)
+        others = [kind for kind in outputs if kind not in results]
+        results |= zip(others, self.run(rows, n_rows, others), strict=True)
+        return [results[kind] for kind in outputs]
 
     def bound(self, output: str) -> Callable[[Array], Array]:
         """Return the shortest way from a numeric matrix to one output."""
+        encoding = self.forest.encoding
+        for column, known in () if self.steps else encoding.categories.items():
+            if known.nulls_are_none and holds_text(known):  # A client makes NaN of a None among numbers.
+                cause = f"the model tells None from NaN in {encoding.describe_column(column)}"
+                raise InputError(f"{cause}, and a matrix of numbers cannot; send records")
         if self.steps or (output == "prediction" and self._label_dtype is not None):
             return partial(self._run_matrix, output)
         return self.functions[output]
@@ -97,6 +123,26 @@ class Served:
         if self._label_dtype != TEXT:
             return result.astype(self._label_dtype)
         return np.array([str(label) for label in result.flat], object).reshape(result.shape)
+
+
+def _warm_float32(model: Model, columns: Columns) -> Callable[[Dtypes], bool] | None:
+    """A pipeline has other kernels for each mix of float32 and float64 columns. Build those for all float32.
+
+    Return a test of whether columns of some dtypes need no more building, or None if that is always so.
+    """
+    whole = model.forest
+    if not (isinstance(whole, Composite) and whole.precisions):
+        return None
+    mixes = {it for it in map(whole.narrow_steps, columns.float32_dtypes()) if it and any(it)}
+    for narrow in mixes:
+        narrow_backend(model, narrow).warm_predictions()
+    mixes.add((False,) * len(whole.precisions))
+
+    @lru_cache(64)
+    def is_built_for(dtypes: Dtypes) -> bool:
+        return NARROW.isdisjoint(it.char for it in dtypes) or whole.narrow_steps(dtypes) in mixes
+
+    return is_built_for
 
 
 def _with_base(found: Explanation) -> Array:

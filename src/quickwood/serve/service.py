@@ -7,14 +7,16 @@ import reprlib
 import threading
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any, Generic, TypeVar
 
 from quickwood.errors import InputError
+from quickwood.explain.tables import Reasons
 from quickwood.forest.arrays import Array
 from quickwood.serve.metrics import PROTOCOLS, QUEUED_BYTES, UNKNOWN, Metrics
+from quickwood.serve.reasons import reason_outputs, reasons_asked
 from quickwood.serve.served import VERSION, Served
 from quickwood.serve.settings import Refusal, Settings
 from quickwood.serve.tensors import Declared
@@ -94,7 +96,7 @@ class Service:
     async def answer(self, call: "Call[Reply]", body: bytes) -> Reply:
         if len(body) > SMALL_BYTES:
             return await self.in_thread(len(body), lambda: call.read(body).finish())
-        if call.read(body).served.is_quick(call.n_rows, call.outputs):
+        if call.read(body).served.is_quick(call.n_rows, call.outputs, call.tensors):
             return call.finish()
         return await self.in_thread(len(body), call.finish)
 
@@ -112,21 +114,29 @@ class Call(ABC, Generic[Reply]):
 
     served: Served
     outputs: Sequence[str]
+    reasons: Reasons | None = None
     n_rows = 0
 
     def __init__(self, service: Service, name: str = UNKNOWN) -> None:
         self.service, self.name = service, name
-        self._tensors: dict[str, Array] = {}
+        self.tensors: dict[str, Array] = {}
 
     @abstractmethod
     def read(self, body: bytes) -> "Call[Reply]":
-        """Decode the request, set `served`, `outputs` and `n_rows`, and return this call."""
+        """Decode the request, set `served` and `n_rows`, `ask` for outputs, and return this call."""
 
     @abstractmethod
     def write(self, results: list[Array]) -> Reply: ...
 
+    def ask(self, outputs: Sequence[Any], parameters: Mapping[str, Any]) -> None:
+        """Take the outputs that a request names, and add those that its parameters ask for."""
+        self.outputs = outputs or self.served.usual_outputs
+        if parameters and (reasons := reasons_asked(self.served.forest, parameters)):
+            more = (kind for kind in reason_outputs(self.served.forest) if kind not in outputs)
+            self.reasons, self.outputs = reasons, [*self.outputs, *more]
+
     def rows(self) -> Any:
-        return self.served.columns.from_tensors(self._tensors)
+        return self.served.columns.from_tensors(self.tensors)
 
     def check_shape(self, shape: Sequence[int]) -> int:
         """Return a tensor's number of values, unless the most rows would have fewer."""
@@ -143,15 +153,15 @@ class Call(ABC, Generic[Reply]):
         declared = Declared(name, datatype, shape)
         self.check_shape(shape)
         refuse_extensions(parameters)
-        if name in self._tensors:
+        if name in self.tensors:
             raise declared.fault("is given twice; send it once")
-        if not self._tensors:
+        if not self.tensors:
             self.n_rows = shape[0]
         return declared
 
     def finish(self) -> Reply:
-        self.served.check_outputs(self.outputs, self.n_rows)
-        return self.write(self.served.run(self.rows(), self.n_rows, self.outputs))
+        self.served.check_outputs(self.outputs, self.n_rows, self.reasons)
+        return self.write(self.served.run(self.rows(), self.n_rows, self.outputs, self.reasons))
 
 
 def refuse_extensions(parameters: Iterable[str]) -> None:

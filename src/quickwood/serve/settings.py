@@ -5,6 +5,7 @@ from pathlib import Path
 
 from quickwood.errors import InputError, QuickwoodError, with_flags
 from quickwood.model import CompileOptions
+from quickwood.model.explaining import Features
 
 MOST_NESTING = 32
 MOST_HEAD_BYTES = 2**16  # Of an HTTP request's line and headers.
@@ -20,6 +21,7 @@ DRAIN_SECONDS = 25  # Less than the 30 that Kubernetes waits.
 class Settings:
     paths: dict[str, Path]  # By the model's name.
     options: CompileOptions
+    features: Features  # What a pipeline is explained by.
     host: str
     port: int
     grpc_port: int | None

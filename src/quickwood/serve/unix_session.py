@@ -3,24 +3,30 @@
 import math
 import reprlib
 import socket
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 
 from quickwood.errors import InputError
 from quickwood.forest.arrays import Array
+from quickwood.serve import json_text
 from quickwood.serve.frames import (
     FRAME_DTYPES,
     HEAD_BYTES,
     MAGIC,
     OUTPUTS,
+    RECORDS,
     REQUEST,
     RESPONSE,
     TYPE_CODES,
 )
+from quickwood.serve.json_outline import check_records
+from quickwood.serve.served import Served
 from quickwood.serve.service import Service
-from quickwood.serve.settings import Refusal
+from quickwood.serve.settings import UNCHECKED_BYTES, Refusal
 from quickwood.serve.tensors import TEXT, spans, to_bytes
 from quickwood.serve.watchdog import Stage, State
 
@@ -30,6 +36,9 @@ ARRIVING, WORKING, LEAVING, IDLE = Stage  # An enum's attribute is slow to read.
 
 class Route:
     """How to answer a frame that lies in a buffer, and any later one there with the same head and name."""
+
+    rows: Array
+    function: Callable[[Array], Array]
 
     def __init__(self, service: Service, frame: bytearray, size: int) -> None:
         _, code, output, n_name_bytes, self.n_rows, n_columns = REQUEST.unpack_from(frame)
@@ -42,8 +51,12 @@ class Route:
         if output >= len(OUTPUTS):
             raise InputError(f"there is no output {output}; they are numbered from 0 as {list(OUTPUTS)}")
         served.check_outputs([OUTPUTS[output]], self.n_rows)
-        self.rows = np.ndarray((self.n_rows, n_columns), FRAME_DTYPES[code], frame, HEAD_BYTES)
-        self.function = served.bound(OUTPUTS[output])
+        if code == RECORDS:
+            self.rows = np.ndarray(n_columns, np.uint8, frame, HEAD_BYTES)
+            self.function = partial(_run_records, served, OUTPUTS[output], self.n_rows)
+        else:
+            self.rows = np.ndarray((self.n_rows, n_columns), FRAME_DTYPES[code], frame, HEAD_BYTES)
+            self.function = served.bound(OUTPUTS[output])
         self.count = service.tallies[served.name, "unix"].count
         empty = served.empty[OUTPUTS[output]]
         self._shape = (
@@ -63,6 +76,14 @@ class Route:
             return self._reply_head + result.tobytes()
         data = to_bytes(result)
         return RESPONSE.pack(200, *self._shape, len(data)) + data
+
+
+def _run_records(served: Served, output: str, n_rows: int, data: Array) -> Array:
+    if len(text := data.tobytes()) > UNCHECKED_BYTES:
+        check_records(text, n_rows, served.columns.width)
+    if type(records := json_text.loads(text)) is not list or len(records) != n_rows:
+        raise InputError(f"the JSON must be a list of the {n_rows:,} records that the frame's header counts")
+    return served.run(served.columns.from_records(records), n_rows, [output])[0]
 
 
 class Session:
@@ -119,12 +140,18 @@ class Session:
         """Answer the frame that starts the buffer, and return its route if that is worth keeping."""
         self._fill(HEAD_BYTES)
         magic, code, _, n_name_bytes, n_rows, n_columns = REQUEST.unpack_from(self._buffer)
-        if magic != MAGIC or code >= TYPE_CODES[TEXT]:  # Where the next frame starts is then unknown.
+        if magic != MAGIC or code == TYPE_CODES[TEXT] or code > RECORDS:
+            # Where the next frame starts is then unknown.
             self._refuse(
-                Refusal(400, f"a request starts with {MAGIC.decode()} and a numeric datatype"), "", began
+                Refusal(
+                    400, f"a request starts with {MAGIC.decode()} and the datatype of numbers or of JSON"
+                ),
+                "",
+                began,
             )
             raise ConnectionAbortedError
-        size = HEAD_BYTES + n_rows * n_columns * FRAME_DTYPES[code].itemsize + n_name_bytes
+        n_bytes = n_columns if code == RECORDS else n_rows * n_columns * FRAME_DTYPES[code].itemsize
+        size = HEAD_BYTES + n_bytes + n_name_bytes
         service, frame = self._service, self._buffer
         try:
             service.settings.check_body(size)

@@ -35,7 +35,7 @@ def install(service: Service, pickles: dict[str, bytes], is_loaded: bool) -> dic
     faults = {}
     for name, pickled in pickles.items():
         try:
-            service.models[name] = Served(name, pickle.loads(pickled))
+            service.models[name] = Served(name, pickle.loads(pickled), service.settings.features)
         except Exception as error:
             if name not in service.models:
                 raise
