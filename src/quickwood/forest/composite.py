@@ -181,6 +181,16 @@ class Composite(Ensemble):
         np.add.at(totals, np.append(self.source_columns, UNREAD)[member.inputs], numbers.T)
         return np.ascontiguousarray(totals[:UNREAD].T)
 
+    def known_hashes(self, column: int) -> Array:
+        """Those that are not listed are in the forests' own look-ups."""
+        own = [
+            it.forest.known_hashes(at)
+            for it in self.members
+            for at in it.forest.encoding.hash_columns
+            if self.source_columns[it.inputs[at]] == column
+        ]
+        return np.unique(np.concatenate([super().known_hashes(column), *own]))
+
     def reads_input(self, member: Member) -> bool:
         """Whether a forest is given nothing but the input's own columns."""
         return bool(np.all((member.inputs != UNREAD) & (member.inputs < self.encoding.n_columns)))

@@ -101,6 +101,9 @@ class Ensemble(Scoring, ABC):
         """Whether the link takes the raw scores, so that they alone give every other output."""
         return True
 
+    def known_hashes(self, column: int) -> Array:
+        return self.encoding.known_hashes(column)
+
     def width_of(self, output: Output) -> int:
         if output is Output.LEAVES:
             return self.n_trees

@@ -53,6 +53,16 @@ def _native_reader(sources: list[Source | None]) -> ArrowReader | None:
     return ArrowReader(readable) if len(readable) == len(sources) and is_available() else None
 
 
+def stand_in(kind: Any, n_rows: int) -> Any:
+    """Return a column in place of an unread one of this Arrow type, or with None, of an absent one.
+
+    A pipeline's steps compute in the same precision as they would with the column itself.
+    """
+    if kind is None or types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind):
+        return pa.array(np.ones(n_rows, bool if kind is None else kind.to_pandas_dtype()))
+    return pa.nulls(n_rows)
+
+
 def matrix_of(schema: Schema, table: Any) -> Array:
     """Return every column of a table at once, with categories as codes."""
     return block_of(_columns_of(schema, table), slice(0, table.num_rows), schema.dtype)

@@ -57,9 +57,7 @@ def _if_narrow(schema: Schema, labels: list[Any], dtype_at: Callable[[int], np.d
         for at in positions
     ):
         return None
-    places = {label: at for at, label in enumerate(labels)}
-    own = [places.get(name) for name in schema.names] if schema.names else range(schema.n_columns)
-    found = (place if at is None else at for at, place in zip(positions, own, strict=True))
+    found = schema.with_ignored(positions, labels)
     return tuple(ABSENT if at is None else dtype_at(at) for at in found)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest import Categories, Encoding
+from quickwood.forest import Categories, Ensemble
 from quickwood.forest.arrays import Array
 from quickwood.forest.city_hash import category_hash
 from quickwood.tables.fields import CategoryField, number_of
@@ -45,8 +45,9 @@ class _Codes(dict[Any, float]):
 
 
 class HashedField(CategoryField):
-    def __init__(self, encoding: Encoding, column: int, categories: Categories) -> None:
-        super().__init__(encoding, column, categories)
+    def __init__(self, model: Ensemble, column: int, categories: Categories) -> None:
+        super().__init__(model.encoding, column, categories)
+        self._model = model
         self.codes = _Codes(categories)
         self.has_text = self.has_numbers = True
 
@@ -75,7 +76,7 @@ class HashedField(CategoryField):
 
     @cached_property
     def _known(self) -> Array:
-        return self._encoding.known_hashes(self._column)
+        return self._model.known_hashes(self._column)
 
     def _objection(self, value: Any) -> str:
         number = number_of(value)

@@ -48,7 +48,9 @@ class Schema:
     def category_fields(self) -> dict[int, CategoryField]:
         listed = sorted(self.encoding.categories.items())
         return {
-            column: (HashedField if known.hashed else CategoryField)(self.encoding, column, known)
+            column: HashedField(self.forest, column, known)
+            if known.hashed
+            else CategoryField(self.encoding, column, known)
             for column, known in listed
             if column not in self.ignored_columns
         }
@@ -163,6 +165,15 @@ class Schema:
         if not self.ignored_columns:
             return positions
         return [None if column in self.ignored_columns else at for column, at in enumerate(positions)]
+
+    def with_ignored(self, positions: Positions, labels: Sequence[Any]) -> Positions:
+        """Add to what `locate` gave the ignored columns that are there. Their types still count."""
+        if self.names is None:
+            return range(self.n_columns)
+        places = {label: at for at, label in enumerate(labels)}
+        return [
+            places.get(name) if at is None else at for name, at in zip(self.names, positions, strict=True)
+        ]
 
     @cached_property
     def _in_order(self) -> Positions:

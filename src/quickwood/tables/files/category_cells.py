@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickwood.errors import InputError, at_row
+from quickwood.forest.arrays import EXACT_INTEGERS
 from quickwood.forest.categories import Category
 from quickwood.tables.fields import CategoryField, Field
 from quickwood.tables.files.spelling import COMPARISONS, WHOLE, loose_form, plain_form
@@ -66,7 +67,13 @@ class CategoryReader:
         if self._field.categories.hashed or not self._field.has_numbers:
             return texts
         # Only a union holds both the text and the numbers of a list such as 2, 4, "more".
-        numbers = pa.array([None if isinstance(it, str | None) else float(it) for it in values], pa.float64())
+        cells = [None if isinstance(it, str | None) else it for it in values]
+        is_wide = any(isinstance(it, int) and abs(it) >= EXACT_INTEGERS for it in cells)
+        numbers = (
+            pa.array(cells)
+            if is_wide
+            else pa.array([it if it is None else float(it) for it in cells], pa.float64())
+        )
         return pa.UnionArray.from_sparse(texts.is_null().cast(pa.int8()), [texts, numbers.take(indices)])
 
     def _respell(self, cell: str) -> Category | None:

@@ -28,13 +28,19 @@ def find_column(names: list[str] | None, wanted: str, verb: str = "keep") -> int
 
 
 def locate_labelled(
-    schema: Schema, labels: list[str], kept: Sequence[int], index: Sequence[object] = ()
+    schema: Schema,
+    labels: list[str],
+    kept: Sequence[int],
+    index: Sequence[object] = (),
+    *,
+    with_ignored: bool = False,
 ) -> Positions:
     """Return the positions of the model's columns in a file that always names its own."""
     if schema.names is not None:
-        return schema.locate(labels, loosely=True)
-    positions = [at for at, label in enumerate(labels) if label not in index]
-    return _without_kept(schema, positions, kept)
+        found = schema.locate(labels, loosely=True)
+        return schema.with_ignored(found, labels) if with_ignored else found
+    positions = _without_kept(schema, [at for at, label in enumerate(labels) if label not in index], kept)
+    return positions if with_ignored else schema.without_ignored(positions)
 
 
 def locate_in_csv(schema: Schema, layout: Layout, kept: Sequence[int], is_stated: bool) -> Positions:
@@ -44,7 +50,7 @@ def locate_in_csv(schema: Schema, layout: Layout, kept: Sequence[int], is_stated
     if schema.names is not None:
         return schema.locate(names, loosely=True)
     named = [at for at, name in enumerate(names[: layout.width]) if loose_name(name) not in INDEX_NAMES]
-    return _without_kept(schema, named, kept)
+    return schema.without_ignored(_without_kept(schema, named, kept))
 
 
 def _by_position(schema: Schema, layout: Layout, is_stated: bool) -> list[int]:
@@ -77,12 +83,12 @@ def _numbered_positions(schema: Schema) -> list[int]:
     return [number - 1 for number in numbers] if len(numbers) == schema.n_columns else []
 
 
-def _without_kept(schema: Schema, positions: list[int], kept: Sequence[int]) -> Positions:
+def _without_kept(schema: Schema, positions: list[int], kept: Sequence[int]) -> list[int]:
     """Return the columns for a model without names. Nothing could show that a kept one is among them."""
     aside = set(kept)
     rest = [at for at in positions if at not in aside]
     if len(rest) == schema.n_columns:
-        return schema.without_ignored(rest)
+        return rest
     besides, advice = " besides those kept" * bool(kept), ""
     if len(rest) > schema.n_columns:
         advice = "; remove the extra ones, or in predict and explain set them aside with " + option("keep")

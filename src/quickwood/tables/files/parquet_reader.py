@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from quickwood.tables.arrow_frames import stand_in
 from quickwood.tables.fields import Field
 from quickwood.tables.files.batch import Batch, Choose, WholeTable, placing_errors
 from quickwood.tables.files.category_cells import CategoryReader, category_reader, holds_text
@@ -36,13 +37,18 @@ def read_parquet(schema: Schema, file: Any, keep: Sequence[str]) -> Iterator[Bat
     else:
         parts = (part for part in [file.read(columns)])
     readers = [_reader_of(field) for field in schema.fields]
+    own, file_types = (
+        locate_labelled(schema, labels, kept, _index_of(file), with_ignored=True),
+        file.schema_arrow.types,
+    )
+    kinds = [None if at is None else file_types[at] for at in own]
     first_row = 1
     for part in parts:
         places = np.arange(first_row, first_row + part.num_rows)
         with placing_errors(places, "row"):
             features = [
-                pa.nulls(part.num_rows) if at is None else _respelled(reader, part.column(place[at]))
-                for reader, at in zip(readers, positions, strict=True)
+                stand_in(kind, part.num_rows) if at is None else _respelled(reader, part.column(place[at]))
+                for reader, at, kind in zip(readers, positions, kinds, strict=True)
             ]
         yield Batch(
             features=pa.table(features, names),
