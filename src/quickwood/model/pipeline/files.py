@@ -35,13 +35,14 @@ def input_of(steps: Steps, last: Ensemble) -> PipelineInput:
         )
     columns, reaching = trace_columns(steps.steps, steps.n_columns or 1)
     positions = {id(column): position for position, column in reaching.items()}
-    listed = [_categories_of(column, last.encoding, positions.get(id(column))) for column in columns]
+    listed = [_categories_of(column, last, positions.get(id(column))) for column in columns]
     encoding = Encoding(
         n_columns=len(columns),
         feature_column=np.zeros(0, int),
         feature_rule=np.zeros(0, int),
         names=tuple(steps.column_names or ()) or None,
         categories={at: known for at, known in enumerate(listed) if known},
+        ignored_columns=tuple(at for at, it in enumerate(columns) if not (it.is_read or id(it) in positions)),
         absent_entries="refuse",
     )
     unknown = {at: it.unknown_reader for at, it in enumerate(columns) if it.unknown_reader and not listed[at]}
@@ -50,20 +51,24 @@ def input_of(steps: Steps, last: Ensemble) -> PipelineInput:
     )
 
 
-def _categories_of(column: Column, last: Encoding, position: int | None) -> Categories | None:
+def _categories_of(column: Column, last: Ensemble, position: int | None) -> Categories | None:
     """`position` is the column's among those of the last step, if it gets there."""
-    if position is not None and (known := last.categories.get(position)):
+    if position is not None and (known := last.encoding.categories.get(position)):
         if known.hashed:
             hashes = tuple(last.known_hashes(position).tolist())
             return Categories(hashes, "keep" if column.is_imputed else "missing", False, hashed=True)
         column.learn(known.values)
         column.integers = tuple(value for value in known.values if type(value) is int)
-    if column.words is not None or (position is None and not column.is_read):
+    if column.words is not None:
         return Categories(tuple(dict.fromkeys(column.words or ())), "keep", numbers_are_codes=False)
     return Categories(column.integers, "keep", numbers_are_codes=False) if column.integers else None
 
 
+def rows_of_table(steps: Steps, table: Any) -> Any:
+    """Return what a model with these steps takes, from an Arrow table of the columns of `input_of`."""
+    return table if steps.n_columns else ["" if it is None else it for it in table.column(0).to_pylist()]
+
+
 def transform_table(steps: Steps, table: Any, n_outputs: int) -> Any:
-    """Return what the last step takes, from an Arrow table of the columns of `input_of`."""
-    rows = table if steps.n_columns else ["" if it is None else it for it in table.column(0).to_pylist()]
-    return steps.transform(rows, n_outputs)[0]
+    """Return what the last step takes, from such a table."""
+    return steps.transform(rows_of_table(steps, table), n_outputs)[0]

@@ -39,7 +39,7 @@ class Steps:
         if _count(rows) == 0:  # scikit-learn's steps refuse an empty batch.
             return np.zeros((0, n_outputs)), False
         try:
-            rows = self._as_table(rows)
+            rows = self.as_table(rows)
         except (OverflowError, UnicodeError) as error:  # JSON can spell any integer, and half a character.
             raise InputError(f"the pipeline cannot read a value: {error}") from None
         for name, transformer in self.steps:
@@ -68,14 +68,14 @@ class Steps:
             return bool(X) and not _is_row(X[0])
         return _is_row(X)
 
-    def _as_table(self, rows: Any) -> Any:
+    def as_table(self, rows: Any) -> Any:
         """Return rows in the form of training: a frame of the named columns, if there were names."""
         names = self.column_names
         if self.n_columns is None or hasattr(rows, "tocsr"):
             return rows
         if hasattr(rows, "column_names"):  # Arrow's.
             frame = self._frame_of(rows)
-            return self._as_table(frame) if names else frame.to_numpy()
+            return self.as_table(frame) if names else frame.to_numpy()
         if names is None:
             if not isinstance(rows, list | tuple):
                 return rows
