@@ -87,11 +87,13 @@ class Load:
         return min(cores, self.most_cores) / (self.compute_cycles + self.waiting_cycles(caches, cores))
 
 
-def plan_capacity(forest: Forest, plan: Plan, caches: tuple[Cache, ...], cores: int) -> dict[str, Any]:
-    """Return estimates, as plain data, for calls of one float32 row and of many."""
-    splits = Splits(forest, comparison_dtype(forest, FLOAT32))
+def plan_capacity(
+    forest: Forest, plan: Plan, caches: tuple[Cache, ...], cores: int, dtype: np.dtype[Any] = FLOAT32
+) -> dict[str, Any]:
+    """Return estimates, as plain data, for calls of one row of this dtype and of many."""
+    splits = Splits(forest, comparison_dtype(forest, dtype))
     programs = {
-        engine: engine.build(splits, plan.target, FLOAT32, Output.RAW)
+        engine: engine.build(splits, plan.target, dtype, Output.RAW)
         for engine in {plan.choose(n_rows).engine for n_rows in (1, LARGE_BATCH)}
     }
     calls = []

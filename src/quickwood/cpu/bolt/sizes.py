@@ -13,6 +13,7 @@ from quickwood.cpu.encode import Encoder
 from quickwood.cpu.engine import Context
 from quickwood.cpu.reducers import LeafSums
 from quickwood.forest import Forest
+from quickwood.forest.formulas import FLOAT32
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import Blob
 from quickwood.jit.target import Target
@@ -29,9 +30,11 @@ KIND_OF_ARRAY = {
 }  # The rest lead from a slot to its leaves.
 
 
-def compression_of(forest: Forest, engine: BoltEngine, target: Target) -> dict[str, Any]:
-    """Return the counts and sizes of the layout for float32 rows, as plain data."""
-    dtype, blob = np.dtype(np.float32), Blob()
+def compression_of(
+    forest: Forest, engine: BoltEngine, target: Target, dtype: np.dtype[Any] = FLOAT32
+) -> dict[str, Any]:
+    """Return the counts and sizes of the layout for rows of this dtype, as plain data."""
+    blob = Blob()
     splits = Splits(forest, comparison_dtype(forest, dtype))
     encoder = Encoder(splits, dtype, blob)
     layout = engine.lay_out(Context(splits, target, encoder, LeafSums(splits, encoder, blob), blob))
