@@ -12,7 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import IsolationForest, RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import quickwood as qw
@@ -94,6 +94,24 @@ def dropping_a_column():
     forest = qw.compile(source).forest
     model = qw.compile(replace(forest, encoding=replace(forest.encoding, ignored_columns=(0,))))
     return model, expected(source, X)
+
+
+def at_narrow_edges(wide=None):
+    """Return a pipeline, a table of float32 on which its precision matters, and the results for it.
+
+    The scaler computes in float32 unless a column is `wide`, even one that is then dropped or never tested.
+    """
+    X = pd.DataFrame(
+        {"dropped": np.float32(1), "a": TABLE.a.astype(np.float32) * 7 + 3, "untested": np.float32(2)}
+    )
+    steps = StandardScaler(), make_column_transformer(("passthrough", [1, 2]))
+    source = make_pipeline(*steps, XGBRegressor(**SMALL | {"max_depth": 8})).fit(X, TABLE.a)
+    edges = qw.compile(source).forest.column_steps[0].tables[0].edges
+    edges = edges[abs(edges) < 100].astype(np.float32)
+    X["a"] = np.resize([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)], N_ROWS)
+    assert np.any(source.predict(X) != source.predict(X.astype(float)))
+    X = X.astype({wide: float} if wide else {})
+    return source, X.assign(id=TABLE.id), expected(source, X)
 
 
 def assert_scored(found, results, kept=TABLE):

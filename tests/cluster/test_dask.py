@@ -8,7 +8,14 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import AdaBoostRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
+from xgboost import XGBRegressor
 
 import quickwood as qw
 from quickwood import cluster
@@ -19,10 +26,14 @@ from tests.cluster import witness as witnessing
 from tests.cluster.cases import (
     AMOUNT,
     CODED,
+    MIXED,
+    NAME,
     NAMED,
     NUMBERS,
+    SMALL,
     TABLE,
     assert_scored,
+    at_narrow_edges,
     dropping_a_column,
     expected,
     listening_hosts,
@@ -101,6 +112,37 @@ def test_an_ignored_column_is_not_read(table, columns):
     model, results = dropping_a_column()
     scored = cluster.predict(model, partitioned(table), columns=columns)
     assert_scored(scored.compute(scheduler="synchronous"), results, table)
+
+
+@pytest.mark.parametrize("wide", [None, "dropped", "untested"])
+def test_steps_keep_the_precision_that_the_frame_gives_them(wide):
+    source, table, results = at_narrow_edges(wide)
+    assert_scored(
+        cluster.predict(source, partitioned(table)).compute(scheduler="synchronous"), results, table
+    )
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_compiled_steps_take_the_sparse_matrix_of_steps_in_python(client, parts):
+    words = make_column_transformer(
+        (TfidfVectorizer(analyzer="char"), "word"), ("passthrough", ["a"]), sparse_threshold=1
+    )
+    X = TABLE[["id", "word", "a"]]
+    source = make_pipeline(words, MaxAbsScaler(), XGBRegressor(**SMALL)).fit(X, AMOUNT)
+    assert qw.compile(source).compiled_steps
+    assert_scored(computed(client, cluster.predict(source, partitioned(), parts=parts)), expected(source, X))
+
+
+def test_steps_that_would_compute_in_float16_travel_with_the_model():
+    X = TABLE[["count"]].astype(np.int8)
+    source = make_pipeline(FunctionTransformer(np.log1p), XGBRegressor(**SMALL)).fit(X.astype(int), AMOUNT)
+    np.testing.assert_array_equal(predictions(source, partitioned(X)), source.predict(X))
+
+
+def test_a_calibrated_pipeline_is_scored_whole():
+    source = CalibratedClassifierCV(clone(trained("pipeline")), cv=2).fit(TABLE[MIXED], NAME)
+    found = cluster.predict(source, partitioned()).compute(scheduler="synchronous")
+    assert_scored(found, expected(source, TABLE[MIXED]))
 
 
 def predictions(model, frame):
@@ -251,7 +293,7 @@ def test_only_a_sum_of_trees_is_split():
     median = AdaBoostRegressor(n_estimators=3, random_state=0).fit(TABLE[["a"]], AMOUNT)
     with pytest.raises(qw.QuickwoodError, match="the weighted median of trees cannot be split into parts"):
         cluster.predict(median, partitioned(), parts=2)
-    with pytest.raises(qw.QuickwoodError, match="a cascade cannot be split into parts"):
+    with pytest.raises(qw.QuickwoodError, match="a cascade of 1 forests cannot be split into parts"):
         cluster.predict(qw.Cascade([[trained("unsigned labels")]]), partitioned(), parts=2)
 
 

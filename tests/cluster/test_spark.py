@@ -26,6 +26,7 @@ from tests.cluster.cases import (
     SMALL,
     TABLE,
     assert_scored,
+    at_narrow_edges,
     dropping_a_column,
     expected,
     listening_hosts,
@@ -104,6 +105,14 @@ def test_an_ignored_column_is_not_read(frame):
     model, results = dropping_a_column()
     for given in frame, frame.withColumn("note", functions.current_date()):
         assert_scored(collected(cluster.predict(model, given).drop("note")), results)
+
+
+@pytest.mark.parametrize("wide", [None, "dropped", "untested"])
+def test_steps_keep_the_precision_of_columns_that_are_not_sent(spark, wide):
+    source, table, results = at_narrow_edges(wide)
+    assert_scored(
+        collected(cluster.predict(source, spark.createDataFrame(pa.Table.from_pandas(table)))), results, table
+    )
 
 
 def test_a_column_of_arrays_is_read_with_nulls_as_missing(frame):

@@ -1,6 +1,8 @@
 """What happens inside a worker, without a cluster."""
 
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +13,7 @@ import quickwood as qw
 from quickwood.cluster import vectors, worker
 from quickwood.cluster.job import Job
 from quickwood.model import Model, Settings
+from tests.cluster.cases import TABLE, results_for, trained
 from tests.forests import assert_same_bits, random_forest
 
 
@@ -31,6 +34,18 @@ def test_threads_that_ask_at_once_share_one_model():
 @pytest.mark.parametrize(("threads", "cores", "most"), [(None, 1, 1), (None, 2, 2), (8, 2, 2), (1, 2, 1)])
 def test_a_model_has_no_more_threads_than_its_task_has_cores(threads, cores, most):
     assert worker.scorer_for(payload_of(0, threads=threads), cores).model.settings.threads == most
+
+
+@pytest.mark.extended
+def test_a_folded_pipeline_is_scored_without_its_libraries():
+    (payload,) = Job(qw.compile(trained("pipeline"))).payloads(1, pickle.dumps)
+    program = (
+        "import pickle, sys; sys.modules['sklearn'] = None; from quickwood.cluster.worker import scorer_for;"
+        "payload, rows = pickle.load(sys.stdin.buffer); print(*scorer_for(payload, 1).score(rows)[0])"
+    )
+    given = pickle.dumps((payload, pa.Table.from_pandas(TABLE[:9])))
+    done = subprocess.run([sys.executable, "-c", program], input=given, capture_output=True, check=True)
+    assert done.stdout.decode().split() == results_for("pipeline")["prediction"][:9].tolist()
 
 
 def test_no_worker_spins():

@@ -11,22 +11,25 @@ import numpy as np
 from quickwood.cluster.worker import ModelSpec, Payload, columns_from_raw
 from quickwood.cpu.bolt.options import without_spinning
 from quickwood.errors import InputError, ModelError, OptionError, option
-from quickwood.forest import Forest, qwf
-from quickwood.forest.slicing import split_forest
+from quickwood.forest import Composite, Forest, qwf
+from quickwood.forest.slicing import split_forest, with_forest
+from quickwood.importers.wrappers import Step
 from quickwood.model import Model
 from quickwood.model.pipeline.files import input_of
 from quickwood.model.results import result_names
+from quickwood.tables.dtypes import column_dtypes
 from quickwood.tables.fields import NO_LIST
 from quickwood.tables.schema import Positions, Schema
 
 
 class Job:
     def __init__(self, model: Model) -> None:
-        self.steps, self._settings = model.steps, model.settings
+        self.steps, self._compiled_steps, self._settings = model.steps, model.compiled_steps, model.settings
         self._forest = forest = model.forest
         self.schema = Schema(input_of(self.steps, forest) if self.steps else forest)
         self.input_names = self.schema.names or [str(at) for at in range(self.schema.n_columns)]
         self.result_names = result_names(forest)
+        self.has_precisions = isinstance(forest, Composite) and bool(forest.precisions)
 
     def empty_results(self) -> list[Any]:
         """Return an Arrow array of each result's type."""
@@ -34,7 +37,10 @@ class Job:
         return columns_from_raw(forest, np.empty((0, forest.n_outputs), forest.score_dtype))
 
     def locate(self, labels: list[Any], columns: Any) -> Positions:
-        """Return what `Schema.locate` does for a frame, given the user's `columns=`."""
+        """Return where a frame has each of the model's columns, given the user's `columns=`.
+
+        An ignored column is located too if it is there, since its type can widen the steps' arithmetic.
+        """
         schema = self.schema
         if columns is None:
             if schema.names is None and len(labels) != schema.n_columns:
@@ -42,7 +48,7 @@ class Job:
                     f"the model has no names for its {schema.n_columns} columns, and the frame has "
                     f"{len(labels)}; say which to read with " + option("columns")
                 )
-            return schema.locate(labels)
+            return schema.with_ignored(schema.locate(labels), labels)
         if not isinstance(columns, Iterable) or isinstance(columns, set | frozenset):
             raise OptionError(
                 option("columns") + f" must be a name or a list of names, not {reprlib.repr(columns)}"
@@ -62,7 +68,12 @@ class Job:
             raise InputError(cause + option("columns") + f" names {len(chosen)}")
         if schema.names and Counter(chosen) == Counter(schema.names):  # Its own names, in any order.
             chosen = schema.names
-        return schema.without_ignored([places[name] for name in chosen])
+        return [places[name] for name in chosen]
+
+    def read_among(self, positions: Positions) -> dict[int, int]:
+        """Return the positions of the columns whose values are read, by column."""
+        ignored = self.schema.ignored_columns
+        return {column: at for column, at in enumerate(positions) if at is not None and column not in ignored}
 
     def refuse_forgotten(self, labels: list[Any]) -> None:
         """Raise if the model lacks the categories to read these columns by, which are in its own order."""
@@ -91,24 +102,41 @@ class Job:
                     "rename or drop that column first"
                 )
 
-    def payloads(self, n_parts: int, dumps: Callable[[Any], bytes]) -> list[Payload]:
-        """Pack the model. `dumps` is the library's own pickler, which takes a pipeline's lambdas too."""
-        forests = [self._forest] if n_parts == 1 else split_forest(self._splittable(n_parts), n_parts)
+    def payloads(self, n_parts: int, dumps: Callable[[Any], bytes], rows: Any = None) -> list[Payload]:
+        """Pack the model. `dumps` is the library's own pickler, which takes a pipeline's lambdas too.
+
+        `rows` is an empty table of the types that workers will get.
+        """
+        models = [self._forest]
+        if n_parts > 1:
+            models = [with_forest(models[0], it) for it in split_forest(self._splittable(n_parts), n_parts)]
         settings = replace(
             self._settings, engine=without_spinning(self._settings.engine)
         )  # Cores are shared.
-        specs = (ModelSpec(qwf.dumps(forest), settings, n_parts > 1) for forest in forests)
-        steps = self.steps.steps if self.steps else None
-        return [
-            Payload.of(dumps(spec if at else replace(spec, steps=steps))) for at, spec in enumerate(specs)
-        ]
+        steps, compiled_steps = self.steps.steps if self.steps else None, self._compiled_steps_for(rows)
+        specs = (
+            ModelSpec(qwf.dumps(model), settings, n_parts > 1, None if at else steps, compiled_steps)
+            for at, model in enumerate(models)
+        )
+        return [Payload.of(dumps(spec)) for spec in specs]
+
+    def _compiled_steps_for(self, rows: Any) -> list[Step] | None:
+        """They need their library, so they travel only where the rows may be sparse or make float16."""
+        if not (self._compiled_steps and isinstance(self._forest, Composite)):
+            return None
+        if not self.steps:
+            dtypes = None if rows is None else column_dtypes(self.schema, rows)
+            if dtypes is None or self._forest.narrow_steps(dtypes) is not None:
+                return None
+        return self._compiled_steps.steps
 
     def _splittable(self, n_parts: int) -> Forest:
-        forest, whole = self._forest, "; leave out " + option("parts")
-        if not isinstance(forest, Forest):
+        model, whole = self._forest, "; leave out " + option("parts")
+        if isinstance(model, Composite) and model.sole_member is None:
             raise ModelError(
-                "a cascade cannot be split into parts: its layers are not one sum of trees" + whole
+                f"{model.origin} cannot be split into parts: its score is not one sum of trees" + whole
             )
+        forest = model.forests[0]
         if not forest.reduction.is_sum:
             combination = forest.reduction.combination.value
             raise ModelError(

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import cloudpickle
 import dask
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -25,7 +26,7 @@ class Layout:
     def __init__(self, job: Job, positions: Positions, coded: dict[int, Any]) -> None:
         self._coded = coded  # The categories of each column that is read by its codes.
         self._positions, self._input_names, self._result_names = positions, job.input_names, job.result_names
-        self._has_steps = job.steps is not None
+        self._has_steps, self._ignored = job.steps is not None, job.schema.ignored_columns
         self._needs_arrow = job.steps is not None and job.steps.column_names is None
 
     def rows_of(self, partition: Any) -> Any:
@@ -33,8 +34,11 @@ class Layout:
             dtype = partition.dtypes.iloc[at]
             if not (isinstance(dtype, pd.CategoricalDtype) and dtype.categories.equals(categories)):
                 raise _unfixed_codes(partition.columns[at])
-        # An ignored column may hold anything, so the first stands in for it.
         rows = partition.iloc[:, [at or 0 for at in self._positions]].set_axis(self._input_names, axis=1)
+        # An ignored column may hold anything. Only if it holds numbers can its type count.
+        for column in self._ignored:
+            if self._positions[column] is None or rows.dtypes.iloc[column].kind not in "biuf":
+                rows.isetitem(column, np.ones(len(rows), bool))
         # Dask gives text pd.NA for its gaps, which a pipeline's steps refuse. From Arrow they get their own.
         if self._needs_arrow or (self._has_steps and any(map(_has_na, rows.dtypes))):
             cells = [pa.array(column, from_pandas=True) for _, column in rows.items()]
@@ -56,12 +60,13 @@ def predict(job: Job, frame: Any, columns: Any, n_parts: int) -> Any:
     job.refuse_clashes(labels)
     positions, dtypes = job.locate(labels, columns), list(frame.dtypes)
     job.refuse_forgotten([labels[at or 0] for at in positions])
-    read = [(column, at) for column, at in enumerate(positions) if at is not None]
+    read = job.read_among(positions).items()
     for column, at in read:
         _check_type(job, column, labels[at], dtypes[at])
     coded = {at: dtypes[at].categories for column, at in read if _is_coded(job, column, dtypes[at])}
-    layout, payloads = Layout(job, positions, coded), job.payloads(n_parts, cloudpickle.dumps)
-    meta = layout.joined(dd.utils.make_meta(frame), job.empty_results())
+    layout, empty = Layout(job, positions, coded), dd.utils.make_meta(frame)
+    payloads = job.payloads(n_parts, cloudpickle.dumps, None if job.steps else layout.rows_of(empty))
+    meta = layout.joined(empty, job.empty_results())
     if n_parts > 1:
         return _score_in_parts(frame, layout, payloads, meta)
     model = _as_task(payloads[0], f"quickwood-model-{payloads[0].digest}")

@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyspark
 from pyspark import cloudpickle
 from pyspark.sql import functions, types
-from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from quickwood.cluster.job import Job
 from quickwood.cluster.vectors import matrices_of
 from quickwood.cluster.worker import Payload, Scorer, scorer_for
 from quickwood.errors import InputError, ToolError
+from quickwood.tables.arrow_frames import stand_in
 
 RESULTS = "quickwood results"  # A column that exists only between two projections.
 # Spark has no unsigned or half-precision numbers, and a classifier's labels may be either.
@@ -36,6 +36,7 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
     job.refuse_clashes(labels, spell)
     vectors = [field for field in fields if _is_vector(field.dataType)]
     batches: Callable[..., Iterable[Any]]
+    empty = None
     if read := [field for field in vectors if isinstance(columns, str) and field.name == columns]:
         job.schema.require_unambiguous_numbers()
         inputs = [_vector_column(read[0])]
@@ -43,10 +44,15 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
     else:
         positions = job.locate(labels, columns)
         job.refuse_forgotten([labels[at or 0] for at in positions])
-        found = {column: fields[at] for column, at in enumerate(positions) if at is not None}
+        found = {column: fields[at] for column, at in job.read_among(positions).items()}
         plain = {column: _plain_column(job, column, field) for column, field in found.items()}
         read, sent = list(found.values()), _needed(job, found)
-        inputs, batches = [plain[at] for at in sent], partial(_table_of, names=job.input_names, sent=sent)
+        given = [None if at is None else _arrow_type(fields[at].dataType) for at in positions]
+        inputs, empty = (
+            [plain[at] for at in sent],
+            pa.table([stand_in(it, 0) for it in given], job.input_names),
+        )
+        batches = partial(_table_of, names=job.input_names, kinds=given, sent=sent)
     counts = Counter(map(spell, labels))
     if repeated := [field.name for field in read if counts[spell(field.name)] > 1]:
         raise InputError(
@@ -56,7 +62,7 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
     # Numbered, because a label may hold any character.
     kinds = [WIDENED.get(str(result.type), result.type) for result in job.empty_results()]
     struct = pa.struct([(f"r{at}", kind) for at, kind in enumerate(kinds)])
-    (payload,) = job.payloads(1, cloudpickle.dumps)
+    (payload,) = job.payloads(1, cloudpickle.dumps, empty)
     udf = functions.arrow_udf(_scoring(_shipped(session, payload), batches, struct), from_arrow_type(struct))
     results = [_named(RESULTS)[f"r{at}"].alias(name) for at, name in enumerate(job.result_names)]
     return frame.select("*", udf(*inputs).alias(RESULTS)).select("*", *results).drop(RESULTS)
@@ -86,15 +92,26 @@ def _scoring(
 
 def _needed(job: Job, fields: dict[int, Any]) -> list[int]:
     """Return the columns that can change a result or be refused, and at least one, to count the rows by."""
-    text = (at for at, field in fields.items() if isinstance(field.dataType, types.StringType))
-    return sorted(fields.keys() & {*job.schema.used_columns, *job.schema.encoding.categories, *text}) or [
-        min(fields)
-    ]
+    # Beside float32, a small integer keeps a step's arithmetic narrow, unless it has nulls.
+    telling = types.StringType | types.ByteType | types.ShortType | types.BooleanType
+    kinds = telling if job.has_precisions else types.StringType
+    typed = (at for at, field in fields.items() if isinstance(field.dataType, kinds))
+    needed = {*job.schema.used_columns, *job.schema.encoding.categories, *typed}
+    return sorted(fields.keys() & needed) or [min(fields)]
 
 
-def _table_of(*cells: Any, names: list[str], sent: list[int]) -> Iterable[Any]:
-    given, zeros = dict(zip(sent, cells, strict=True)), pa.array(np.zeros(len(cells[0]), np.float32))
-    yield pa.table([given.get(at, zeros) for at in range(len(names))], names)
+def _arrow_type(kind: Any) -> Any:
+    if isinstance(kind, types.DecimalType | types.NullType):
+        return pa.float64()
+    return to_arrow_type(kind) if isinstance(kind, types.NumericType | types.BooleanType) else pa.null()
+
+
+def _table_of(*cells: Any, names: list[str], kinds: list[Any], sent: list[int]) -> Iterable[Any]:
+    given, unsent = (
+        dict(zip(sent, cells, strict=True)),
+        {it: stand_in(it, len(cells[0])) for it in set(kinds)},
+    )
+    yield pa.table([given.get(at, unsent[kind]) for at, kind in enumerate(kinds)], names)
 
 
 def _named(name: str) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from quickwood.forest import Ensemble, Reduction, qwf
 from quickwood.forest.arrays import Array
+from quickwood.forest.slicing import with_forest
 from quickwood.importers.wrappers import Step
 from quickwood.model import Model, Settings
 from quickwood.model.pipeline import Steps
@@ -21,12 +22,13 @@ MOST_KEPT_BYTES = 2**30  # Of their payloads. The newest model is kept whatever 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A forest and its options. It holds no compiled code, since the worker's CPU may be another."""
+    """A model and its options. It holds no compiled code, since the worker's CPU may be another."""
 
     forest: bytes
     settings: Settings
     is_part: bool
     steps: list[Step] | None = None
+    compiled_steps: list[Step] | None = None  # Only if the rows may be of a kind that needs them.
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,12 @@ class Scorer:
         self.n_bytes = len(payload.data)
         self.steps = Steps(spec.steps) if spec.steps else None
         self._forest = forest = qwf.loads(spec.forest)
+        own = forest.forests[0]
         if spec.is_part:  # The divisor, scale and bias wait for the last tree of the last part.
-            forest = replace(forest, reduction=Reduction(forest.reduction.start))
+            forest = with_forest(forest, replace(own, reduction=Reduction(own.reduction.start)))
         threads = min(cores, spec.settings.threads or cores)
-        self.model = Model(forest, replace(spec.settings, threads=threads))
+        compiled_steps = Steps(spec.compiled_steps) if spec.compiled_steps else None
+        self.model = Model(forest, replace(spec.settings, threads=threads), None, None, compiled_steps)
 
     def transform(self, rows: Any) -> Any:
         """Return a frame, an Arrow table or a matrix as the forest takes it."""
@@ -74,7 +78,7 @@ class Scorer:
         return raw.reshape(len(raw), self._forest.n_outputs)
 
     def finish(self, sums: Array) -> list[Any]:
-        return columns_from_raw(self._forest, self._forest.reduction.adjusted(sums))
+        return columns_from_raw(self._forest, self._forest.forests[0].reduction.adjusted(sums))
 
 
 def columns_from_raw(forest: Ensemble, raw: Array) -> list[Any]:

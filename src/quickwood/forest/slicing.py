@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from quickwood.forest.arrays import Array, offsets_of, ranges
+from quickwood.forest.composite import Composite, Member
 from quickwood.forest.forest import Forest
 from quickwood.forest.trees import CategorySets, LinearLeaves, Trees
 
@@ -19,6 +20,14 @@ def split_forest(forest: Forest, n_parts: int) -> list[Forest]:
         nearest = int(np.abs(trees.tree_start - ideal).argmin())
         cuts.append(min(max(nearest, cuts[-1] + 1), trees.n_trees - n_left + 1))
     return [replace(forest, trees=_slice(trees, *span)) for span in pairwise([*cuts, trees.n_trees])]
+
+
+def with_forest(model: Forest | Composite, forest: Forest) -> Forest | Composite:
+    """Return a model of one forest, such as a pipeline, with another of the same columns in its place."""
+    if isinstance(model, Forest):
+        return forest
+    stages = (replace(it, forest=forest) if isinstance(it, Member) else it for it in model.stages)
+    return replace(model, stages=tuple(stages))
 
 
 def _slice(trees: Trees, begin: int, end: int) -> Trees:
