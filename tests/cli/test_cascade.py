@@ -41,9 +41,10 @@ def test_inspect_adds_up_the_forests(run, folder):
     assert "layers[3][1]" in run("inspect", folder / "deep.qwf").out
 
 
-def test_the_page_is_refused_and_not_written(run, folder, tmp_path):
-    assert "single forest" in run("inspect", folder / "deep.qwf", "--html", tmp_path / "page.html").refusal
-    assert not list(tmp_path.iterdir())
+def test_the_page_draws_a_tree_of_any_forest(run, folder, tmp_path):
+    last = sum(forest.n_trees for layer in random_layers(LAYERS) for forest in layer) - 1
+    assert run("inspect", folder / "deep.qwf", "--html", tmp_path / "page.html", "--tree", last).status == 0
+    assert f"Tree {last}, of layers[3][1]" in (tmp_path / "page.html").read_text()
 
 
 def test_check_probes_the_first_layer(run, folder):

@@ -12,7 +12,7 @@ from sklearn import ensemble
 import quickwood as qw
 from quickwood.forest import Rows, reference
 from quickwood.forest.probes import N_PROBES, random_rows, threshold_rows
-from quickwood.model import compiler, forest_of
+from quickwood.model import forest_of, importing
 from tests.tables.trained import LIBRARIES, numbers, on_numbers, on_people
 
 X = numbers(300)
@@ -61,13 +61,13 @@ def test_options_reach_the_library_too(run, files, tmp_path, library):
 
 
 def with_fault(monkeypatch, change):
-    sound = compiler.import_forest
+    sound = importing.import_forest
 
     def faulty(source, **options):
         forest = sound(source, **options)
         return forest if forest is source else change(forest)
 
-    monkeypatch.setattr(compiler, "import_forest", faulty)
+    monkeypatch.setattr(importing, "import_forest", faulty)
 
 
 def test_one_threshold_off_by_one_float_fails_though_the_data_agrees(run, files, monkeypatch):

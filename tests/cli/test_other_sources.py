@@ -44,14 +44,19 @@ def test_a_pipeline_of_texts(run, tmp_path):
     assert_allclose(result.table["proba_1"], source.predict_proba(ROWS.remark)[:, 1])
 
 
-def test_commands_name_the_steps_that_they_leave_out(run, tmp_path):
+def test_commands_run_the_steps_that_stay_in_python_or_name_them(run, tmp_path):
     skops.io.dump(fitted("forest"), model := tmp_path / "model.skops")
     ROWS.to_csv(data := tmp_path / "rows.csv", index=False)
-    assert json.loads(run("inspect", model, "--json").out)["earlier_steps"] == ["encode"]
+    described = json.loads(run("inspect", model, "--json").out)
+    assert (described["earlier_steps"], "TfidfVectorizer" in described["python_reason"]) == (["encode"], True)
+    assert [it["type"] for it in described["python_inputs"]][:3] == ["ignored", "number", "category"]
     for command in (["bench", "--rows"], ["tune", "--batch-size"]):
         timed = run(command[0], model, data, command[1], 8, "--seconds", 0.01)
-        assert timed.status == 0
-        assert "last step is timed, and not 'encode'" in timed.err
+        assert (timed.status, timed.err) == (0, "")
+        timed = run(command[0], model, command[1], 8, "--seconds", 0.01)
+        assert (timed.status, "no rows can be made for the steps 'encode'" in timed.err) == (0, True)
+    ROWS.drop(columns="id").to_csv(short := tmp_path / "short.csv", index=False)
+    assert run("predict", model, short).table.equals(run("predict", model, data).table)
     for command in (["compile"], ["export", "--to", "c"], ["export", "--to", "vhdl"], ["tune", data]):
         refused = run(command[0], model, *command[1:], "-o", tmp_path / "out.qwf")
         assert "steps 'encode' (ColumnTransformer)" in refused.refusal

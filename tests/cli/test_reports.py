@@ -59,7 +59,7 @@ def test_bench_runs_alone_without_the_library(run, files, monkeypatch):
 
 def test_contenders_take_turns():
     calls = []
-    best_times({"a": lambda _: calls.append("a"), "b": lambda _: calls.append("b")}, [None], 0)
+    best_times({name: (calls.append, [name]) for name in "ab"}, 0)
     assert calls == ["a", "b"] * (1 + N_ROUNDS)
 
 

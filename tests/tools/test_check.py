@@ -13,8 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import quickwood as qw
-from quickwood.model import compiler
-from quickwood.tools.check import CheckReport, Tally
+from quickwood.model import importing
+from quickwood.tools.check import CheckReport
+from quickwood.tools.comparison import Tally
 from tests.tables.trained import LIBRARIES, numbers, on_numbers, on_people, people, regressor, target_of
 
 FRAME_FORMS = {
@@ -63,14 +64,14 @@ def test_every_engine_is_checked_and_the_report_prints():
 
 
 def test_a_wrong_leaf_is_found_with_its_row(monkeypatch):
-    sound = compiler.import_forest
+    sound = importing.import_forest
 
     def faulty(source, **options):
         forest = sound(source, **options)
         return replace(forest, trees=replace(forest.trees, leaf_value=forest.trees.leaf_value + 1))
 
     source = on_numbers("xgboost")[0]
-    monkeypatch.setattr(compiler, "import_forest", faulty)
+    monkeypatch.setattr(importing, "import_forest", faulty)
     report = qw.check(source, numbers(20), engine="walk")
     assert (report.ok, report.results[0].n_different_scores) == (False, 20)
     assert str(report).endswith("for row 0")

@@ -1,9 +1,8 @@
 """`quickwood bench`: how fast a model runs here, beside the library that trained it."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import quickwood
 from quickwood.cli import options
@@ -12,7 +11,6 @@ from quickwood.errors import OptionError
 from quickwood.tools.reading import DataFile
 from quickwood.tools.timed_rows import DEFAULT_ROWS
 
-DATA_HELP = f"{options.DATA_HELP} Without it, rows are made from the model's thresholds."
 ROWS_HELP = f"Rows in the batch; {DEFAULT_ROWS:,} unless they are very wide. A shorter file is repeated."
 
 
@@ -22,7 +20,7 @@ def _comparing(text: str, *flags: str, metavar: str | None = None) -> Any:
 
 def bench(
     model_path: options.ModelPath,
-    data: Annotated[Path | None, Argument(metavar="[DATA]", help=DATA_HELP)] = None,
+    data: options.OptionalDataPath = None,
     n_rows: Annotated[int | None, Option("--rows", metavar="N", min=1, help=ROWS_HELP)] = None,
     seconds: Annotated[float, Option(min=0, max=3600, help="Roughly how long to measure.")] = 2.0,
     as_json: options.AsJson = False,

@@ -90,7 +90,7 @@ def export(
         raise ModelError(refusal)
     if data:
         codebook, most_rows = Codebook(forest), MOST_SAMPLE_CELLS // model.n_features_in_ + 1
-        sample = codebook.as_input(codebook.read(DataFile(data, csv), None, most_rows))
+        sample = codebook.as_input(codebook.read(DataFile(data, csv), most_rows))
     design = fpga.build(
         model,
         sample,

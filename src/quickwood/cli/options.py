@@ -11,6 +11,7 @@ from quickwood.cli.groups import Group
 from quickwood.cpu import Bolt
 from quickwood.errors import OptionError
 from quickwood.importers.category_option import CategoryOption
+from quickwood.importers.unseen_option import check_unseen
 from quickwood.model import ImportOptions
 from quickwood.model.explaining import Features
 
@@ -22,6 +23,10 @@ DATA_HELP = "A CSV, ARFF or Parquet file (.gz too); - for standard input."
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .qwf file, or a library's own model file.")]
 DataPath = Annotated[Path, Argument(metavar="DATA", help=DATA_HELP)]
+OptionalDataPath = Annotated[
+    Path | None,
+    Argument(metavar="[DATA]", help=f"{DATA_HELP} Without it, rows are made from the model's thresholds."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy an input column to the output. May be repeated.")
@@ -67,6 +72,14 @@ Categories = Annotated[
     Option(
         metavar="codes|values|FILE",
         help="What numbers in a category column are, or a JSON file of each column's training categories.",
+        rich_help_panel=MODEL_PANEL,
+    ),
+]
+Unseen = Annotated[
+    str,
+    Option(
+        metavar="source|error",
+        help="For a category that training never saw: do as the source does, or refuse the row.",
         rich_help_panel=MODEL_PANEL,
     ),
 ]
@@ -124,12 +137,15 @@ def _importing(
     rounds: Rounds = None,
     missing: Missing = None,
     categories: Categories = None,
+    unseen: Unseen = "source",
     trust_pickle: TrustPickle = False,
 ) -> ImportOptions:
+    check_unseen(unseen)
     return {
         "rounds": _parse_rounds(rounds),
         "missing": missing,
         "categories": _parse_categories(categories),
+        "unseen": "error" if unseen == "error" else "source",
         "trust_pickle": trust_pickle,
     }
 

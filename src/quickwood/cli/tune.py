@@ -20,7 +20,7 @@ OUTPUT_HELP = "Save the model, with the winning plan, as a .qwf file."
 def tune(
     context: Context,
     model_path: options.ModelPath,
-    data: options.DataPath,
+    data: options.OptionalDataPath = None,
     batch_size: Annotated[int | None, Option(metavar="N", min=1, help=BATCH_HELP)] = None,
     seconds: Annotated[float, Option(metavar="S", help="The longest to search for.")] = 30.0,
     cores: options.Cores = None,
@@ -35,6 +35,8 @@ def tune(
     csv: options.Csv,
 ) -> None:
     """Find the fastest engine, Bolt settings and thread count for your batch size."""
+    if data is None:
+        csv.require_used_by(None)
     if output:
         outputs.check_model_output(output, context)
     if cache_size is not None and (device != "cpu" or engine not in ("auto", "bolt")):
@@ -44,9 +46,9 @@ def tune(
         )
     cache_bytes = None if cache_size is None else options.parse_size(cache_size, "--cache-size")
     model = quickwood.compile(model_path, engine=engine, device=device, threads=threads, **importing)
-    if output:  # Steps cannot be saved, and the refusal must come before the search.
+    if output:  # Steps in Python cannot be saved, and the refusal must come before the search.
         require_no_steps(model.steps)
-    search = Search(model, DataFile(data, csv), batch_size, seconds, cores, cache_bytes)
+    search = Search(model, data and DataFile(data, csv), batch_size, seconds, cores, cache_bytes)
     tuned = search.run()
     if output:
         tuned.save(output)

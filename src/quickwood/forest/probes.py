@@ -1,29 +1,13 @@
 """Rows made from a forest's own splits: float64 matrices, with categories as codes."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from quickwood.forest.arrays import Array
-from quickwood.forest.composite import Composite
 from quickwood.forest.forest import Ensemble, Forest
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 N_PROBES = 7  # Rows for each split.
 ODD_VALUES = (*range(-1, 16), 0.5, 100)  # What categories usually are, and what they are not.
-
-
-def input_forests(forest: Forest | Composite) -> list[Forest]:
-    """Return the forests that read only the input, restated so that rows made for them suit the whole."""
-    if isinstance(forest, Forest):
-        return [forest]
-    shared: dict[str, Any] = {
-        "categories": forest.encoding.categories,
-        "allows_missing": all(own.encoding.allows_missing for own in forest.forests),
-    }
-    first = [member.forest for member in forest.members if forest.reads_input(member)]
-    return [replace(own, encoding=replace(own.encoding, **shared)) for own in first]
 
 
 def steerable_splits(forest: Forest) -> Array:
@@ -109,6 +93,7 @@ def _steer(forest: Forest, rows: Array, splits: Array, random: np.random.Generat
     """Change each row so that it reaches its split. A deeper threshold lies within the ones above it."""
     trees = forest.trees
     nodes, steerable = trees.roots[trees.tree_of_node[splits]].copy(), steerable_splits(forest)
+    passed: dict[tuple[int, int], list[tuple[Array, bool]]] = {}  # The sets on the way, by row and column.
     while len(moving := np.flatnonzero(nodes != splits)):
         at = nodes[moving]
         wants_left = splits[moving] < trees.right[at]
@@ -126,9 +111,14 @@ def _steer(forest: Forest, rows: Array, splits: Array, random: np.random.Generat
         for index in np.flatnonzero(trees.category_set[at] >= 0):
             members = trees.sets[trees.category_set[at[index]]]
             goes_left[index] = values[index] in members
+            earlier = passed.setdefault((moving[index], columns[index]), [])
             if goes_left[index] != wants_left[index] or np.isnan(values[index]):
                 choices = members if wants_left[index] and len(members) else _outsiders(forest, at[index])
+                for others, is_inside in earlier:
+                    fitting = choices[np.isin(choices, others) == is_inside]
+                    choices = fitting if len(fitting) else choices
                 needed[index] = random.choice(choices)
+            earlier.append((members, wants_left[index]))
         astray = np.where(np.isnan(values), trees.missing_left[at], goes_left) != wants_left
         rows[moving[astray], columns[astray]] = needed[astray]
 

@@ -51,8 +51,13 @@ class Source:
     gapless_columns: tuple[int, ...] = ()  # The library has no way to be given a gap in these.
     categories: Mapping[int, list[Any]] = field(default_factory=dict)  # By column, where the object tells.
 
+    prepare: Callable[[Any], Any] = lambda rows: rows  # What the functions take, from a whole model's rows.
+    name: str = ""  # Where it is more than one forest of the library.
+
     @property
     def title(self) -> str:
+        if self.name:
+            return self.name
         if self.library == "quickwood":
             return "quickwood's simplest kernel"
         return f"{TITLES[self.library]} {sys.modules[self.library].__version__}"
@@ -72,7 +77,7 @@ class Source:
                 ) from None
 
     def _limit(self, threads: int) -> Any:
-        if self.library != "sklearn":
+        if self.library != "sklearn" and not (self.name and "threadpoolctl" in sys.modules):
             return nullcontext()
         return importlib.import_module("threadpoolctl").threadpool_limits(threads)
 

@@ -8,19 +8,21 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Unpack
 
+import numpy as np
+
 from quickwood.errors import OptionError, option
-from quickwood.forest.arrays import Array
 from quickwood.importers.files import read_if_in_memory
 from quickwood.importers.libraries import NotInstalledError
-from quickwood.model import CompileOptions, Model, split_steps, with_category_meaning
+from quickwood.model import CompileOptions, Model
 from quickwood.model.settings import check_device, positive_whole
 from quickwood.system.reports import Part, Report, Table, duration
 from quickwood.system.threads import granted_cores
 from quickwood.tools.bench_devices import DeviceComparison, DeviceRate, device_parts
 from quickwood.tools.reading import file_of
-from quickwood.tools.sources import load_source, model_of
-from quickwood.tools.timed_rows import default_rows, rows_to_time
+from quickwood.tools.sources import model_of
+from quickwood.tools.timed_rows import TimedModel, default_rows, take_rows
 from quickwood.tools.timing import take_turns, timed_pass
+from quickwood.tools.whole_source import WholeSource
 
 N_SINGLE_ROWS = 64  # Different rows, so that no contender is helped by taking one path every time.
 N_ROUNDS = 7
@@ -117,8 +119,9 @@ def bench(
 ) -> BenchReport | DevicesReport:
     """Time a batch and a single row, beside the model's own library if it is installed.
 
-    Both are given the rows as an array, and one thread unless `threads` says otherwise. They take turns, and
-    each one's best time counts. Of a pipeline, only the last step is timed.
+    For a forest, both are given the rows as an array. A pipeline, a blend or an estimator around others is
+    timed as a whole, on raw rows. Both have one thread unless `threads` says otherwise. They take turns, and
+    each one's best time counts.
 
     Args:
         source: Anything that `quickwood.compile` takes.
@@ -143,32 +146,42 @@ def bench(
     if options.get("threads") is None:
         options["threads"] = granted_cores() if comparison else 1
     source = read_if_in_memory(source)
-    steps, model = split_steps(model_of(source, options))
-    forest, model, threads = model.forest, with_category_meaning(model, "source"), model.settings.threads or 1
-    n_rows = default_rows(forest) if n_rows is None else positive_whole("n_rows", n_rows)
-    rows, file = rows_to_time(X, steps, forest, n_rows), file_of(X)
-    setting = forest.origin, n_rows, "thresholds" if X is None else str(file.path) if file else "X"
+    model, whole = model_of(source, options), WholeSource(source, options, threads := options["threads"] or 1)
+    n_rows = default_rows(model.forest) if n_rows is None else positive_whole("n_rows", n_rows)
+    timed, file = TimedModel(model, X, n_rows, whole), file_of(X)
+    model, rows = timed.model, timed.rows
+    setting = model.forest.origin, n_rows, "thresholds" if X is None else str(file.path) if file else "X"
     if comparison:
 
-        def rate_of(timed: Model) -> float:
-            return len(rows) / best_times({"": timed.predict}, [rows], seconds / 2)[""]
+        def rate_of(each: Model) -> float:
+            return n_rows / best_times({"": (each.predict, [rows])}, seconds / 2)[""]
 
         return DevicesReport(*setting, comparison.run(model, rate_of))
 
     try:
-        library = load_source(source, forest, options, threads)
+        library = timed.load_source()
     except NotInstalledError as error:
         library = None
         warnings.warn(error.message, stacklevel=2)
-    contenders = {"quickwood": model.predict} | ({library.title: library.predict} if library else {})
-    singles = [rows[at : at + 1] for at in range(min(N_SINGLE_ROWS, n_rows))]
+    singles = [take_rows(rows, np.array([at])) for at in range(min(N_SINGLE_ROWS, n_rows))]
+
+    def times_for(inputs: list[Any]) -> dict[str, float]:
+        contenders: dict[str, tuple[Callable[[Any], Any], list[Any]]] = {"quickwood": (model.predict, inputs)}
+        if library:
+            model.predict(inputs[0])  # Where both refuse the rows, our message names the place.
+            contenders[library.title] = (
+                library.predict,
+                [library.prepare(timed.for_source(it)) for it in inputs],
+            )
+        return best_times(contenders, seconds / 2)
+
     with library.running(threads) if library else nullcontext():
-        batch, single = (best_times(contenders, inputs, seconds / 2) for inputs in ([rows], singles))
+        batch, single = times_for([rows]), times_for(singles)
     return BenchReport(
         *setting,
         device=model.settings.device,
         threads=threads,
-        results=[Timing(name, batch[name] / n_rows, single[name]) for name in contenders],
+        results=[Timing(name, batch[name] / n_rows, single[name]) for name in batch],
         batch_speedup=batch[library.title] / batch["quickwood"] if library else None,
         one_row_speedup=single[library.title] / single["quickwood"] if library else None,
     )
@@ -180,12 +193,12 @@ def _check_seconds(seconds: object) -> None:
 
 
 def best_times(
-    contenders: Mapping[str, Callable[[Array], Any]], inputs: Sequence[Array], seconds: float
+    contenders: Mapping[str, tuple[Callable[[Any], Any], Sequence[Any]]], seconds: float
 ) -> dict[str, float]:
-    """Return each contender's best time for a call."""
-    for call in contenders.values():
+    """Take each contender's function and inputs, and return its best time for a call."""
+    for call, inputs in contenders.values():
         call(inputs[0])  # Compiles, and fills the caches.
-    passes = {name: timed_pass(call, inputs) for name, call in contenders.items()}
+    passes = {name: timed_pass(*contender) for name, contender in contenders.items()}
     turn = seconds / (N_ROUNDS * len(contenders))
     best = take_turns(passes, seconds, least_rounds=N_ROUNDS, most_rounds=N_ROUNDS, turn_seconds=turn)
-    return {name: least / len(inputs) for name, least in best.items()}
+    return {name: least / len(contenders[name][1]) for name, least in best.items()}

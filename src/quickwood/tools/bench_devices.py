@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from quickwood.errors import Message, OptionError, Placeholder, QuickwoodError, option
 from quickwood.model import Model, Settings
+from quickwood.model.variants import with_settings
 from quickwood.system.reports import Part, Table
 
 DEVICES = ("cpu", "gpu", "fpga")
@@ -90,7 +91,7 @@ class DeviceComparison:
 
     def run(self, model: Model, rate_of: Callable[[Model], float]) -> list[DeviceRate]:
         def on_gpu() -> tuple[Figure, str]:
-            rate = rate_of(Model(model.forest, Settings(device=self.gpu)))
+            rate = rate_of(with_settings(model, Settings(device=self.gpu)))
             return Figure(rate, "measured"), f"{self.gpu}, transfers included"
 
         cpu = plan.heading.removeprefix("CPU: ") if (plan := model.backend.cpu_plan) else ""

@@ -1,50 +1,31 @@
 """`quickwood.check`: do the engines give the answers of the library that trained the model?"""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Unpack
-
-import numpy as np
 
 from quickwood.cpu import Bolt
 from quickwood.cpu.planner import ENGINES
 from quickwood.errors import InputError, ModelError
-from quickwood.forest import Forest
+from quickwood.forest import Composite
 from quickwood.forest.arrays import Array
-from quickwood.forest.probes import N_PROBES, input_forests, steerable_splits, threshold_rows
-from quickwood.importers.agreement import differing_bits, differing_outputs
 from quickwood.importers.files import read_if_in_memory
 from quickwood.importers.libraries import Source
 from quickwood.model import CompileOptions, Model, Settings, split_steps, with_category_meaning
+from quickwood.model.variants import bare_forest, with_settings
 from quickwood.system.progress import progress_bar
 from quickwood.system.reports import Part, Report, Table
 from quickwood.tools.codebook import CELLS_AT_ONCE, Codebook
-from quickwood.tools.sources import load_source, model_of
+from quickwood.tools.comparison import Comparison, Tally, scores_of
+from quickwood.tools.probing import composite_probes, forest_probes, without_refused
+from quickwood.tools.raw_rows import RawRows
+from quickwood.tools.reading import open_raw_rows
+from quickwood.tools.sources import model_of
+from quickwood.tools.whole_source import WholeSource
 
-MOST_SPLITS = 10_000  # A larger forest has a seeded sample of its splits probed.
 SIMPLEST_KERNEL = "walk:interleaved"  # It stands in for a library that cannot be run.
-
-
-@dataclass
-class Tally:
-    """How one engine did on one kind of rows.
-
-    Attributes:
-        engine: The engine, the GPU, or "as compiled" for a model's own choice of engine.
-        rows: "data" for your rows, or "thresholds" for rows on and beside the model's thresholds.
-        n_rows: How many were compared.
-        n_different_scores: The rows whose raw scores differ in any bit.
-        n_different_outputs: The rows whose outputs differ by more than rounding.
-        first_difference: The two answers and the row, if any differ.
-    """
-
-    engine: str
-    rows: str
-    n_rows: int = 0
-    n_different_scores: int = 0
-    n_different_outputs: int = 0
-    first_difference: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,8 +88,8 @@ class CheckReport(Report):
 def check(source: object, X: Any, **options: Unpack[CompileOptions]) -> CheckReport:
     """Compare every engine with the model's own library, on your rows and on rows at the model's thresholds.
 
-    A pipeline's earlier steps run once, and both sides are given what they make. A compiled or saved model
-    has no library to run, so its engines are compared with each other, with a warning.
+    A pipeline, a blend or an estimator around others is compared as a whole, on raw rows. A compiled or saved
+    model has no library to run, so its engines are compared with each other, with a warning.
 
     Args:
         source: Anything that `quickwood.compile` takes.
@@ -116,39 +97,126 @@ def check(source: object, X: Any, **options: Unpack[CompileOptions]) -> CheckRep
         **options: Those of `quickwood.compile`. With `engine` or `device`, only that one is checked.
     """
     source = read_if_in_memory(source)
-    steps, model = split_steps(model_of(source, options))
-    forest, threads, codebook = model.forest, options.get("threads") or 1, Codebook(model.forest)
+    model, threads = model_of(source, options), options.get("threads") or 1
     models, skipped = _on_each_engine(model, options.get("engine", "auto"))
-    # Rows that are made here hold categories as the library takes them in an array.
-    as_library = {name: with_category_meaning(each, "source") for name, each in models.items()}
-    library = load_source(source, forest, options, threads)
+    whole = WholeSource(source, options, 1)  # On more threads, scikit-learn adds trees as they finish.
+    forest = bare_forest(model)
+    library = whole.last_forest(forest) if forest else whole.load(model.forest)
     if library is None:
         warnings.warn(
             "the model has no source library to run, so engines are compared with each other; "
             "a model from XGBoost or another library can be compared with that library",
             stacklevel=2,
         )
-        walker = Model(
-            next(iter(as_library.values())).forest, Settings(engine=SIMPLEST_KERNEL, threads=threads)
+    run = _Run(model, models, whole, library, threads)
+    with run.source.running(threads):
+        if forest:
+            run.on_forest(X)
+        else:
+            run.on_whole(X)
+    tallies = list(run.comparison.tallies.values())
+    return CheckReport(run.source.title, tallies, skipped, run.source.raw_scores is not None)
+
+
+class _Run:
+    def __init__(
+        self, model: Model, models: dict[str, Model], whole: WholeSource, library: Source | None, threads: int
+    ) -> None:
+        self._model, self._models, self._whole, self._threads = model, models, whole, threads
+        self._has_library, self.comparison = library is not None, Comparison()
+        self.source = library or self._walker(
+            with_category_meaning(model, "source") if bare_forest(model) else model
         )
-        library = Source("quickwood", walker.predict_raw, walker.predict)
-    comparison, sample = Comparison(library), None
-    with codebook.open(X, steps) as parts, progress_bar("checking") as report, library.running(threads):
-        for part in parts:
-            with part.batch.placing_errors():
-                comparison.add(
-                    "data", models, part.batch.features, part.for_library, part.batch.unit, part.batch.places
+
+    def on_forest(self, X: Any) -> None:
+        codebook, sample = Codebook(self._model.forest), None
+        with codebook.open(X) as parts, progress_bar("checking") as report:
+            for part in parts:
+                self._add_data(part.batch, partial(getattr, part, "for_library"))
+                sample = part.matrix if sample is None else sample
+                report(part.n_read, part.share_read)
+        self._probe_forest(self.source, codebook, _required(sample))
+
+    def on_whole(self, X: Any) -> None:
+        steps, forest, sample, n_read = self._model.steps, self._model.forest, None, 0
+        n_in_python = len(steps.steps) if steps else 0
+        raw_rows = RawRows(forest, self._whole.steps_after(n_in_python))
+        as_trained = steps.as_table if steps else raw_rows.as_trained if self._has_library else lambda it: it
+        with open_raw_rows(X, steps, forest) as table, progress_bar("checking") as report:
+            for batch in table.batches:
+                self._add_data(batch, partial(as_trained, batch.features))
+                sample = (
+                    batch.part(slice(max(CELLS_AT_ONCE // forest.encoding.n_columns, 1)))
+                    if sample is None
+                    else sample
                 )
-            sample = part.matrix if sample is None else sample
-            report(part.n_read, part.share_read)
-        if sample is None:
-            raise InputError("there are no rows to check; give at least one")
-        for own in input_forests(forest):
-            for rows in map(codebook.as_input, _rows_at_thresholds(own, sample)):
-                comparison.add("thresholds", as_library, rows, rows, "row", np.arange(len(rows)))
-    return CheckReport(
-        library.title, list(comparison.tallies.values()), skipped, library.raw_scores is not None
-    )
+                report(n_read := n_read + len(batch.places), table.share_read(n_read))
+        rows = _required(sample).features
+        # No threshold can be pulled back through steps that run in Python, so the probes begin after those.
+        rows = steps.transform(rows, forest.encoding.n_columns)[0] if steps else rows
+        rest = with_category_meaning(split_steps(self._model)[1], "source")
+        if isinstance(forest, Composite):
+            source = self._whole.load(forest, n_in_python) if steps and self._has_library else None
+            source = source or (self.source if self._has_library and not steps else self._walker(rest))
+            self._probe_composite(source, forest, raw_rows, raw_rows.matrix_of(rows))
+        else:
+            source, codebook = self._whole.last_forest(forest) or self._walker(rest), Codebook(forest)
+            self._probe_forest(source, codebook, codebook.read(rows, CELLS_AT_ONCE))
+
+    def _add_data(self, batch: Any, theirs: Any) -> None:
+        with batch.placing_errors():
+            self.comparison.add(
+                "data",
+                self.source,
+                self._models,
+                batch.features,
+                theirs,
+                lambda at: f"{batch.unit} {batch.places[at]}",
+            )
+
+    def _probe_forest(self, source: Source, codebook: Codebook, sample: Array) -> None:
+        models = self._for_probes()
+        for rows in map(codebook.as_input, forest_probes(self._model.forest.forests[0], sample)):
+            self._add_probes(source, models, rows)
+
+    def _probe_composite(self, source: Source, model: Composite, raw_rows: RawRows, sample: Array) -> None:
+        models = self._for_probes()
+
+        def run(narrow: range, matrix: Array) -> None:
+            source.predict(source.prepare(raw_rows.rows_of(matrix, narrow)))
+
+        with warnings.catch_warnings(action="ignore"):  # Of unseen categories and huge values.
+            for matrix, narrow in composite_probes(model, sample):
+                try:
+                    self._add_probes(source, models, raw_rows.rows_of(matrix, narrow))
+                except ValueError:
+                    if len(taken := without_refused(matrix, sample, partial(run, narrow))):
+                        self._add_probes(source, models, raw_rows.rows_of(taken, narrow))
+
+    def _add_probes(self, source: Source, models: dict[str, Model], rows: Any) -> None:
+        self.comparison.add("thresholds", source, models, rows, lambda: rows, partial(_spelled, rows))
+
+    def _for_probes(self) -> dict[str, Model]:
+        """Rows that are made here hold categories as the library takes them in an array."""
+        return {
+            name: with_category_meaning(split_steps(it)[1], "source") for name, it in self._models.items()
+        }
+
+    def _walker(self, model: Model) -> Source:
+        walker = with_settings(model, Settings(engine=SIMPLEST_KERNEL, threads=self._threads))
+        return Source("quickwood", walker.predict_raw, walker.predict, scores_of(walker))
+
+
+def _required(sample: Any) -> Any:
+    if sample is None:
+        raise InputError("there are no rows to check; give at least one")
+    return sample
+
+
+def _spelled(rows: Any, at: int) -> str:
+    cells = rows.iloc[at : at + 1].to_dict("records")[0] if hasattr(rows, "iloc") else rows[at].tolist()
+    has_float32 = "float32" in map(str, rows.dtypes if hasattr(rows, "iloc") else [rows.dtype])
+    return f"the {'float32 ' * has_float32}row {cells}"
 
 
 def _on_each_engine(model: Model, asked: str | Bolt) -> tuple[dict[str, Model], dict[str, str]]:
@@ -166,52 +234,7 @@ def _on_each_engine(model: Model, asked: str | Bolt) -> tuple[dict[str, Model], 
     skipped: dict[str, str] = {}
     for engine in dict.fromkeys(kind.name for kind in ENGINES):
         try:
-            models[engine] = Model(model.forest, replace(model.settings, engine=engine))
+            models[engine] = with_settings(model, replace(model.settings, engine=engine))
         except ModelError as error:
             skipped[engine] = error.message
     return models, skipped
-
-
-def _rows_at_thresholds(forest: Forest, sample: Array) -> Iterator[Array]:
-    """Yield batches in float64 and float32, since each has its own kernels."""
-    random = np.random.default_rng(0)
-    splits = random.permutation(np.flatnonzero(steerable_splits(forest)))[:MOST_SPLITS]
-    step = max(CELLS_AT_ONCE // (N_PROBES * forest.encoding.n_columns), 1)
-    for begin in range(0, len(splits), step):
-        chosen = splits[begin : begin + step]
-        rows = threshold_rows(forest, chosen, random.choice(sample, len(chosen)), random)
-        yield rows
-        with np.errstate(over="ignore"):
-            narrow = rows.astype(np.float32)
-        yield narrow
-
-
-class Comparison:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self.tallies: dict[tuple[str, str], Tally] = {}
-
-    def add(
-        self, kind: str, models: dict[str, Model], ours: Any, theirs: Array, unit: str, places: Array
-    ) -> None:
-        """Compare on one batch, given as quickwood and as the library take it."""
-        # Ours go first: where both refuse the rows, our message names the place.
-        answers = {name: (it.predict_raw(ours), it.predict(ours)) for name, it in models.items()}
-        # Without the library's raw scores, the engines must still agree on them.
-        raw_scores = self._source.raw_scores
-        expected = raw_scores(theirs) if raw_scores else next(iter(answers.values()))[0]
-        their_scores = np.reshape(expected, (len(theirs), -1))
-        their_outputs = np.reshape(self._source.predict(theirs), (len(theirs), -1))
-        for engine, results in answers.items():
-            scores, outputs = (np.reshape(result, (len(theirs), -1)) for result in results)
-            bad_scores = differing_bits(scores, their_scores)
-            bad_outputs = differing_outputs(outputs, their_outputs)
-            tally = self.tallies.setdefault((engine, kind), Tally(engine, kind))
-            tally.n_rows += len(theirs)
-            tally.n_different_scores += int(bad_scores.sum())
-            tally.n_different_outputs += int(bad_outputs.sum())
-            if tally.first_difference is None and (bad_scores.any() or bad_outputs.any()):
-                row = int((bad_scores | bad_outputs).argmax())
-                got, wanted = (scores, their_scores) if bad_scores[row] else (outputs, their_outputs)
-                where = f"{unit} {places[row]}" if kind == "data" else f"the row {theirs[row].tolist()}"
-                tally.first_difference = f"{got[row].tolist()}, not {wanted[row].tolist()}, for {where}"

@@ -12,7 +12,6 @@ from quickwood.forest import Ensemble
 from quickwood.forest.arrays import Array
 from quickwood.forest.category_numbers import array_refusal
 from quickwood.forest.probes import hashed_columns
-from quickwood.model.pipeline import Steps
 from quickwood.tables.schema import Positions, Schema
 from quickwood.tools.reading import cut_batches, file_of, open_rows
 
@@ -52,28 +51,26 @@ class Codebook:
             self._schema.category_fields[column].codes = numbering
 
     @contextmanager
-    def open(self, X: Any, steps: Steps | None) -> Iterator[Iterator[RowChunk]]:
-        """Yield the parts of a file or of a batch in memory, after any steps."""
+    def open(self, X: Any) -> Iterator[Iterator[RowChunk]]:
+        """Yield the parts of a file or of a batch in memory."""
         from quickwood.tables.files import Batch, TableFile
 
         if file := file_of(X):
-            with open_rows(file, steps, self._forest) as table:
+            with open_rows(file, None, self._forest) as table:
                 yield self._parts(table)
             return
-        rows, is_single = steps.transform(X, self._schema.n_columns) if steps else (X, False)
-        if isinstance(rows, list | tuple):
-            rows = self._table_of_list(rows)
-        if is_single or len(getattr(rows, "shape", ())) != 2:
+        rows = self._table_of_list(X) if isinstance(X, list | tuple) else X
+        if len(getattr(rows, "shape", ())) != 2:
             raise InputError(
                 "the rows must be a batch, such as a frame or a 2-D array, or the path of a file"
             )
         batch = Batch(features=rows, kept=[], places=np.arange(rows.shape[0]), unit="row")
         yield self._parts(TableFile("memory", iter([batch]), lambda n_read: n_read / rows.shape[0]))
 
-    def read(self, X: Any, steps: Steps | None, most: int) -> Array:
+    def read(self, X: Any, most: int) -> Array:
         """Return the first rows."""
         matrices = []
-        with self.open(X, steps) as parts:
+        with self.open(X) as parts:
             for part in parts:
                 matrices.append(part.matrix)
                 if part.n_read >= most:

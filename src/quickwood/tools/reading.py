@@ -1,20 +1,24 @@
-"""A file's rows as a forest takes them."""
+"""The rows of a file, or of a batch in memory, as a model or its compiled part takes them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from quickwood.errors import InputError, Message, Placeholder
 from quickwood.forest import Ensemble
 from quickwood.model.pipeline import Steps
-from quickwood.model.pipeline.files import PipelineInput, input_of, transform_table
+from quickwood.model.pipeline.files import PipelineInput, input_of, rows_of_table, transform_table
 from quickwood.model.pipeline.unknown_types import UnknownTypes
 
 if TYPE_CHECKING:
     from quickwood.tables.files import CsvOptions
+
+RAW_ROWS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,42 @@ def open_rows(
             yield replace(table, batches=batches)
         else:
             yield table
+
+
+@contextmanager
+def open_raw_rows(X: Any, steps: Steps | None, forest: Ensemble) -> Iterator[Any]:
+    """Open a file, or a batch in memory, as batches that the whole model takes. None of them is empty."""
+    from quickwood.tables.files import Batch, TableFile
+
+    if not (file := file_of(X)):
+        n_rows = count_rows(X, steps)
+        whole = Batch(features=X, kept=[], places=np.arange(n_rows), unit="row")
+        table = TableFile("memory", iter([whole] if n_rows else []), lambda n_read: n_read / n_rows)
+        yield (
+            replace(table, batches=cut_batches(table, RAW_ROWS_AT_ONCE))
+            if n_rows > RAW_ROWS_AT_ONCE
+            else table
+        )
+        return
+    with _open_input(file, steps, forest) as table:
+        file.csv.require_used_by(table.kind)
+        batches = (it for it in table.batches if len(it.places))
+        if steps:
+            batches = (replace(it, features=rows_of_table(steps, it.features)) for it in batches)
+        yield replace(table, batches=batches)
+
+
+def count_rows(X: Any, steps: Steps | None) -> int:
+    """Refuse anything but a batch."""
+    is_flat = steps is not None and steps.n_columns is None  # Its rows may be texts.
+    if isinstance(X, list | tuple):
+        if not X or is_flat or isinstance(X[0], Mapping | list | tuple | np.ndarray):
+            return len(X)
+    elif len(shape := list(getattr(X, "shape", ()))) == 2:
+        return int(shape[0])
+    elif len(shape) == 1 and (is_flat or (isinstance(X, np.ndarray) and X.dtype.names)):
+        return len(X)
+    raise InputError("the rows must be a batch, such as a frame or a 2-D array, or the path of a file")
 
 
 @contextmanager

@@ -4,14 +4,14 @@ import os
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from quickwood.forest import Ensemble, Forest
 from quickwood.importers.files import Contents
 from quickwood.importers.libraries import Source, source_of_file, source_of_object
 from quickwood.importers.stored_objects import open_if_stored
-from quickwood.importers.wrappers import unwrap
 from quickwood.model import CompileOptions, Model, compile
 from quickwood.model.saving import is_saved
+from quickwood.model.variants import with_settings
 
 
 def model_of(source: object, options: CompileOptions) -> Model:
@@ -26,14 +26,12 @@ def model_of(source: object, options: CompileOptions) -> Model:
     device = options.get("device", own.device)
     engine = own.engine if device == "cpu" else "auto"
     model = compile(source, **CompileOptions(engine=engine, device=device, threads=own.threads) | options)
-    return Model(
-        model.forest, replace(model.settings, launch=own.launch), None, model.steps, model.compiled_steps
-    )
+    return with_settings(model, replace(model.settings, launch=own.launch))
 
 
-def load_source(source: object, forest: Ensemble, options: CompileOptions, threads: int) -> Source | None:
-    """Return None if no library can run it."""
-    if is_saved(source) or not isinstance(forest, Forest):
+def load_source(source: object, forest: Any, options: CompileOptions, threads: int) -> Source | None:
+    """Return one library's model or file, which compiles to `forest`, or None if no library can run it."""
+    if is_saved(source):
         return None
     source, rounds = open_if_stored(source, options.get("trust_pickle", False)), options.get("rounds")
     if isinstance(source, Contents):
@@ -42,4 +40,4 @@ def load_source(source: object, forest: Ensemble, options: CompileOptions, threa
             return source_of_file(path, forest, rounds, threads)
     if isinstance(source, str | os.PathLike):
         return source_of_file(Path(source), forest, rounds, threads)
-    return source_of_object(unwrap(source)[1], forest, rounds, threads)
+    return source_of_object(source, forest, rounds, threads)

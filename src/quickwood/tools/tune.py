@@ -16,16 +16,17 @@ from quickwood.cpu.capacity import core_cache_bytes
 from quickwood.cpu.planner import CYCLES_PER_MICROSECOND
 from quickwood.errors import DeviceError, InputError, ModelError, OptionError, option
 from quickwood.forest.rows import is_resident
-from quickwood.model import Model, split_steps, with_category_meaning
+from quickwood.model import Model, split_steps
+from quickwood.model.pipeline import Steps
 from quickwood.model.saving import stored_changes
 from quickwood.model.settings import Changes, positive_whole
 from quickwood.model.variants import retuned
 from quickwood.system.progress import status_line
 from quickwood.system.reports import Part, Report, Table, duration
 from quickwood.system.threads import granted_cores
-from quickwood.tools.reading import file_of
+from quickwood.tools.reading import count_rows, file_of
 from quickwood.tools.sources import model_of
-from quickwood.tools.timed_rows import default_rows, rows_to_time
+from quickwood.tools.timed_rows import TimedModel, default_rows
 from quickwood.tools.timing import take_turns
 from quickwood.tools.tuning_space import Space, Trial
 
@@ -38,7 +39,7 @@ BUILDING_SHARE = 0.75  # Of a stage's time. The rest is kept for taking turns.
 
 def tune(
     source: object,
-    X: Any,
+    X: Any = None,
     batch_size: int | None = None,
     seconds: float = 30,
     *,
@@ -56,8 +57,9 @@ def tune(
         source: Anything that `quickwood.compile` takes. A `Model` is tuned on its device, and within its
             `engine` and `threads`. Given `Bolt` settings, it tries thresholds within 2 of theirs, and
             half and twice their parts.
-        X: A batch of sample rows, or the path of a CSV, ARFF or Parquet file.
-        batch_size: The rows in each call. None: all of a batch, or about 10,000 of a file.
+        X: A batch of sample rows, or the path of a CSV, ARFF or Parquet file. None: rows made
+            from the model's thresholds.
+        batch_size: The rows in each call. None: all of a batch, or else about 10,000.
         seconds: About when to stop. The default settings are always built and timed. A candidate that is
             expected to take longer than the time left is skipped.
         cores: The most threads to try. None: this machine's cores.
@@ -115,16 +117,16 @@ class Search:
             core_cache_bytes() if cache_bytes is None else positive_whole("cache_bytes", cache_bytes)
         )
         self._deadline, self._given = time.perf_counter() + float(seconds), model_of(source, {})
-        steps, model = split_steps(self._given)
-        if file_of(X):
-            batch_size = (
-                default_rows(model.forest) if batch_size is None else positive_whole("batch_size", batch_size)
-            )
-            X = rows_to_time(X, steps, model.forest, max(batch_size, default_rows(model.forest)))
-            steps, model = None, with_category_meaning(model, "source")
-        self._calls = _calls(X, batch_size)
-        self._n_rows: int = len(self._calls[0]) if isinstance(X, list | tuple) else self._calls[0].shape[0]
-        if steps:  # No setting changes their time.
+        model = self._given
+        if X is None or file_of(X):
+            usual = default_rows(model.forest)
+            batch_size = usual if batch_size is None else positive_whole("batch_size", batch_size)
+            timed = TimedModel(model, X, max(batch_size, usual))
+            model, X = timed.model, timed.rows
+        self._calls = _calls(X, batch_size, model.steps)
+        self._n_rows = count_rows(self._calls[0], model.steps)
+        steps, model = split_steps(model)
+        if steps:  # No setting changes their time, which would only hide the differences.
             self._calls = [steps.transform(rows, model.n_features_in_)[0] for rows in self._calls]
         threads = model.settings.threads or granted_cores()
         most = min(threads, cores or threads)
@@ -224,20 +226,23 @@ def _require_pinned_kernel(model: Model) -> None:
         raise ModelError("it cannot take this forest")
 
 
-def _calls(X: Any, batch_size: int | None) -> list[Any]:
-    shape: Any = getattr(X, "shape", None) or ((len(X), None) if isinstance(X, list | tuple) else ())
-    if len(shape) != 2 or not shape[0]:
+def _calls(X: Any, batch_size: int | None, steps: Steps | None) -> list[Any]:
+    try:
+        n_rows = count_rows(X, steps)
+    except InputError:
+        n_rows = 0
+    if not n_rows:
         raise InputError("tune needs a batch of sample rows; for single rows pass " + option("batch_size", 1))
     if batch_size is None:
         return [X]
-    if not isinstance(batch_size, Integral) or not 1 <= batch_size <= shape[0]:
+    if not isinstance(batch_size, Integral) or not 1 <= batch_size <= n_rows:
         raise OptionError(
-            option("batch_size") + f" must be from 1 to the {shape[0]:,} rows of X, not {batch_size!r}"
+            option("batch_size") + f" must be from 1 to the {n_rows:,} rows of X, not {batch_size!r}"
         )
     rows = X.tocsr() if hasattr(X, "tocsr") else X
     return [
         rows[first : first + batch_size]
-        for first in range(0, shape[0] - batch_size + 1, batch_size)[:MOST_CALLS]
+        for first in range(0, n_rows - batch_size + 1, batch_size)[:MOST_CALLS]
     ]
 
 

@@ -6,7 +6,7 @@ from string import Template
 
 import numpy as np
 
-from quickwood.forest import Forest
+from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
 from quickwood.system.reports import abridged, html_text
 from quickwood.tools.inspection.features import Feature
@@ -21,13 +21,14 @@ TREE_NOTE = (
 
 def report_page(
     title: str,
-    forest: Forest,
+    model: Forest | Composite,
     summary: Iterable[tuple[str, str]],
     columns: list[Feature],
     plan: str,
     tree: int,
 ) -> str:
-    trees = forest.trees
+    """`tree` counts through all the model's forests."""
+    all_trees = [forest.trees for forest in model.forests]
     used = sorted((it for it in columns if it.n_splits), key=lambda it: -it.n_splits)
     features = [
         ([it.name or f"f{it.column}", abridged(it.categories or []) or it.type], it.n_splits)
@@ -35,25 +36,35 @@ def report_page(
     ]
     unlisted = {
         "Tested less often": len(used) - len(features),
-        "Never tested": forest.encoding.n_columns - len(used),
+        "Never tested": model.encoding.n_columns - len(used),
     }
     parts = {
         "title": html_text(title),
         "summary": "".join(f"<tr><th>{name.capitalize()}<td>{html_text(value)}" for name, value in summary),
-        "depths": _bars(["Depth", "Leaves"], _histogram(trees.depth[trees.is_leaf])),
-        "sizes": _bars(["Leaves", "Trees"], _histogram(trees.leaf_counts)),
+        "depths": _bars(["Depth", "Leaves"], _histogram([it.depth[it.is_leaf] for it in all_trees])),
+        "sizes": _bars(["Leaves", "Trees"], _histogram([it.leaf_counts for it in all_trees])),
         "features": _bars(["Feature", "Holds", "Splits"], features),
         "unlisted": " ".join(f"{what}: {count:,}." for what, count in unlisted.items() if count),
-        "tree_title": f"Tree {tree:,}" if trees.n_trees else "Trees",
-        "tree_note": TREE_NOTE if trees.n_trees else "The model has none.",
-        "tree": draw_tree(forest, tree) if trees.n_trees else "",
+        **_tree_parts(model, tree),
         "plan": "\n".join(map(html_text, plan.splitlines())),
     }
     return Template((files(__package__) / "templates/report.html").read_text("utf-8")).substitute(parts)
 
 
-def _histogram(numbers: Array) -> list[tuple[list[str], int]]:
-    if not len(numbers):
+def _tree_parts(model: Forest | Composite, tree: int) -> dict[str, str]:
+    if not model.n_trees:
+        return {"tree_title": "Trees", "tree_note": "The model has none.", "tree": ""}
+    firsts = np.cumsum([0, *(forest.n_trees for forest in model.forests)])
+    at, title, note = int(np.searchsorted(firsts, tree, "right")) - 1, f"Tree {tree:,}", TREE_NOTE
+    if isinstance(model, Composite):
+        member = model.members[at]
+        title += f", of {html_text(member.name)}" * bool(member.name)
+        note += "" if model.reads_input(member) else " It tests the values that earlier stages give."
+    return {"tree_title": title, "tree_note": note, "tree": draw_tree(model.forests[at], tree - firsts[at])}
+
+
+def _histogram(parts: list[Array]) -> list[tuple[list[str], int]]:
+    if not len(numbers := np.concatenate(parts)):
         return []
     low = int(numbers.min())
     step = (int(numbers.max()) - low) // MOST_BARS + 1

@@ -4,18 +4,23 @@ from collections.abc import Iterable
 from dataclasses import InitVar, dataclass
 from typing import Any, Unpack
 
+import numpy as np
+
 from quickwood.cpu.bolt.engine import BoltEngine
 from quickwood.cpu.bolt.sizes import compression_of
 from quickwood.cpu.capacity import detect_caches, plan_capacity, with_last_level
 from quickwood.errors import Message, OptionError, Placeholder, option
 from quickwood.forest import Composite, Forest
+from quickwood.forest.composite_probes import refused_cells
+from quickwood.forest.formulas import FLOAT32, FLOAT64
+from quickwood.forest.schedule import Schedule
 from quickwood.model import CompileOptions, Model
-from quickwood.model.model import single_forest
 from quickwood.model.settings import positive_whole
 from quickwood.system.reports import Part, Report, Table, abridged
-from quickwood.tools.inspection.features import Feature, describe_features, in_json
+from quickwood.tools.inspection.features import Feature, describe_features, describe_inputs, in_json
 from quickwood.tools.inspection.page import report_page
 from quickwood.tools.inspection.sizes import capacity_parts, compression_parts
+from quickwood.tools.inspection.stages import describe_stages
 from quickwood.tools.sources import model_of
 
 MOST_FEATURES = 100  # Printed. The report has them all.
@@ -23,7 +28,9 @@ MOST_FEATURES = 100  # Printed. The report has them all.
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Inspection(Report):
-    """What a model is, what it expects and how it will run. Of a pipeline, it describes the last step.
+    """What a model is, what it expects and how it will run.
+
+    Where some of a pipeline's steps run in Python, its features are the columns that those steps give.
 
     Attributes:
         origin: The library and the kind of model.
@@ -37,14 +44,17 @@ class Inspection(Report):
         score_dtype: The precision in which they are added.
         link: The function from raw scores to outputs.
         classes: A classifier's labels, for each target.
-        accepts_missing: Whether rows may have missing values.
+        accepts_missing: Whether every column that is used may have missing values.
         n_features: The columns of a row.
         n_used_features: Those that some tree reads.
         features: Every named column or, without names, those in use.
         plan: What runs, and why.
         bolt: With the Bolt engine, what its compression saves.
-        capacity: For one forest on the CPU, estimates of how it fits the caches.
-        earlier_steps: The names of a pipeline's steps before the forest.
+        capacity: For a model of one forest on the CPU, estimates of how it fits the caches.
+        stages: What a model that is more than a forest computes, in order and in plain words.
+        earlier_steps: The names of a pipeline's steps that run in Python.
+        python_reason: Why they do.
+        python_inputs: The columns that they take, if they record them.
     """
 
     forest: InitVar[Forest | Composite]
@@ -66,7 +76,10 @@ class Inspection(Report):
     plan: str
     bolt: dict[str, Any] | None
     capacity: dict[str, Any] | None
+    stages: list[str]
     earlier_steps: list[str]
+    python_reason: str | None
+    python_inputs: list[Feature] | None
 
     def __post_init__(self, forest: Forest | Composite) -> None:
         self._forest: Forest | Composite
@@ -83,24 +96,37 @@ class Inspection(Report):
             raise OptionError(
                 option("tree", tree) + f" is past the model's {self.n_trees:,} trees, numbered from 0"
             )
-        forest = single_forest(self._forest)
-        return report_page(title or self.origin, forest, self._summary(), self.features, self.plan, tree)
+        return report_page(
+            title or self.origin, self._forest, self._summary(), self.features, self.plan, tree
+        )
 
     def _summary(self) -> list[tuple[str, str]]:
+        origin = "from the last stage" if self.stages else f"by a {self.combination}"
         return [
             ("origin", self.origin),
-            *([("after the steps", ", ".join(self.earlier_steps))] if self.earlier_steps else []),
+            *self._python_summary(),
+            *((f"stage {number}", stage) for number, stage in enumerate(self.stages, 1)),
             (
                 "trees",
                 f"{self.n_trees:,}, with {self.n_nodes:,} nodes and {self.n_leaves:,} {self.leaves} leaves",
             ),
             ("depth", f"at most {self.max_depth}"),
-            ("outputs", f"{self.n_outputs}, by a {self.combination} in {self.score_dtype}"),
+            ("outputs", f"{self.n_outputs}, {origin} in {self.score_dtype}"),
             ("link", self.link),
             *(("classes", abridged(classes)) for classes in self.classes or ()),
-            ("missing values", "accepted" if self.accepts_missing else "refused"),
+            (
+                "missing values",
+                "accepted" if self.accepts_missing else "refused" + " in some columns" * bool(self.stages),
+            ),
             ("features", f"{self.n_features:,}, of which the trees use {self.n_used_features:,}"),
         ]
+
+    def _python_summary(self) -> Iterable[tuple[str, str]]:
+        if self.python_inputs:
+            yield "input", abridged([f"{it.name or it.column} ({it.type})" for it in self.python_inputs])
+        if self.earlier_steps:
+            reason = f" ({self.python_reason})" if self.python_reason else ""
+            yield "run in Python", ", ".join(self.earlier_steps) + reason
 
     def _parts(self) -> Iterable[Part]:
         rows = [
@@ -146,21 +172,30 @@ def inspect(
         max_depth=max(trees.max_depth for trees in all_trees),
         leaves=" and ".join(sorted(kinds)),
         n_outputs=forest.n_outputs,
-        combination=forest.reduction.combination.value,
+        combination=" and ".join(sorted({it.reduction.combination.value for it in forest.forests})),
         score_dtype=forest.score_dtype.name,
         link=forest.link.function.value,
         classes=[[in_json(label) for label in names.tolist()] for names in labels.classes]
         if labels
         else None,
-        accepts_missing=all(own.encoding.allows_missing for own in forest.forests),
+        accepts_missing=_accepts_missing(forest),
         n_features=forest.encoding.n_columns,
         n_used_features=len(forest.used_columns),
         features=describe_features(forest),
         plan=str(model.plan),
         bolt=bolt,
         capacity=capacity,
+        stages=describe_stages(forest) if isinstance(forest, Composite) else [],
+        python_reason=model.steps.reason or None if model.steps else None,
+        python_inputs=describe_inputs(model.steps, forest) if model.steps else None,
         earlier_steps=[step.name for step in model.steps.steps] if model.steps else [],
     )
+
+
+def _accepts_missing(model: Forest | Composite) -> bool:
+    if isinstance(model, Forest):
+        return model.encoding.allows_missing
+    return not refused_cells(model, np.full((1, model.encoding.n_columns), np.nan)).any()
 
 
 def _describe_memory(
@@ -168,12 +203,15 @@ def _describe_memory(
 ) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
     """Return what Bolt's compression saves, and the plan of capacity."""
     plan, forest = model.backend.cpu_plan, model.forest
-    if plan is None or not isinstance(forest, Forest):
+    if plan is None or len(forest.forests) > 1:
         if cores or cache_bytes:
             both = option("cores") + " and " + option("cache_bytes")
             raise OptionError(both + " plan for a single forest on the CPU; leave them out")
         return None, None
     engine, caches = plan.choose(1).engine, detect_caches()
     caches = with_last_level(caches, cache_bytes) if cache_bytes else caches
-    bolt = compression_of(forest, engine, plan.target) if isinstance(engine, BoltEngine) else None
-    return bolt, plan_capacity(forest, plan, caches, cores or plan.threads)
+    dtype: np.dtype[Any] = FLOAT32
+    if isinstance(forest, Composite):  # What runs has the steps folded in, and reads a row of float64.
+        forest, dtype = Schedule(forest).forest_calls[0].forest, FLOAT64
+    bolt = compression_of(forest, engine, plan.target, dtype) if isinstance(engine, BoltEngine) else None
+    return bolt, plan_capacity(forest, plan, caches, cores or plan.threads, dtype)
