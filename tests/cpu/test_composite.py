@@ -7,6 +7,8 @@ import pytest
 
 import quickwood as qw
 from quickwood.forest import Output, Rows, composite_reference
+from quickwood.forest.column_steps import ColumnSteps, ColumnTable, Outcome, just_below
+from quickwood.forest.joining import Builder
 from tests.forests import assert_same_bits
 from tests.random_composites import is_taken, random_composite, rows_at_edges
 
@@ -47,6 +49,20 @@ def test_a_warm_model_still_tells_float32_from_float64():
         with suppress(qw.InputError):  # These are read as float32, and computed as float64.
             model.predict_raw(np.ones(X.shape, bool))
         assert_same_bits(model.predict_raw(X), expected[1])
+
+
+def test_a_table_that_nothing_reads_still_refuses():
+    whole = random_composite(0, KINDS)
+    row = rows_at_edges(whole, 300, 0)
+    row = row[is_taken(whole, row) & np.isfinite(row[:, 0])][:1]
+    outcomes = [Outcome.REPLACED, Outcome.REFUSED, Outcome.REPLACED, Outcome.REPLACED]
+    table = ColumnTable(np.array([just_below(row[0, 0]), row[0, 0]]), np.array(outcomes), np.zeros(4))
+    builder = Builder(whole.encoding)
+    builder.add(ColumnSteps(inputs=np.array([0]), tables=(table,)))
+    guarded = builder.finish(builder.include(whole, "").scores, whole.link, "", dtype=whole.score_dtype)
+    assert not is_taken(guarded, row).any()
+    with pytest.raises(qw.InputError, match="row 0, column 0 holds"):
+        qw.Model(guarded).predict_raw(row)
 
 
 def test_each_refused_value_is_named():

@@ -113,6 +113,11 @@ def _refusals_of(table: ColumnTable) -> Array:
     return np.where(table.outcomes == Outcome.REFUSED, Outcome.REFUSED, Outcome.KEPT)
 
 
+def only_refusals(table: ColumnTable) -> ColumnTable:
+    """Return a table that refuses what this one does, and keeps all else."""
+    return ColumnTable.of_pieces(table.edges, _refusals_of(table), table.values)
+
+
 def _as_sets(table: ColumnTable, trees: Trees, nodes: Array) -> _Tests | None:
     is_given = table.outcomes[:-1] != Outcome.REFUSED
     is_point = np.r_[False, table.edges[:-1] == just_below(table.edges[1:]), False][: len(is_given)]
@@ -129,7 +134,7 @@ def _as_sets(table: ColumnTable, trees: Trees, nodes: Array) -> _Tests | None:
     if is_member.sum(axis=1)[set_of].mean() > MOST_MEAN_MEMBERS:
         return None
     return _Tests(
-        rest=ColumnTable.of_pieces(table.edges, _refusals_of(table), table.values),
+        rest=only_refusals(table),
         threshold=np.zeros(len(nodes)),
         missing_left=left[set_of, -1],
         swapped=swapped[set_of],

@@ -17,8 +17,8 @@ import numpy as np
 from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array
 from quickwood.forest.column_steps import ColumnSteps, Outcome
-from quickwood.forest.composite import Composite, Member
-from quickwood.forest.folding import Column, fold
+from quickwood.forest.composite import Composite, Member, slots_read
+from quickwood.forest.folding import Column, fold, only_refusals
 from quickwood.forest.forest import Forest, Output
 from quickwood.forest.formulas import Formula, Linked
 from quickwood.forest.working_row import AS_IT_IS, InputColumns
@@ -74,7 +74,10 @@ class Schedule:
             if not isinstance(it, ColumnSteps)
         ]
         read = [it for (_, inputs), _, _ in stages for it in inputs if isinstance(it, Column)]
-        self.columns = InputColumns(read)
+        # A table that nothing reads still refuses values.
+        unread = given.keys() - {slot for _, stage, _ in stages for slot in slots_read(stage).tolist()}
+        checked = [given[slot] for slot in sorted(unread) if Outcome.REFUSED in given[slot].table.outcomes]
+        self.columns = InputColumns([*read, *(Column(it.source, only_refusals(it.table)) for it in checked)])
         results = [slot for _, _, slots in stages for slot in slots]
         self._place = {slot: at for at, slot in enumerate(results, len(self.columns.sources))}
         self._first_spare = len(self.columns.sources) + len(results)
