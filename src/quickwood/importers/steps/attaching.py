@@ -33,7 +33,7 @@ SPARSE_REFUSAL = (
 LINE_POINTS = np.array([0.0, 2.0**20])  # Far apart, so that a large offset does not hide a slope.
 
 
-def attach_steps(forest: Forest, steps: Sequence[Step], **options: bool) -> Composite:
+def attach_steps(forest: Forest, steps: Sequence[Step], **options: Any) -> Composite:
     """Return a model of what the first of a pipeline's steps takes. The options are those of `attach`."""
     flow, first = trace(steps), first_of(steps[0].transformer)
     if forest.encoding.names is None and len(names := output_names(steps) or ()) == forest.encoding.n_columns:
@@ -51,11 +51,12 @@ def attach(
     *,
     refuses_unseen: bool = False,
     keeps_bits: bool = True,
+    checked: Sequence[int] = (),
 ) -> Composite:
     """Return a model of the input's `n_columns`, where `flow` is what the steps give the forest.
 
     Linear leaves need a scaler's values, and not only its order. Those are had only to rounding, so they are
-    refused if the forest `keeps_bits`.
+    refused if the forest `keeps_bits`. Its `checked` columns refuse values though no tree reads them.
     """
     own = forest.encoding
     if len(flow) != own.n_columns:
@@ -72,7 +73,7 @@ def attach(
     columns = {at: _as_code(it, own, at) for at, it in enumerate(flow) if at not in direct}
     with trying_steps():
         listed = listed_columns(list(columns.values()), refuses_unseen)
-        used = {at: columns[at] for at in forest.used_columns.tolist() if at in columns}
+        used = {at: columns[at] for at in [*forest.used_columns.tolist(), *checked] if at in columns}
         tabulator = _Tabulator(forest, used, listed, flow.is_sparse, refuses_unseen)
         steps, lines = tabulator.column_steps(), tabulator.lines
     if lines and keeps_bits:
@@ -145,7 +146,7 @@ class _Tabulator:
     ) -> None:
         self._forest, self._columns, self._listed, self._is_sparse = forest, columns, listed, is_sparse
         self._is_strict = is_strict
-        self._cuts = cuts_of(
+        self._cuts = dict.fromkeys(columns, np.zeros(0)) | cuts_of(
             forest, zero_is_missing=is_sparse and forest.encoding.absent_entries == "missing"
         )
         linear, feature_column = forest.trees.linear, forest.encoding.feature_column
