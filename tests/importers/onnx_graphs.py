@@ -5,10 +5,11 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 EACH_WAY = np.array([[-1], [1]], np.float32)  # To the first leaf of a stump at 0, and to the second.
+ML_NAMES = ("Tree", "Zip", "Normal", "Label", "Array", "Scaler", "Imputer", "Binar", "OneHot", "Feature")
 
 
 def node(name, inputs, outputs, **attributes):
-    is_ml = name.startswith(("Tree", "Zip", "Normal", "Label", "Array", "Scaler"))
+    is_ml = name.startswith(ML_NAMES)
     attributes = {
         key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
         for key, value in attributes.items()
@@ -17,7 +18,7 @@ def node(name, inputs, outputs, **attributes):
     return helper.make_node(name, inputs.split(), outputs.split(), domain="ai.onnx.ml" * is_ml, **attributes)
 
 
-def model_of(*nodes, outputs=None, dtype=np.float32, shape=(None, 1), **constants):
+def model_of(*nodes, outputs=None, dtype=np.float32, shape=(None, 1), version=3, **constants):
     """The input is x, and the outputs are the last node's unless they are named."""
     graph = helper.make_graph(
         nodes,
@@ -26,7 +27,7 @@ def model_of(*nodes, outputs=None, dtype=np.float32, shape=(None, 1), **constant
         [helper.make_empty_tensor_value_info(name) for name in outputs or nodes[-1].output],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )
-    version = 5 if any(each.op_type == "TreeEnsemble" for each in nodes) else 3
+    version = 5 if any(each.op_type == "TreeEnsemble" for each in nodes) else version
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", version)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
@@ -81,9 +82,13 @@ def version_5(weights, thresholds=None, mode=0, dtype=np.float32, **changes):
     return node("TreeEnsemble", "x", "y", **attributes | changes)
 
 
-def run(model, rows):
-    """Return onnxruntime's outputs. With one thread it adds the trees in order."""
+def session_of(model):
+    """With one thread, onnxruntime adds the trees in order."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def run(model, rows):
+    session = session_of(model)
     return session.run(None, {session.get_inputs()[0].name: rows})

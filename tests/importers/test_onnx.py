@@ -16,9 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnxmltools.convert.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn import ensemble
 from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import quickwood as qw
 from quickwood.errors import ModelError, OptionError
@@ -195,10 +195,10 @@ def test_a_file_compiles_and_saves(tmp_path):
     assert list(model.classes_) == ["high", "low", "middle"]
 
 
-def test_preprocessing_is_refused_with_a_way_out():
-    scaled = make_pipeline(StandardScaler(), ensemble.RandomForestRegressor(**SMALL)).fit(X, Y)
-    with pytest.raises(ModelError, match="the operator 'Scaler' is not supported; compile the model that"):
-        Imported(skl2onnx.to_onnx(scaled, ROWS[:1]))
+def test_a_step_that_mixes_columns_is_refused_with_a_way_out():
+    mixed = make_pipeline(PCA(), ensemble.RandomForestRegressor(**SMALL)).fit(X, Y)
+    with pytest.raises(ModelError, match="the operator 'MatMul' is not supported; compile the model that"):
+        Imported(skl2onnx.to_onnx(mixed, ROWS[:1]))
 
 
 def test_an_output_for_each_class():

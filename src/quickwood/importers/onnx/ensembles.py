@@ -70,14 +70,14 @@ def read_classifier(operator: Operator, rows: Input) -> tuple[Winner, Scores]:
 def add_up(operator: Operator, *parts: Scores) -> Scores:
     """onnxmltools' `split=` spreads one forest over several operators, to add their sums as doubles."""
     are_plain = all(part.is_raw and part.reduction.is_sum and not part.reduction.adjusts for part in parts)
-    are_alike = len({(part.width, part.encoding.rounds_to_float32) for part in parts}) == 1
+    are_alike = len({(part.width, part.encoding.rounds_to_float32, part.steps) for part in parts}) == 1
     are_distinct = len({id(part.nodes) for part in parts}) == len(parts)
     operator.require(
         are_plain and are_alike and are_distinct,
         "is supported only on the plain sums of several ensembles that read and give the same",
     )
     first = parts[0].encoding
-    table = Table(max(part.encoding.n_columns for part in parts), first.names)
+    table = Table(max(part.encoding.n_columns for part in parts), first.names, steps=parts[0].steps)
     rows = Input(table=table, dtype=np.dtype(np.float64), rounded=first.rounds_to_float32)
     nodes, votes = concatenated([(part.nodes, part.votes) for part in parts])
     return _scores(rows, nodes, votes, parts[0].width, np.zeros(0), Function.IDENTITY)
@@ -141,7 +141,13 @@ def _scores(
         combination=combination,
     )
     return Scores(
-        encoding=encoding, trees=trees, reduction=reduction, link=Link(function), nodes=nodes, votes=votes
+        encoding=encoding,
+        trees=trees,
+        reduction=reduction,
+        link=Link(function),
+        nodes=nodes,
+        votes=votes,
+        steps=rows.table.steps,
     )
 
 

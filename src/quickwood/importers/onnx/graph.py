@@ -1,29 +1,39 @@
-"""Run a graph on descriptions of its values, and turn the description of its outputs into a `Forest`."""
+"""Run a graph on descriptions of its values, and turn the description of its outputs into a model."""
 
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from quickwood.errors import ModelError
-from quickwood.forest import Forest, Labels
+from quickwood.forest import Composite, Forest, Labels
 from quickwood.forest.arrays import expect
 from quickwood.importers.onnx.inputs import read_inputs
 from quickwood.importers.onnx.messages import ML_DOMAIN, WAY_OUT, Operator, read_tensor, require_supported
 from quickwood.importers.onnx.operators import ENSEMBLES, RULES, evaluate
-from quickwood.importers.onnx.values import Column, Input, Keyed, Positive, Scores, Value, Winner, describe
+from quickwood.importers.onnx.subgraphs import attach_subgraphs
+from quickwood.importers.onnx.values import (
+    Column,
+    Derived,
+    Input,
+    Keyed,
+    Positive,
+    Scores,
+    Value,
+    Winner,
+    describe,
+)
 from quickwood.importers.onnx.versions import check_versions
 
 # skl2onnx can add these, from copies of the trees. They are no part of the prediction.
 TRACES = ("decision_leaf", "decision_path")
+TEXT = 8  # In `TensorProto.DataType`.
 
 
-def read_graph(model: Any) -> Forest:
+def read_graph(model: Any) -> Forest | Composite:
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
-    inputs = [declared for declared in graph.input if declared.name not in constants]
-    wanted = [declared.name for declared in graph.output]
-    if model.producer_name == "skl2onnx":
-        wanted = wanted[:1] + [name for name in wanted[1:] if name not in TRACES]
-    operators, wanted = _needed(list(map(Operator, graph.node)), set(constants), wanted)
+    operators, wanted = _needed(model)
     ensemble = _first_ensemble(operators)
     check_versions(model, operators)
     read = {name for operator in operators for name in operator.inputs}
@@ -32,7 +42,8 @@ def read_graph(model: Any) -> Forest:
         for name, tensor in constants.items()
         if name in read
     }
-    values |= read_inputs(inputs, read)
+    values |= read_inputs(_column_inputs(graph, read))
+    values[""] = np.zeros(0)  # An optional input that is left out.
 
     def look_up(name: str) -> Value:
         expect(name in values, f"the graph uses the value {name!r} before anything makes it")
@@ -48,23 +59,38 @@ def read_graph(model: Any) -> Forest:
 
     scores, labels = _read_outputs(list(map(look_up, wanted)), values[ensemble.outputs[0]])
     producer = f"ONNX from {model.producer_name}" if model.producer_name else "ONNX"
-    return Forest(
+    forest = Forest(
         encoding=scores.encoding,
         trees=scores.trees,
         reduction=scores.reduction,
         link=replace(scores.link, labels=labels),
         origin=f"{producer}, {ensemble.name}",
     )
+    return attach_subgraphs(forest, scores.steps) if scores.steps else forest
 
 
-def _needed(
-    operators: list[Operator], constants: set[str], outputs: list[str]
-) -> tuple[list[Operator], list[str]]:
+def column_inputs(model: Any) -> list[str]:
+    """Return the names of the inputs that the model's columns come from, in their order."""
+    read = {name for operator in _needed(model)[0] for name in operator.inputs}
+    return [declared.name for declared in _column_inputs(model.graph, read)]
+
+
+def _column_inputs(graph: Any, read: set[str]) -> list[Any]:
+    """An input of text that no operator reads is left out."""
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = [declared for declared in graph.input if declared.name not in constants]
+    return [it for it in inputs if it.name in read or it.type.tensor_type.elem_type != TEXT]
+
+
+def _needed(model: Any) -> tuple[list[Operator], list[str]]:
     """Return the operators that predictions need, and the outputs that are predictions.
 
     An output that is the same for every row, such as the list of classes, is none.
     """
-    fixed = set(constants)
+    operators, outputs = list(map(Operator, model.graph.node)), [it.name for it in model.graph.output]
+    if model.producer_name == "skl2onnx":
+        outputs = outputs[:1] + [name for name in outputs[1:] if name not in TRACES]
+    fixed = {tensor.name for tensor in model.graph.initializer}
     for operator in operators:
         # An unknown operator, such as If, may read values that it does not list.
         is_plain = operator.full_name in RULES and operator.full_name not in ENSEMBLES
@@ -98,7 +124,8 @@ def _first_ensemble(operators: list[Operator]) -> Operator:
 def _read_outputs(outputs: list[Value], of_ensemble: Value) -> tuple[Scores, Labels | None]:
     for output in outputs:
         require_supported(
-            not isinstance(output, Input | Positive), f"{describe(output)} as an output is not supported"
+            not isinstance(output, Input | Derived | Positive),
+            f"{describe(output)} as an output is not supported",
         )
     maps = [output for output in outputs if isinstance(output, Keyed)]
     given = {output for output in outputs if isinstance(output, Scores)} | {keyed.scores for keyed in maps}

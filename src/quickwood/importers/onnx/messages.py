@@ -31,6 +31,7 @@ WAY_OUT = "compile the model that the graph came from, or convert its forest alo
 class Kind(IntEnum):
     """The codes in `AttributeProto.AttributeType`."""
 
+    FLOAT = 1
     INT = 2
     STRING = 3
     TENSOR = 4
@@ -79,6 +80,7 @@ class Operator:
     def __init__(self, node: Any) -> None:
         self.node, self.name = node, str(node.op_type)
         self.full_name = self.name if node.domain in ("", "ai.onnx") else f"{node.domain}.{self.name}"
+        self.opset = 0  # Of its domain. `check_versions` fills it in.
         self.inputs, self.outputs = list(node.input), list(node.output)
         self._unread = {attribute.name: attribute for attribute in node.attribute}
         self.require(len(self._unread) == len(node.attribute), "has two attributes of one name")
@@ -108,6 +110,9 @@ class Operator:
 
     def integer(self, name: str, default: int) -> int:
         return int(self._take(name, Kind.INT).i) if name in self else default
+
+    def real(self, name: str, default: Any) -> float:
+        return float(self._take(name, Kind.FLOAT).f if name in self else default)
 
     def word(self, name: str, default: str) -> str:
         return self._decode(name, self._take(name, Kind.STRING).s) if name in self else default

@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from quickwood.errors import ModelError
-from quickwood.forest import Forest
+from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
+from quickwood.forest.column_steps import just_below
+from quickwood.forest.encoding import NONE, UNSEEN
 from quickwood.importers.libraries import Source, first_line, import_library, with_nan
+from quickwood.importers.onnx.graph import column_inputs
+from quickwood.importers.onnx.messages import parse_model
 from quickwood.importers.options import Rounds
 
 
@@ -16,7 +20,7 @@ def load(onnxruntime: Any, path: Path, forest: Forest) -> bytes:
     return path.read_bytes()
 
 
-def source_of(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Source:
+def source_of(model: Any, forest: Forest | Composite, rounds: Rounds, threads: int) -> Source:
     runtime = import_library("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
@@ -27,16 +31,42 @@ def source_of(model: Any, forest: Forest, rounds: Rounds, threads: int) -> Sourc
         raise ModelError(
             f"onnxruntime cannot load the model: {first_line(error)}; try a newer onnxruntime"
         ) from None
-    inputs, first = session.get_inputs(), [session.get_outputs()[0].name]
-    numeric = [it for it in inputs if it.type != "tensor(string)"]
-    ends = np.cumsum([it.shape[-1] for it in numeric[:-1]], dtype=int)
+    inputs, first = {it.name: it for it in session.get_inputs()}, [session.get_outputs()[0].name]
+    given = [inputs.pop(name) for name in column_inputs(parse_model(graph))]
+    ends = np.cumsum([it.shape[-1] for it in given[:-1]], dtype=int)
 
     def predict(rows: Array) -> Any:
-        # The graph asks for its inputs of text, though nothing reads them.
-        feed = {it.name: np.full((len(rows), it.shape[-1]), "", object) for it in inputs if it not in numeric}
-        for given, cells in zip(numeric, np.split(with_nan(rows, forest), ends, axis=1), strict=True):
-            kind = given.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32")
-            feed[given.name] = cells.astype(kind, copy=False)
-        return session.run(first, feed)[0]
+        # The graph asks for its other inputs, of text, though nothing reads them.
+        feed = {name: np.full((len(rows), it.shape[-1]), "", object) for name, it in inputs.items()}
+        for own, cells in zip(given, np.split(_with_words(rows, forest), ends, axis=1), strict=True):
+            feed[own.name] = _as_type(cells, own.type.removeprefix("tensor(").removesuffix(")"))
+        try:
+            return session.run(first, feed)[0]
+        except runtime.capi.onnxruntime_pybind11_state.Fail as error:  # As at an unseen category.
+            raise ValueError(str(error)) from None
 
     return Source("onnxruntime", None, predict)
+
+
+def _with_words(rows: Array, forest: Forest | Composite) -> Array:
+    encoding = forest.encoding
+    if isinstance(forest, Forest):
+        return with_nan(rows, forest)
+    if coded := encoding.categories.keys() - set(encoding.valued_columns):
+        rows = rows.astype(object)
+    for column in coded:
+        words = {
+            code: None if it == NONE else it for code, it in enumerate(encoding.categories[column].values)
+        }
+        rows[:, column] = [words.get(code, UNSEEN) if code == code else code for code in rows[:, column]]
+    return rows
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _as_type(cells: Array, name: str) -> Array:
+    if name == "string":
+        return cells.astype(object, copy=False)
+    dtype = np.dtype("float32" if name == "float" else name)
+    if dtype.kind == "i" and cells.dtype.kind in "fO":  # The greatest int64 is 2**63 as a float.
+        cells = np.minimum(cells.astype(np.float64), just_below(2.0**63))
+    return cells.astype(dtype, copy=False)

@@ -1,5 +1,6 @@
 """What a name in the graph can stand for. Each operator maps these to more of them."""
 
+from bisect import bisect
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,10 +13,16 @@ from quickwood.importers.onnx.layouts import Nodes, Votes
 
 @dataclass(frozen=True)
 class Table:
-    """The user's rows: every input of the graph, side by side."""
+    """The user's rows: every input of the graph, side by side. Or the rows that steps make of those."""
 
     n_columns: int | None  # None if the graph leaves it open.
     names: tuple[str, ...] | None = None
+    starts: tuple[int, ...] = (0,)  # Each input's first column.
+    dtypes: tuple[np.dtype[Any], ...] = ()  # Of each input.
+    steps: "Derived | None" = None
+
+    def dtype_at(self, column: int) -> np.dtype[Any]:
+        return self.dtypes[bisect(self.starts, column) - 1]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +45,15 @@ class Input:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Derived:
+    """A tensor that is computed from the user's rows, each place in it from one column."""
+
+    table: Table
+    dtype: np.dtype[Any]
+    cells: Array  # Of `Cell`, in the shape that the tensor has for one row.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Scores:
     """The ensemble's result, and what has been done to it so far."""
 
@@ -47,6 +63,7 @@ class Scores:
     link: Link
     nodes: Nodes  # What `trees` were built from, with columns numbered as in the table.
     votes: Votes
+    steps: Derived | None  # What the trees read, unless it is the input.
     complemented: bool = False  # One output p stands for the two columns [1 - p, p].
 
     @property
@@ -92,12 +109,14 @@ class Winner:
     threshold: float = 0.5  # For complemented scores.
 
 
-Value: TypeAlias = Input | Scores | Positive | Column | Keyed | Winner | Array  # An array is a constant.
+# An array is a constant.
+Value: TypeAlias = Input | Derived | Scores | Positive | Column | Keyed | Winner | Array
 
 
 def describe(value: Value) -> str:
     names = {
         Input: "the input",
+        Derived: "transformed columns",
         Scores: "scores",
         Positive: "a comparison",
         Column: "a column of scores",

@@ -33,8 +33,9 @@ def check_versions(model: Any, operators: list[Operator]) -> None:
             _check_fields(attribute, f"the attribute {attribute.name!r} of the operator {operator.name}")
         domain = _domain_of(operator.node)
         operator.require((domain, operator.name) not in redefined, "is redefined by a function of the model")
-        if (opset := opsets.get(domain, 0)) > LATEST_OPSETS[domain]:
-            _require_unchanged(operator.name, domain, opset)
+        operator.opset = opsets.get(domain, 0)
+        if operator.opset > LATEST_OPSETS[domain]:
+            _require_unchanged(operator.name, domain, operator.opset)
 
 
 def _domain_of(message: Any) -> str:
