@@ -30,6 +30,8 @@ def labelled(*n_classes, **rule):
         (Function.SOFTMAX, special.softmax),
         (Function.SOFTMAX_ZERO, lambda x: special.softmax(np.where(x, x, -np.inf)) if x.any() else x),
         (Function.MEAN_AND_VARIANCE, lambda x: [*x[:-1], np.exp(x[-1]) ** 2]),
+        (Function.NORMALIZE, lambda x: x / x.sum() if x.sum() else [0.25] * 4),
+        (Function.NORMALIZE_ZERO, lambda x: x / (x.sum() or 1)),
         (Function.SORT, sorted),
         (Function.CUMULATIVE_SOFTPLUS, lambda x: np.cumsum([x[0], *np.logaddexp(0, x[1:]) + 0.25])),
     ],

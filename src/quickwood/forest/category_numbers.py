@@ -27,6 +27,11 @@ def forgotten_columns(forest: Ensemble) -> list[int]:
 def array_refusal(forest: Ensemble) -> str | None:
     """Return why an array of numbers has no one meaning, or None if it has."""
     encoding = forest.encoding
+    if encoding.merged_categories and encoding.category_numbers in ("source", "unstated"):
+        return (
+            f"the model's forests have different codes for {encoding.describe_column(encoding.merged_categories[0])}"
+            ", so an array cannot hold codes. Pass a frame or a dict, or compile with "
+        ) + option("categories", "values")
     if encoding.category_numbers != "unstated":
         return None
     if doubt := _describe_doubt(forest, skipped=encoding.valued_columns):

@@ -92,6 +92,8 @@ class Encoding:
     unlisted_categories: Literal["values", "codes", "refuse"] = "values"
     # Columns that held a frame's categories in training, where the source kept only their codes.
     forgotten_categories: tuple[int, ...] = ()
+    # Columns for which several forests had different codes, so that an array's numbers have no one meaning.
+    merged_categories: tuple[int, ...] = ()
     # What a number means in a category column of an array. "source": what it does to the source, as each
     # list says. "unstated": the same, but rows that could be meant another way are refused.
     category_numbers: CategoryNumbers = "source"
@@ -113,6 +115,7 @@ class Encoding:
         require_within(self.feature_rule, 0, len(FeatureRule), "feature rule")
         require_within(np.array(list(self.categories)), 0, self.n_columns, "category column")
         require_within(np.array(self.forgotten_categories), 0, self.n_columns, "category column")
+        require_within(np.array(self.merged_categories), 0, self.n_columns, "category column")
         require_within(np.array(self.ignored_columns), 0, self.n_columns, "ignored column")
         expect(0 <= self.zero_band < 1, f"the model's zero band is {self.zero_band}")
         if self.names is not None:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.errors import ModelError
 from quickwood.forest.arrays import Array
 from quickwood.forest.composite import UNREAD, Composite, Member, Stage
 from quickwood.forest.encoding import Encoding
 from quickwood.forest.forest import Forest, Output
 from quickwood.forest.formulas import FLOAT64, Linked, WeightedSum
 from quickwood.forest.link import Link
-from quickwood.forest.recoding import with_shared_lists
+from quickwood.forest.recoding import UnsharedInputError, with_shared_lists
 from quickwood.forest.reduction import Reduction
 from quickwood.forest.shared_input import shared_encoding, why_not_sparse
 
@@ -159,4 +160,7 @@ def on_one_input(
     encodings = {name: model.encoding for name, model in models.items()}
     own_refusals = (model.sparse_refusal for model in models.values() if isinstance(model, Composite))
     sparse_refusal = next(filter(None, own_refusals), None) or why_not_sparse(encodings, kind)
-    return Builder(shared_encoding(encodings, len(models), kind), sparse_refusal), models
+    try:
+        return Builder(shared_encoding(encodings, len(models), kind), sparse_refusal), models
+    except ModelError as error:
+        raise UnsharedInputError(error.message) from None

@@ -91,6 +91,7 @@ _ENCODING = record(
     positional_categories=sequence(_CATEGORIES),
     unlisted_categories=_word("values", "codes", "refuse"),
     forgotten_categories=sequence(INTEGER),
+    merged_categories=sequence(INTEGER),
     category_numbers=_word("source", "unstated", "codes", "values"),
     rounds_to_float32=BOOLEAN,
     integer_arrays_are_float32=BOOLEAN,

@@ -5,6 +5,7 @@ category lists must agree. Encodings are given by their forest's name, those tha
 `kind` is what errors call the composite, such as "cascade".
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import nan
 
@@ -17,7 +18,7 @@ from quickwood.forest.encoding import Categories, CategoryNumbers, Encoding
 
 def shared_encoding(encodings: dict[str, Encoding], n_first_layer: int, kind: str) -> Encoding:
     """Return how the input is read. It has no features, since each forest has its own."""
-    encodings = {name: _tied(own, encodings) for name, own in encodings.items()}
+    encodings = {name: tied_by_equal_lists(own, encodings.values()) for name, own in encodings.items()}
     (first_name, first), *_ = encodings.items()
     for name, encoding in list(encodings.items())[:n_first_layer]:
         require(
@@ -48,6 +49,7 @@ def shared_encoding(encodings: dict[str, Encoding], n_first_layer: int, kind: st
         positional_categories=first.positional_categories,
         unlisted_categories=first.unlisted_categories if len(rules) == 1 else "refuse",
         forgotten_categories=tuple(sorted(forgotten.intersection(range(first.n_columns)).difference(listed))),
+        merged_categories=tuple(sorted({at for it in encodings.values() for at in it.merged_categories})),
         category_numbers=_shared_category_numbers(encodings, kind),
         rounds_to_float32=all(it.rounds_to_float32 and not it.hash_columns for it in encodings.values()),
         missing_value=_shared_missing_value(encodings, kind),
@@ -68,10 +70,10 @@ def why_not_sparse(encodings: dict[str, Encoding], kind: str) -> str | None:
     return None
 
 
-def _tied(own: Encoding, encodings: dict[str, Encoding]) -> Encoding:
+def tied_by_equal_lists(own: Encoding, encodings: Iterable[Encoding]) -> Encoding:
     """Give lists that lack columns those of a forest with the same lists, since both read one table."""
     values = [known.values for known in own.positional_categories]
-    for other in encodings.values():
+    for other in encodings:
         columns = sorted(other.categories)
         if values and values == [other.categories[column].values for column in columns]:
             lists = dict(zip(columns, own.positional_categories, strict=True))

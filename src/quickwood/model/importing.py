@@ -23,9 +23,8 @@ from quickwood.importers.wrappers import Step, unwrap
 from quickwood.model.blend import Blend
 from quickwood.model.cascade import Cascade
 from quickwood.model.model import Model
-from quickwood.model.parts import Joined, Part
+from quickwood.model.parts import Joined, Part, fold_last_steps
 from quickwood.model.pipeline import Steps
-from quickwood.model.pipeline.branches import Branch, Branches
 from quickwood.model.saving import open_if_saved
 
 
@@ -55,14 +54,13 @@ class Importer:
         if isinstance(source, Model) and source.compiled_steps and not self._changes_forests:
             return Imported(self._alone(source.forest), source.steps, source.compiled_steps)
         whole = self._part(source)
-        has_steps = any(leaf.steps for leaf in whole.leaves())
-        model, in_python = self._fold_last_steps(whole) if has_steps else (whole.fold(), None)
+        model, in_python = fold_last_steps(whole, refuses_unseen=self.unseen == "error")
         require(
             not all(map(is_linear_model, model.forests)),
             f"{model.forests[0].origin} is not supported unless a forest is in the same model; "
             "go on predicting with scikit-learn",
         )
-        if in_python and self.unseen == "error":
+        if in_python and in_python.names and self.unseen == "error":
             raise OptionError(
                 option("unseen", "error") + f" cannot see the categories of {in_python.names}, which run in "
                 f"Python ({in_python.reason}); leave it out, and have the encoders there refuse what they do "
@@ -72,25 +70,6 @@ class Importer:
         has_bare_form = isinstance(whole.inner, Forest) and isinstance(model, Composite) and model.sole_member
         keeps_steps = folded and has_bare_form and self.unseen == "source"
         return Imported(model, in_python, Steps(deepcopy(folded)) if keeps_steps else None)
-
-    def _fold_last_steps(self, whole: Part) -> tuple[Forest | Composite, Steps | None]:
-        """Return a model, and copies of the steps before it: fitting them again must not reach it."""
-        from quickwood.importers.steps import UncompiledStepError
-
-        steps, n_in_python, reason = whole.steps, 0, ""
-        while True:
-            try:
-                model = whole.without_first(n_in_python).fold(steps[:n_in_python], self.unseen == "error")
-                return model, Steps(deepcopy(steps[:n_in_python]), reason) if n_in_python else None
-            except UncompiledStepError as error:
-                reason = error.message or reason
-                later = [at for at in range(n_in_python, len(steps)) if steps[at] is error.step]
-                if not later:  # The step is a member's own.
-                    break
-                n_in_python = later[0] + 1
-        leaves = whole.without_first(len(steps)).leaves()
-        branches = Branches([Branch(it.name, deepcopy(it.steps), it.model) for it in leaves])
-        return whole.assemble(branches.models()), Steps([*deepcopy(steps), Step("members", branches)], reason)
 
     @property
     def _changes_forests(self) -> bool:

@@ -296,7 +296,7 @@ class Model(FittedEstimator):
         return PlanAfterSteps(self.steps, self.backend.plan) if self.steps else self.backend.plan
 
     def __repr__(self) -> str:
-        forest, after = self.forest, f", after {self.steps.names}" if self.steps else ""
+        forest, after = self.forest, f", after {self.steps.names}" if self.steps and self.steps.names else ""
         size = f"{self.n_trees} trees, {forest.encoding.n_columns} features"
         return f"<quickwood.Model: {forest.origin}; {size}{after}>"
 
@@ -348,9 +348,8 @@ def _pickled_state(
 
 def require_no_steps(steps: Steps | None, consequence: str = "this needs a model without them") -> None:
     if steps:
-        raise ModelError(
-            f"{steps.description}, and {consequence}. Replace that step, or compile only what follows it"
-        )
+        way_out = "Replace that step, or compile only what follows it" if steps.names else "Compile each alone"
+        raise ModelError(f"{steps.description}, and {consequence}. {way_out}")
 
 
 def single_forest(forest: Forest | Composite) -> Forest:

@@ -1,13 +1,18 @@
 """A source as a tree: steps, and then a forest or a wrapper whose members are such trees themselves."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from quickwood.errors import ModelError
 from quickwood.forest import Composite, Forest
+from quickwood.forest.recoding import UnsharedInputError
 from quickwood.importers.meta.linear import is_linear_model
 from quickwood.importers.meta.members import Model, Models
 from quickwood.importers.wrappers import Step
+from quickwood.model.pipeline import Steps
+from quickwood.model.pipeline.branches import Branch, Branches
+from quickwood.model.pipeline.sparsity import may_hand_on_sparse
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,37 @@ class Part:
         return self.inner.join({name: it.assemble(models) for name, it in self.inner.members.items()})
 
     def fold(self, in_python: Sequence[Step] = (), refuses_unseen: bool = False) -> Model:
-        """Return a model of what these earlier steps give, or raise `UncompiledStepError`."""
+        """Return a model of what these earlier steps give."""
         # Only a sole forest can fall back on running its steps in Python for a sparse matrix.
         earlier = in_python if isinstance(self.inner, Joined) else ()
         return self.assemble(_folded(leaf, earlier, refuses_unseen) for leaf in self.leaves())
+
+
+def fold_last_steps(whole: Part, refuses_unseen: bool) -> tuple[Model, Steps | None]:
+    """Return a model, and copies of the steps before it: fitting them again must not reach it."""
+    steps, n_in_python, reason = whole.steps, 0, ""
+    while True:
+        try:
+            model = whole.without_first(n_in_python).fold(steps[:n_in_python], refuses_unseen)
+            return model, Steps(deepcopy(steps[:n_in_python]), reason) if n_in_python else None
+        except _Unfolded as error:
+            reason = error.reason or reason
+            culprits = [at for at in range(n_in_python, len(steps)) if steps[at] is error.step]
+            if not culprits:  # The step is a member's own.
+                break
+            n_in_python = culprits[0] + 1
+        except UnsharedInputError as error:
+            reason = str(error)
+            break
+    leaves = whole.without_first(len(steps)).leaves()
+    branches = Branches([Branch(it.name, deepcopy(it.steps), it.model) for it in leaves])
+    return whole.assemble(branches.models()), Steps([*deepcopy(steps), Step("members", branches)], reason)
+
+
+class _Unfolded(Exception):
+    def __init__(self, step: object, reason: str = "") -> None:
+        """Without a reason, the step stays in Python only because the one before it does."""
+        self.step, self.reason = step, str(reason)
 
 
 def _folded(leaf: Leaf, in_python: Sequence[Step], refuses_unseen: bool) -> Model:
@@ -68,21 +100,17 @@ def _folded(leaf: Leaf, in_python: Sequence[Step], refuses_unseen: bool) -> Mode
         return model
     from quickwood.importers.steps import UncompiledStepError, attach_steps
     from quickwood.importers.steps.tracing import trace
-    from quickwood.model.pipeline.sparsity import may_hand_on_sparse
 
     if in_python and may_hand_on_sparse(in_python, steps[0]):
-        error = UncompiledStepError("")  # The cause is still the earlier step.
-        error.step = steps[0]
-        raise error
+        raise _Unfolded(steps[0])
+    if isinstance(model, Composite):
+        raise _Unfolded(steps[-1], f"{model.origin} takes no steps before it")
     try:
-        if isinstance(model, Composite):
-            raise UncompiledStepError(f"{model.origin} takes no steps before it")
         whole = attach_steps(
             model, steps, refuses_unseen=refuses_unseen, keeps_bits=not is_linear_model(model)
         )
     except UncompiledStepError as error:
-        error.step = error.step or steps[-1]
-        raise
+        raise _Unfolded(error.step or steps[-1], error.message) from None
     if leaf.name and model.encoding.absent_entries == "refuse" and trace(steps).is_sparse:
         raise ModelError(
             f"the model's {leaf.name} takes no sparse matrix here, and {steps[-1].name!r} gives one; "

@@ -24,7 +24,8 @@ def xgb(kind=XGBClassifier, **options):
 
 
 def lgbm(kind=LGBMClassifier, **options):
-    return kind(n_estimators=6, num_leaves=6, min_child_samples=3, verbose=-1, n_jobs=1, **options)
+    small = {"min_child_samples": 3, "min_data_per_group": 2, "cat_smooth": 1}  # Or it splits no categories.
+    return kind(n_estimators=6, num_leaves=6, verbose=-1, n_jobs=1, **small, **options)
 
 
 def forest(kind=ensemble.RandomForestClassifier, **options):

@@ -162,7 +162,7 @@ class Twin:
             return labels_at(classes, index[:, 0] if is_flat else index)
         if link.labels and link.labels.predicts_raw:
             return raw
-        return self._finished(Output.LINKED, raw).reshape(raw.shape)
+        return self._finished(Output.LINKED, raw).reshape((-1, 1) if link.predicts_a_column else raw.shape)
 
     def classes_of(self, raw: Array) -> Array:
         """Return the position of each target's winning class: (n_rows, n_targets)."""

@@ -2,6 +2,7 @@
 
 Each fold of a calibrated pipeline has its own PCA, say. Each branch then runs one member's steps and reads
 their output as its forest would. The branches' numbers, side by side, are the input of the compiled model.
+Members that cannot share one reading of a column are branches too, even if they have no steps.
 """
 
 from collections.abc import Iterator, Sequence

@@ -28,6 +28,15 @@ class Column:
         """Take the categories of training, which overrule what an imputer's filling suggested."""
         self.words = [str(value) for value in values if isinstance(value, str)] or None
 
+    def merge(self, other: "Column") -> None:
+        if other.words is not None:
+            self.words = [*(self.words or ()), *other.words]
+        self.integers = tuple(dict.fromkeys(self.integers + other.integers))
+        self.gap = self.gap if other.gap is np.nan else other.gap
+        self.holds_objects |= other.holds_objects
+        self.is_read |= other.is_read
+        self.unknown_reader = self.unknown_reader or other.unknown_reader
+
 
 # A step's columns by position, where they are still the input's own.
 Flow: TypeAlias = dict[int, Column]
@@ -85,15 +94,25 @@ def is_branches(transformer: object) -> bool:
 
 
 def _through_members(branches: Iterable[Any], flow: Flow) -> Flow:
+    """Each member is traced alone, since each may know other words."""
+    hashed, read_otherwise = set[int](), set[int]()
     for branch in branches:
-        for at, column in _through_all(branch.steps.steps if branch.steps else (), flow).items():
-            column.is_read = True
+        own = {at: Column() for at in flow}
+        hashing = []
+        for at, column in _through_all(branch.steps.steps if branch.steps else (), own).items():
             known = branch.model.encoding.categories.get(at)
             if known and known.hashed:
-                column.words = column.words or []
+                hashing.append(id(column))
             elif known:
-                column.learn([*(column.words or ()), *known.values])
-                column.integers += tuple(value for value in known.values if type(value) is int)
+                column.learn(known.values)
+                column.integers = tuple(value for value in known.values if type(value) is int)
+            column.is_read = True
+        for at, column in own.items():
+            flow[at].merge(column)
+            if column.is_read:
+                (hashed if id(column) in hashing else read_otherwise).add(at)
+    for at in hashed - read_otherwise:  # An integer hashes as its text does.
+        flow[at].words = flow[at].words or []
     return {}
 
 

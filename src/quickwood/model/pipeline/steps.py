@@ -25,7 +25,8 @@ class Steps:
 
     @property
     def description(self) -> str:
-        return f"the pipeline's steps {self.names} run in Python" + f" ({self.reason})" * bool(self.reason)
+        what = f"the pipeline's steps {self.names} run" if self.names else "each member reads the rows itself,"
+        return f"{what} in Python" + f" ({self.reason})" * bool(self.reason)
 
     def transform(self, X: Any, n_outputs: int) -> tuple[Any, bool]:
         """Return the batch that the last step takes, of `n_outputs` columns, and whether `X` is one row."""
@@ -71,7 +72,7 @@ class Steps:
     def as_table(self, rows: Any) -> Any:
         """Return rows in the form of training: a frame of the named columns, if there were names."""
         names = self.column_names
-        if self.n_columns is None or hasattr(rows, "tocsr"):
+        if self.n_columns is None or hasattr(rows, "tocsr") or is_branches(self.first):
             return rows
         if hasattr(rows, "column_names"):  # Arrow's.
             frame = self._frame_of(rows)
