@@ -49,6 +49,7 @@ nav:
       - guides/saving.md
       - guides/categories.md
       - guides/pipelines.md
+      - guides/calibration-and-blends.md
       - guides/explain.md
       - guides/estimator.md
       - guides/serving.md

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from scipy import special
 
-from quickwood.forest.elementary import NumPyArithmetic, exp, expm1, log, log1p, normal_cdf, signed_log1p, tanh
+from quickwood.forest.elementary import (
+    NumPyArithmetic,
+    exp,
+    expm1,
+    log,
+    log1p,
+    normal_cdf,
+    signed_log1p,
+    tanh,
+)
 
 
 def worst_error_in_last_places(function, exact, arguments):

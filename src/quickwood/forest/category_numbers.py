@@ -28,9 +28,10 @@ def array_refusal(forest: Ensemble) -> str | None:
     """Return why an array of numbers has no one meaning, or None if it has."""
     encoding = forest.encoding
     if encoding.merged_categories and encoding.category_numbers in ("source", "unstated"):
+        label = encoding.describe_column(encoding.merged_categories[0])
         return (
-            f"the model's forests have different codes for {encoding.describe_column(encoding.merged_categories[0])}"
-            ", so an array cannot hold codes. Pass a frame or a dict, or compile with "
+            f"the model's forests have different codes for {label}, so an array cannot hold codes. "
+            "Pass a frame or a dict, or compile with "
         ) + option("categories", "values")
     if encoding.category_numbers != "unstated":
         return None

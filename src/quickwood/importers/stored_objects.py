@@ -16,12 +16,14 @@ from quickwood.importers import files
 from quickwood.importers.libraries import first_line
 from quickwood.importers.releases import require_readable
 
-# What forests, pipelines and searches are made of, beyond the types that skops trusts of its own accord.
+# What forests and the estimators around them are made of, beyond the types that skops itself trusts.
 MODEL_PARTS = re.compile(
     r"""
     sklearn\.tree\._tree\.Tree
     | sklearn\.ensemble\._hist_gradient_boosting\.(predictor\.TreePredictor | binning\._BinMapper)
     | sklearn\._loss\.(_loss | loss | link)\.[A-Z]\w+
+    | sklearn\.calibration\._(CalibratedClassifier | SigmoidCalibration | TemperatureScaling)
+    | sklearn\.(multiclass\._ConstantPredictor | utils\._bunch\.Bunch)
     | sklearn\.compose\._column_transformer\.(make_column_selector | _RemainderColsList)
     | sklearn\.metrics\.(_scorer\._\w*Scorer | _(classification | ranking | regression)\.[a-z]\w+)
     | sklearn\.model_selection\.(_split\.[A-Z]\w+ | _search_successive_halving\.Halving\w+)

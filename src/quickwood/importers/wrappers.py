@@ -1,4 +1,4 @@
-"""Pipelines and parameter searches: what they finally predict with, and the steps before that."""
+"""Pipelines, searches and frozen estimators: what they finally predict with, and the steps before that."""
 
 from collections.abc import Iterable
 from os import PathLike
@@ -78,19 +78,22 @@ def is_skipped(transformer: object) -> bool:
     return transformer is None or (isinstance(transformer, str) and transformer == "passthrough")
 
 
-def is_kind(source: object, name: str) -> bool:
-    """Whether this is of scikit-learn's class of that name. A subclass must predict as that class does."""
+def is_kind(source: object, name: str, methods: tuple[str, ...] = ()) -> bool:
+    """Whether this is of scikit-learn's class of that name.
+
+    A subclass must predict as that class does, which passes through these `methods` as well as the usual.
+    """
     ancestors = type(source).__mro__
     for position, ancestor in enumerate(ancestors):
         if ancestor.__name__ == name and ancestor.__module__.startswith("sklearn."):
-            refuse_own_methods(source, ancestors[:position])
+            refuse_own_methods(source, ancestors[:position], methods)
             return True
     return False
 
 
-def refuse_own_methods(source: object, subclasses: tuple[type, ...]) -> None:
+def refuse_own_methods(source: object, subclasses: tuple[type, ...], methods: tuple[str, ...] = ()) -> None:
     """Refuse code of the user's on the way to a prediction, in a subclass or set on the object itself."""
-    for method in PREDICTING_METHODS + INNER_METHODS:
+    for method in PREDICTING_METHODS + INNER_METHODS + methods:
         is_replaced = method in getattr(source, "__dict__", ()) and hasattr(type(source), method)
         if is_replaced or any(method in vars(subclass) for subclass in subclasses):
             raise ModelError(

@@ -25,6 +25,7 @@ from quickwood.model.cascade import Cascade
 from quickwood.model.model import Model
 from quickwood.model.parts import Joined, Part, fold_last_steps
 from quickwood.model.pipeline import Steps
+from quickwood.model.pipeline.columns import is_branches
 from quickwood.model.saving import open_if_saved
 
 
@@ -84,6 +85,8 @@ class Importer:
             steps, source = unwrap(source)
         if isinstance(source, Model):
             own = [step for part in (source.steps, source.compiled_steps) if part for step in part.steps]
+            if self.categories is not None and any(is_branches(step.transformer) for step in own):
+                raise _unchangeable("categories")
             return steps + own, source.forest.forests[0] if source.compiled_steps else source.forest
         if not hasattr(type(source), "_quickwood_model"):
             return steps, source
@@ -134,9 +137,7 @@ class Importer:
         if self._changes_forests or self.rounds is not None:
             given = {"rounds": self.rounds, "missing": self.missing, "unseen": self.unseen == "error" or None}
             name = next((name for name, value in given.items() if value is not None), "categories")
-            raise OptionError(
-                option(name) + " cannot change this compiled model; compile its source with it instead"
-            )
+            raise _unchangeable(name)
         return with_category_numbers(source, self.categories) if isinstance(self.categories, str) else source
 
     def _forest(self, source: object) -> Forest | Composite:
@@ -185,3 +186,9 @@ class Importer:
             raise type(error)(f"the cascade's {name}: " + error.message) from None
         kind = "a cascade" if isinstance(inner, Cascade) or layers_of(inner) else "more than a forest"
         raise ModelError(f"the cascade's {name} is itself {kind}; it must be one forest")
+
+
+def _unchangeable(name: str) -> OptionError:
+    return OptionError(
+        option(name) + " cannot change this compiled model; compile its source with it instead"
+    )

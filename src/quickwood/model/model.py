@@ -348,7 +348,9 @@ def _pickled_state(
 
 def require_no_steps(steps: Steps | None, consequence: str = "this needs a model without them") -> None:
     if steps:
-        way_out = "Replace that step, or compile only what follows it" if steps.names else "Compile each alone"
+        way_out = (
+            "Replace that step, or compile only what follows it" if steps.names else "Compile each alone"
+        )
         raise ModelError(f"{steps.description}, and {consequence}. {way_out}")
 
 

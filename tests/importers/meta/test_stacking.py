@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import skops.io
 from scipy import sparse
 from sklearn import linear_model as linear
 from sklearn import preprocessing as steps
@@ -98,6 +99,14 @@ def test_a_linear_member_refuses_gaps_as_its_source_does():
 
 
 @extended
+def test_a_skops_file_of_calibrated_members_needs_no_trust():
+    methods = "sigmoid", "isotonic", "temperature"
+    source = stack([CalibratedClassifierCV(forest(), method=it, cv=2) for it in methods]).fit(X, TWO)
+    model = qw.compile(skops.io.dumps(source))
+    np.testing.assert_allclose(model.predict_proba(ROWS), source.predict_proba(ROWS), rtol=1e-12)
+
+
+@extended
 def test_zeros_that_a_sparse_passthrough_would_make_missing_are_refused():
     source = stack([forest()], xgb(), passthrough=True)
     with pytest.raises(qw.InputError, match="sparse"):
@@ -109,6 +118,10 @@ def test_zeros_that_a_sparse_passthrough_would_make_missing_are_refused():
 @pytest.mark.parametrize(
     ("source", "words"),
     [
+        (
+            stack([forest()], kind=type("Own", (StackingClassifier,), {"_transform": lambda *_: 0})),
+            "its own _transform",
+        ),
         (stack([forest(), KNeighborsClassifier()]), "in m1: scikit-learn's KNeighborsClassifier is not"),
         (stack([forest()], make_pipeline(steps.Normalizer(), forest())), r"'normalizer' \(Normalizer\)"),
     ],

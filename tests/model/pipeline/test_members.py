@@ -42,7 +42,9 @@ NEW = table(200, 1)[COLUMNS].fillna({"town": "new"}).assign(rooms=lambda it: it.
 
 def encoded(estimator, encoder=None, columns=("town", "rooms")):
     encoder = encoder or steps.OneHotEncoder(handle_unknown="ignore")
-    return make_pipeline(make_column_transformer((encoder, list(columns)), remainder="passthrough"), estimator)
+    return make_pipeline(
+        make_column_transformer((encoder, list(columns)), remainder="passthrough"), estimator
+    )
 
 
 def without(town, rows=TOWNS):
@@ -88,7 +90,9 @@ def test_blends_of_random_pipelines_fitted_on_different_rows(seed):
         parts = [outcome(it.predict, group) for it in alone]
         if any(part is None for part in parts):
             continue
-        np.testing.assert_array_equal(model.predict(group), (parts[0].astype(float) + parts[1] + parts[2]) / 3)
+        np.testing.assert_array_equal(
+            model.predict(group), (parts[0].astype(float) + parts[1] + parts[2]) / 3
+        )
         n_compared += len(group)
     assert n_compared > 100
 
@@ -112,7 +116,9 @@ def test_members_that_met_different_gaps(gaps):
 
     target = HIGH | (np.arange(len(HIGH)) % 5 == 0)
     encoders = steps.OneHotEncoder(handle_unknown="ignore"), steps.TargetEncoder()
-    members = [encoded(lgbm(), it).fit(with_gaps(TOWNS, gap), target) for it, gap in zip(encoders, gaps, strict=True)]
+    members = [
+        encoded(lgbm(), it).fit(with_gaps(TOWNS, gap), target) for it, gap in zip(encoders, gaps, strict=True)
+    ]
     assert_blends(members, with_gaps(NEW, None, np.nan))
 
 
@@ -133,7 +139,9 @@ def test_a_column_is_required_if_any_member_reads_it():
         return make_pipeline(chosen, lgbm()).fit(TRAINING, HIGH)
 
     model = assert_blends([reading("town"), reading("trade", "rooms")], TRAINING)
-    np.testing.assert_array_equal(model.predict(TRAINING[["rooms", "trade", "town"]]), model.predict(TRAINING))
+    np.testing.assert_array_equal(
+        model.predict(TRAINING[["rooms", "trade", "town"]]), model.predict(TRAINING)
+    )
     with pytest.raises(qw.InputError, match="missing column 'trade'"):
         model.predict(TRAINING[["rooms", "town"]])
 
@@ -148,7 +156,10 @@ def test_a_pipeline_beside_a_bare_forest():
 @extended
 def test_lightgbm_lists_find_their_columns_by_other_members():
     rows, target = without("Lima", TOWNS.assign(rooms=TOWNS.rooms % 4))  # These could be the towns' codes.
-    members = [lgbm(max_cat_to_onehot=9).fit(as_categories(rows, ["town"]), target), encoded(xgb()).fit(TOWNS, HIGH)]
+    members = [
+        lgbm(max_cat_to_onehot=9).fit(as_categories(rows, ["town"]), target),
+        encoded(xgb()).fit(TOWNS, HIGH),
+    ]
     assert qw.compile(members[0]).forest.encoding.positional_categories
     assert_blends(members, as_categories(NEW, ["town"]))
 
@@ -165,7 +176,9 @@ def test_an_array_is_refused_where_members_have_different_codes():
         model.predict(rows.to_numpy())
     by_value = qw.compile(qw.Blend(members), categories="values")
     np.testing.assert_array_equal(by_value.predict_proba(rows.to_numpy()), model.predict_proba(frame))
-    assert_blends(members, rows.to_numpy(), saves=False, categories="codes")
+    by_code = assert_blends(members, rows.to_numpy(), saves=False, categories="codes")
+    with pytest.raises(qw.OptionError, match="cannot change this compiled model"):
+        qw.compile(by_code, categories="values")
 
 
 @extended
@@ -185,7 +198,9 @@ def test_hashed_and_listed_categories_are_read_apart():
     model = assert_blends(members, as_categories(NEW, ["town"]), saves=False)
     row = as_categories(NEW, ["town"]).iloc[0]
     for one in (row, row.to_dict()):
-        np.testing.assert_array_equal(model.predict_proba(one), model.predict_proba(NEW.astype({"town": "category"}))[0])
+        np.testing.assert_array_equal(
+            model.predict_proba(one), model.predict_proba(NEW.astype({"town": "category"}))[0]
+        )
     with pytest.raises(qw.ModelError, match="only some members hash the categories of column 'town'"):
         model.save(io.BytesIO())
 
@@ -204,14 +219,16 @@ def test_steps_before_a_stack_with_a_linear_member(sparse_threshold):
 
 
 def test_each_fold_runs_its_own_uncompiled_step(tmp_path):
-    columns = make_column_transformer((steps.OneHotEncoder(sparse_output=False), ["town"]), (PCA(1), COLUMNS[1:]))
+    columns = make_column_transformer(
+        (steps.OneHotEncoder(sparse_output=False), ["town"]), (PCA(1), COLUMNS[1:])
+    )
     source = CalibratedClassifierCV(make_pipeline(columns, lgbm()), cv=2).fit(TOWNS, HIGH)
     model = assert_agrees(source, TOWNS, in_python=True)
     assert model.feature_names_in_.tolist() == COLUMNS
     assert model.predict_proba(TOWNS[:0]).shape == (0, 2)
     with pytest.raises(qw.ModelError, match=r"'columntransformer' .* \(PCA is not known"):
         model.save(tmp_path / "model.qwf")
-    with pytest.raises(qw.InputError, match="^the pipeline's step 'columntransformer' refuses"):
+    with pytest.raises(qw.InputError, match=r"^the pipeline's step 'columntransformer' refuses"):
         model.predict(NEW)
 
     (tmp_path / "model.pkl").write_bytes(data := pickle.dumps(model))

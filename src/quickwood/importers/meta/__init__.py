@@ -26,6 +26,11 @@ READERS: dict[str, tuple[Callable[[Any], Wrapper | Stack], str]] = {
     "MultiOutputRegressor": (per_target.read_regressors, "estimators_"),
     "TransformedTargetRegressor": (transformed.read, "regressor_"),
 }
+# What these classes pass their members' answers through.
+INNER_METHODS = (
+    *("transform", "_transform", "_concatenate_predictions"),
+    *("_predict", "_collect_probas", "_get_response_method"),
+)
 
 
 def is_wrapper(source: object) -> bool:
@@ -41,7 +46,7 @@ def wrapper_of(source: Any) -> Wrapper | Stack | None:
     if _is_folds(source):
         return means.read_folds(source)
     for name, (read, fitted_attribute) in READERS.items():
-        if is_kind(source, name):
+        if is_kind(source, name, INNER_METHODS):
             require(hasattr(source, fitted_attribute), f"this {kind.__name__} is not fitted; call fit first")
             return read(source)
     return linear.read(source) if linear.is_linear(source) else None

@@ -40,7 +40,8 @@ CLASSIFIERS = (
 
 
 def is_linear(source: object) -> bool:
-    return any(is_kind(source, name) for name in REGRESSORS + CLASSIFIERS)
+    inner_methods = "_decision_function", "_predict_proba_lr"
+    return any(is_kind(source, name, inner_methods) for name in REGRESSORS + CLASSIFIERS)
 
 
 def is_linear_model(forest: Forest) -> bool:

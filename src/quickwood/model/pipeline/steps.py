@@ -25,7 +25,9 @@ class Steps:
 
     @property
     def description(self) -> str:
-        what = f"the pipeline's steps {self.names} run" if self.names else "each member reads the rows itself,"
+        what = (
+            f"the pipeline's steps {self.names} run" if self.names else "each member reads the rows itself,"
+        )
         return f"{what} in Python" + f" ({self.reason})" * bool(self.reason)
 
     def transform(self, X: Any, n_outputs: int) -> tuple[Any, bool]:
