@@ -96,7 +96,7 @@ def encode_feature(encoding: Encoding, rule: int, values: Array, sparse: bool = 
 def check_values(
     forest: Forest, features: Array, first_row: int = 0, describe: Callable[[int], str] | None = None
 ) -> None:
-    """Raise for the first value that the source refuses: missing in a used column, or infinite on a path."""
+    """Raise for the first value that the source refuses: missing in a used column, or infinite where it is read."""
     encoding = forest.encoding
     refused = (
         np.isnan(features)
@@ -108,7 +108,10 @@ def check_values(
     for begin in range(0, len(suspects), CHECKED_ROWS):
         rows = suspects[begin : begin + CHECKED_ROWS]
         tested = np.zeros((len(rows), encoding.n_features), bool)
-        find_leaves(forest.trees, features[rows], tested)
+        leaves = find_leaves(forest.trees, features[rows], tested)
+        if linear := forest.trees.linear:
+            for (row, _), leaf in np.ndenumerate(leaves):
+                tested[row, linear.feature[linear.start[leaf] : linear.start[leaf + 1]]] = True
         refused[rows] |= infinite[rows] & tested
         if refused[: rows[-1] + 1].any():
             break

@@ -92,10 +92,11 @@ def test_each_linear_regressor():
 
 
 @extended
-def test_a_linear_member_refuses_gaps_as_its_source_does():
+def test_a_linear_member_refuses_gaps_and_infinity_as_its_source_does():
     model = qw.compile(VotingClassifier([("a", xgb()), ("b", linear.LogisticRegression())]).fit(X, TWO))
-    with pytest.raises(qw.InputError, match="column 2"):
-        model.predict([0, 0, np.nan, 0])
+    for cell in (np.nan, np.inf):
+        with pytest.raises(qw.InputError, match="column 2"):
+            model.predict([0, 0, cell, 0])
 
 
 @extended
