@@ -5,9 +5,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
 import quickwood as qw
@@ -17,7 +20,8 @@ from quickwood.forest.formulas import Linked, WeightedSum
 from quickwood.forest.joining import side_by_side
 from quickwood.forest.link import Function
 from tests.explain.definition import mixing, shapley
-from tests.explain.trained import on_numbers
+from tests.explain.trained import on_numbers, one_hot
+from tests.model.pipeline.random_pipelines import TARGET, TRAINING
 
 
 @cache
@@ -45,7 +49,7 @@ def test_a_mean_has_the_mean_of_its_members_values():
     assert_allclose(found.values, np.average([it.values for it in parts], 0, weights), atol=1e-12)
     assert_allclose(found.values.sum(axis=1) + found.base_values, model.predict_raw(X), atol=1e-5)
     assert_array_equal(model.explain(X[7]).values, found.values[7])
-    with pytest.raises(OptionError, match="needs forests that are all given the same features"):
+    with pytest.raises(OptionError, match="needs forests that are all given features of the same names"):
         model.explain(X, features="transformed")
 
 
@@ -65,6 +69,32 @@ def test_raw_scores_may_mix_outputs_and_be_wider_than_the_scores():
     assert found.top(1, output=1)[0][0][1] == pytest.approx(max(values[0, :, 1], key=abs))
     found = model.explain(X)
     assert_allclose(found.values.sum(axis=1) + found.base_values, model.predict_raw(X), atol=1e-9)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_calibrated_pipeline_is_explained_before_its_calibration(n_classes):
+    forest = LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1)
+    folds = CalibratedClassifierCV(make_pipeline(one_hot()[0][0], forest), cv=2)
+    folds.fit(TRAINING, pd.qcut(TARGET, n_classes, labels=False))
+    model = qw.compile(folds)
+
+    def mean_raw(rows):
+        return np.mean(
+            [it.estimator.predict(rows, raw_score=True) for it in folds.calibrated_classifiers_], 0
+        )
+
+    values = shapley(mixing(mean_raw, TRAINING[:3], TRAINING[3:7]), TRAINING.shape[1])[1]
+    found = model.explain(TRAINING[:3], background=TRAINING[3:7])
+    assert_allclose(found.values, values[..., 0] if n_classes == 2 else values, atol=1e-12)
+    found = model.explain(TRAINING)
+    assert_allclose(found.values.sum(axis=1) + found.base_values, mean_raw(TRAINING), atol=1e-12)
+
+
+def test_a_linear_member_is_named():
+    X = on_numbers()[2]
+    with pytest.raises(ModelError, match=r"in models\[1\]: it is a linear model"):
+        qw.compile(qw.Blend([members()["light"], Ridge().fit(X, TARGET)])).explain(X)
 
 
 def test_anything_else_is_refused_with_its_cause():

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn.compose import make_column_transformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -45,6 +46,12 @@ def classifier(*labels):
 def pipeline(X, remainder="passthrough"):
     steps = make_column_transformer((OneHotEncoder(), ["plan"]), remainder=remainder)
     return interface(X.astype({"plan": object}), make_pipeline(steps, DecisionTreeRegressor()))
+
+
+def of_target(function, inverse):
+    return interface(
+        table(), TransformedTargetRegressor(LGBMRegressor(**SMALL), func=function, inverse_func=inverse)
+    )
 
 
 def scaled(**options):
@@ -93,6 +100,7 @@ CHANGES = [
     (lambda: pipeline(table()), lambda: pipeline(table([1, 2])), "types", "numbers, not text"),
     (lambda: pipeline(table(), "drop"), lambda: pipeline(table()), "columns", "it needs column 0 ('age')"),
     (lambda: pipeline(table()), lambda: pipeline(table([1, 2]), PCA()), "types", "holds numbers, not text"),
+    (usual, lambda: of_target(np.log, np.exp), "outputs", "exp, not identity"),
     (lambda: scaled(missing=-1), scaled, "types", "missing is nan, not -1.0"),
 ]
 
@@ -107,6 +115,12 @@ def test_a_retrained_model_has_no_change_while_no_code_moves():
     longer = interface(table(["basic", "gold", "platinum"], seed=1))
     assert longer.change_from(usual()) is None
     assert usual().change_from(longer) is None
+
+
+def test_a_classifier_may_become_calibrated():
+    labels = np.resize(["no", "yes"], 120)
+    calibrated = interface(table(), CalibratedClassifierCV(LGBMClassifier(**SMALL), cv=2), labels)
+    assert calibrated.change_from(classifier("no", "yes")) is None
 
 
 def test_a_pipeline_may_change_where_its_steps_run_and_may_read_less():

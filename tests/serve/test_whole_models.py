@@ -11,7 +11,9 @@ import pytest
 from jsonschema import validate
 from numpy.testing import assert_allclose, assert_array_equal
 from openapi_spec_validator import validate as validate_openapi
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
@@ -50,7 +52,14 @@ def pipeline():
 
 @cache
 def sources():
-    return {name: it.fit(with_nones(TRAINING), LABELS) for name, it in {"folded": pipeline()}.items()}
+    made = {
+        "folded": pipeline(),
+        "calibrated": CalibratedClassifierCV(pipeline(), cv=2),
+        "vote": VotingClassifier(
+            [("a", pipeline()), ("b", pipeline().set_params(xgbclassifier__max_depth=2))]
+        ),
+    }
+    return {name: it.fit(with_nones(TRAINING), LABELS) for name, it in made.items()}
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +98,7 @@ def ask(server, route, model, frame, output):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("name", ["folded"])
+@pytest.mark.parametrize("name", ["folded", "calibrated"])
 def test_every_route_gives_the_sources_answers(server, route, name):
     source = sources()[name]
     for rows in (ROWS[ROWS.town.isna()][:1], ROWS):
@@ -97,6 +106,23 @@ def test_every_route_gives_the_sources_answers(server, route, name):
         assert_allclose(
             ask(server, route, name, rows, "probabilities"), source.predict_proba(rows), atol=1e-6
         )
+
+
+def test_a_hard_vote_has_labels_and_no_probabilities_or_reasons(server):
+    _, answer = server.ask("/models/vote/predict", records_of(ROWS))
+    assert [*answer[0]] == ["prediction", "raw"]
+    assert_array_equal([row["prediction"] for row in answer], sources()["vote"].predict(ROWS))
+    status, answer = server.ask("/models/vote/predict?reasons=1", [])
+    assert (status, "not a weighted sum" in answer["error"]) == (400, True)
+
+
+def test_raw_scores_have_their_own_width(server):
+    outputs = {it["name"]: it["shape"] for it in server.ask("/v2/models/calibrated")[1]["outputs"]}
+    assert (outputs["raw"], outputs["probabilities"], outputs["explanation"]) == ([-1], [-1, 2], [-1, 9])
+    rows = table(300, 2).pipe(with_nones)
+    _, answer = server.ask("/models/calibrated/predict", records_of(rows))
+    found = ask(server, "unix records", "calibrated", rows, "explanation")
+    assert_allclose(found.sum(axis=1), [row["raw"] for row in answer], atol=1e-5)
 
 
 def test_the_metadata_types_the_columns_that_are_read(server):

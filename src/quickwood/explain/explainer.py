@@ -107,9 +107,10 @@ class Explainer:
 def shared_features(model: Forest | Composite) -> Encoding:
     """Return the encoding of the features that all of a model's forests are given."""
     first, *others = (forest.encoding for forest in model.forests)
-    if any((it.n_columns, it.names) != (first.n_columns, first.names) for it in others):
+    if any(it.names is None or it.names != first.names for it in others):
         raise OptionError(
-            option("features", "transformed") + " needs forests that are all given the same features, and "
+            option("features", "transformed")
+            + " needs forests that are all given features of the same names, and "
             "this model's are not; leave it out"
         )
     return first

@@ -17,7 +17,7 @@ from quickwood.forest.composite import UNREAD, Member
 from quickwood.forest.formulas import Linked, WeightedSum
 
 REFUSAL = "this model cannot be explained: "
-ONE_BY_ONE = "compile its forests one at a time, and explain those"
+ONE_BY_ONE = "compile the forests one at a time, and explain those"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +86,13 @@ def require_explainable(model: Forest | Composite, has_background: bool = False)
     for term in terms_of(model)[0]:
         if cause := _fault_of(term.forest, has_background):
             name = term.member and term.member.name
-            raise ModelError(REFUSAL + (f"in {name}, " if name else "") + cause)
+            raise ModelError(REFUSAL + (f"in {name}: " if name else "") + cause)
 
 
 def _fault_of(forest: Forest, has_background: bool) -> str | None:
     trees = forest.trees
+    if trees.linear is not None and trees.n_nodes == trees.n_trees:
+        return f"it is a linear model, which has no trees; {ONE_BY_ONE}"
     if trees.linear is not None:
         return "it has linear leaves; train it without them"
     if not forest.reduction.is_sum:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from quickwood.forest import Composite, Encoding, Forest
+from quickwood.forest import Composite, Encoding, Forest, Function
 from quickwood.forest.category_numbers import array_refusal
+from quickwood.forest.formulas import Linked
 from quickwood.serve.columns import holds_text
 from quickwood.serve.served import Served
 from quickwood.serve.tensors import DATATYPES
@@ -114,4 +115,8 @@ def _function_of(model: Forest | Composite) -> str:
     """Where the model's link does not take the raw scores, they have the scale of its last forests'."""
     if isinstance(model, Forest) or model.outputs_follow_raw:
         return model.link.function.value
-    return " and ".join(sorted({member.forest.link.function.value for member in model.layers[-1]}))
+    links = [member.forest.link for member in model.layers[-1]]
+    if not model.link.labels:  # A transformed target changes that scale. A calibrator does not.
+        links += [model.link, *(stage.link for stage in model.stages if isinstance(stage, Linked))]
+    functions = {link.function for link in links} - {Function.IDENTITY} or {Function.IDENTITY}
+    return " and ".join(sorted(function.value for function in functions))
