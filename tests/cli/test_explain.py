@@ -114,6 +114,7 @@ def test_reasons_may_have_one_sign(explain):
     assert lines[against.index([])].endswith("no feature lowers it")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("features", ["input", "transformed"])
 def test_a_folded_pipeline_is_explained_by_either_kind_of_feature(run, features, tmp_path):
     source, model = one_hot()

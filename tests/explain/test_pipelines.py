@@ -19,7 +19,8 @@ from tests.explain.trained import on_numbers, one_hot, rows_on_edges
 from tests.model.pipeline.random_pipelines import NUMBERS, TARGET, TEXTS, TRAINING, edge_rows, random_pipeline
 
 NAMES = TRAINING.columns.tolist()
-SEEDS = [pytest.param(seed, marks=[pytest.mark.extended] * (seed > 1)) for seed in range(10)]
+# Folding swaps the children of splits in the first three.
+SEEDS = [20, *(pytest.param(seed, marks=pytest.mark.extended) for seed in (25, 38, *range(8)))]
 
 
 def assert_follows(model, rows, worth, **options):
@@ -115,6 +116,7 @@ def test_sparse_rows_are_explained_by_input_column():
     assert model.explain(sparse.csr_array(X[:2]), features="transformed").values.shape == (2, 6)
 
 
+@pytest.mark.extended
 def test_after_a_step_in_python_the_players_are_its_outputs():
     X, forest = on_numbers()[2], RandomForestRegressor(3, max_depth=4, random_state=0)
     source = make_pipeline(PCA(2), make_union(MaxAbsScaler(), StandardScaler()), forest).fit(X, TARGET)

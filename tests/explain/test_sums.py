@@ -41,6 +41,7 @@ def started(*names):
     return side_by_side({name: members()[name].forest for name in names}, "blend")
 
 
+@pytest.mark.extended
 def test_a_mean_has_the_mean_of_its_members_values():
     names, weights, X = ["boosted", "light", "pipeline"], [1, 2, 5], on_numbers()[2]
     builder, included = started(*names)
