@@ -6,8 +6,10 @@ import pytest
 from quickwood.forest import Output, Rows, reference
 from quickwood.forest.column_steps import ColumnTable, Outcome, just_below
 from quickwood.forest.folding import Column, fold
-from tests.forests import random_forest
+from tests.forests import assert_same_bits, random_forest, with_trees
 from tests.random_composites import HABITS, N_COLUMNS, TABLE_KINDS, random_steps
+
+CELLS = np.r_[np.arange(-3, 9, 0.25), 0.1, np.inf, -np.inf, np.nan]
 
 
 def leaves_behind(forest, columns, X):
@@ -54,3 +56,32 @@ def test_a_monotone_table_leaves_only_the_piece_that_is_out_of_order(sign):
     _, (rest,) = fold(forest, [Column(0, ColumnTable(edges, np.zeros(len(values)), values))])
     assert rest.table.edges.tolist() == [just_below(0.0), 0]
     assert rest.table.outcomes.tolist() == [Outcome.KEPT, Outcome.REPLACED, Outcome.KEPT, Outcome.KEPT]
+
+
+def left_behind(edges, values, **options):
+    """Return how many pieces are still replaced, once the leaves are known to be the same."""
+    table = ColumnTable(
+        np.array(edges, float), np.full(len(values), Outcome.REPLACED), np.array(values, float)
+    )
+    forest = random_forest(0, leaves=[9] * 6, n_columns=1, dtype=np.float64)
+    forest = with_trees(forest, threshold=np.arange(forest.trees.n_nodes) % 6 + 0.5)
+    folded, columns = fold(forest, [Column(0, table)], **options)
+    given = np.stack([it.table.apply(CELLS)[0] for it in columns], axis=1)
+    expected = reference.predict(forest, Output.LEAVES, Rows.of_array(table.apply(CELLS)[0][:, None]))
+    assert_same_bits(reference.predict(folded, Output.LEAVES, Rows.of_array(given)), expected)
+    return max(np.sum(it.table.outcomes == Outcome.REPLACED) for it in columns)
+
+
+def test_a_column_that_is_missing_for_every_number_needs_no_table():
+    assert left_behind([], [np.nan, 1]) == 0
+
+
+@pytest.mark.parametrize("rest", [range(7), range(6, -1, -1)])
+def test_a_first_piece_that_is_out_of_order_is_replaced_alone(rest):
+    assert left_behind(range(7), [3, *rest, 3]) == 1
+
+
+def test_whole_sets_leave_a_fraction_in_the_table():
+    edges, values = [just_below(0.1), 0.1], [0, 6, 0, 0]
+    assert left_behind(edges, values) == 0
+    assert left_behind(edges, values, whole_sets=True) > 0

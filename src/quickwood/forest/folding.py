@@ -54,10 +54,11 @@ class _Tests:
     set_of: Array | None = None  # Each split's position in `sets`, or -1.
 
 
-def fold(forest: Forest, columns: Sequence[Column]) -> tuple[Forest, list[Column]]:
+def fold(forest: Forest, columns: Sequence[Column], whole_sets: bool = False) -> tuple[Forest, list[Column]]:
     """Take a column for each of `forest.used_columns`. Return a forest with no habits, and its columns.
 
-    The forest has neither linear leaves nor look-ups, which need values and not sides.
+    The forest has neither linear leaves nor look-ups, which need values and not sides. `whole_sets` keeps
+    fractions out of sets, for a back end that rounds its input.
     """
     trees, encoding = forest.trees, forest.encoding
     splits = np.flatnonzero(~trees.is_leaf)
@@ -72,7 +73,7 @@ def fold(forest: Forest, columns: Sequence[Column]) -> tuple[Forest, list[Column
         values = reference.encode_feature(encoding, encoding.feature_rule[old], table.values)
         table = ColumnTable(table.edges, table.outcomes, values)
         tests = (
-            _as_sets(table, trees, nodes)
+            _as_sets(table, trees, nodes, whole_sets)
             or _as_thresholds(table, trees, nodes)
             or _unchanged(table, trees, nodes)
         )
@@ -118,11 +119,11 @@ def only_refusals(table: ColumnTable) -> ColumnTable:
     return ColumnTable.of_pieces(table.edges, _refusals_of(table), table.values)
 
 
-def _as_sets(table: ColumnTable, trees: Trees, nodes: Array) -> _Tests | None:
+def _as_sets(table: ColumnTable, trees: Trees, nodes: Array, whole_sets: bool) -> _Tests | None:
     is_given = table.outcomes[:-1] != Outcome.REFUSED
     is_point = np.r_[False, table.edges[:-1] == just_below(table.edges[1:]), False][: len(is_given)]
     others, points = np.unique(table.values[:-1][is_given & ~is_point]), np.flatnonzero(is_given & is_point)
-    if len(others) > 1 or not len(points):
+    if len(others) > 1 or not len(points) or (whole_sets and np.any(table.edges[points] % 1)):
         return None
     first, set_of = distinct(trees.threshold[nodes], trees.category_set[nodes], trees.missing_left[nodes])
     if len(first) * len(points) > MOST_MEAN_MEMBERS * len(nodes):
@@ -152,8 +153,13 @@ def _as_thresholds(table: ColumnTable, trees: Trees, nodes: Array) -> _Tests | N
     is_gap = np.isnan(table.values) & (outcomes != Outcome.REFUSED)
     pieces = np.flatnonzero((~is_gap & (outcomes != Outcome.REFUSED))[:-1])
     ordered = _without_strays(pieces, rank)
-    if not len(ordered):
-        return None
+    if not len(ordered):  # Every number becomes missing, as in the sparse one-hot column of NaN.
+        return _Tests(
+            rest=ColumnTable.of_pieces(table.edges, outcomes, values),
+            threshold=np.full(len(nodes), np.inf),
+            missing_left=_goes_left(trees, nodes, table.values[-1:])[:, 0],
+            swapped=~trees.missing_left[nodes],
+        )
     sign = -1 if rank[ordered[0]] > rank[ordered[-1]] else 1
     order, tops = sign * rank[ordered], np.append(table.edges, np.inf)[ordered]
 
@@ -178,11 +184,15 @@ def _as_thresholds(table: ColumnTable, trees: Trees, nodes: Array) -> _Tests | N
 
 
 def _without_strays(pieces: Array, rank: Array) -> Array:
-    """Leave out each piece that lies between two of one other rank."""
+    """Leave out each piece that lies between two of one other rank, and a first piece that is out of order.
+
+    That is what an imputer makes of the numbers that have no logarithm.
+    """
     own, is_stray = rank[pieces], np.zeros(len(pieces), bool)
     is_stray[1:-1] = (own[:-2] == own[2:]) & (own[1:-1] != own[2:])
     kept: Array = pieces[~is_stray]
-    return kept
+    slopes = np.sign(np.diff(rank[kept]))
+    return kept[1:] if len(slopes) > 2 and slopes[0] * slopes[1:].sum() < 0 else kept
 
 
 def _unchanged(table: ColumnTable, trees: Trees, nodes: Array) -> _Tests:
