@@ -1,13 +1,8 @@
-"""Whole models for the back ends' tests: one with every kind of stage, and a typical pipeline."""
+"""A whole model with every kind of stage, for the back ends' tests."""
 
 from functools import cache
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from xgboost import XGBClassifier
 
 from quickwood.forest import Function, Labels, Link, Output, Rows, composite_reference
 from quickwood.forest.column_steps import ColumnSteps, ColumnTable, Outcome
@@ -15,7 +10,6 @@ from quickwood.forest.formulas import FLOAT32, Interpolation, WeightedSum
 from quickwood.forest.joining import side_by_side
 from tests.cascades import HABITS, N_COLUMNS, random_classifier
 from tests.forests import edge_rows
-from tests.model.pipeline.random_pipelines import NUMBERS, TARGET, TEXTS, TRAINING, WHOLE
 
 REFUSED_COLUMN, REFUSED_VALUE = 2, 12345.0
 
@@ -52,26 +46,3 @@ def rows_for(model, n_rows, dtype):
 
 def expected(model, rows, output, margin=None):
     return composite_reference.predict(model, output, Rows.of_array(rows), margin)
-
-
-def typical_pipeline(scaler=None, forest=None, training=TRAINING, **imputing):
-    """An imputer, a scaler and a one-hot encoder, whose output is sparse, before XGBoost."""
-    numbers = make_pipeline(SimpleImputer(**{"strategy": "median"} | imputing), scaler or StandardScaler())
-    branches = [
-        ("numbers", numbers, NUMBERS + WHOLE),
-        ("texts", OneHotEncoder(handle_unknown="ignore"), TEXTS),
-    ]
-    forest = XGBClassifier(n_estimators=8, max_depth=4, n_jobs=1) if forest is None else forest
-    pipeline = make_pipeline(ColumnTransformer(branches, sparse_threshold=1), forest)
-    return pipeline.fit(training, np.median(TARGET) < TARGET)
-
-
-def numbers_of(model, frame):
-    """Return a frame as the compiled model reads it, with every column."""
-    rows, forest = model.backend.reader.rows_of(frame), model.forest
-    block = rows.read(0, rows.n_rows)
-    if not rows.compact:
-        return np.ascontiguousarray(block, np.float64)
-    numbers = np.zeros((len(block), forest.encoding.n_columns))
-    numbers[:, forest.used_columns] = block
-    return numbers

@@ -7,6 +7,7 @@ from quickwood.cuda.plan import KERNELS, LaunchSettings
 from quickwood.forest import Forest, Function, Labels, Link, Output, Rows, reference
 from quickwood.model import Model, Settings
 from quickwood.train.random_forest import RandomForestClassifier
+from tests import composites
 from tests.cuda.training import check_fit, check_trees, mixed_rows
 from tests.forests import assert_same_bits, edge_rows, random_forest
 from tests.train.growths import CASES, growth_of
@@ -26,8 +27,18 @@ def main(card: Card) -> None:
             settings = LaunchSettings(kernel, block_rows, block_threads)
             _run(card, scalar, settings, np.float32)
             _run(card, with_sets, settings, np.float64)
+    _run_composite(card)
     _train()
     print("every kernel gave the reference's answers")
+
+
+def _run_composite(card: Card) -> None:
+    print("a composite", flush=True)
+    whole = composites.stack()
+    model, rows = Model(whole, Settings(device="cuda")), composites.rows_for(whole, N_ROWS, np.float32)
+    assert_same_bits(model.predict_proba(rows), composites.expected(whole, rows, Output.PROBABILITIES))
+    leaves = card.to_host(model.apply(card.to_device(rows)))
+    assert_same_bits(leaves, composites.expected(whole, rows, Output.LEAVES))
 
 
 def _train() -> None:

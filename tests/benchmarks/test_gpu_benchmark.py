@@ -200,7 +200,15 @@ def test_the_sanitizers_run_has_every_kernel_and_no_unwritten_read(card, build_f
     every_kernel.main(card)
     launched = {kernel.name for kernel, _ in card.device.launches}
     growing = bags_program().kernels + levels_program(Criterion.GINI, np.dtype(np.float32)).kernels
-    assert launched == {"walk_forest", "finish", "name_classes", *growing}
+    assert launched == {
+        "walk_forest",
+        "finish",
+        "name_classes",
+        "gather_columns",
+        "update_rows",
+        "deliver",
+        *growing,
+    }
 
 
 @pytest.fixture

@@ -6,12 +6,16 @@ from importlib import resources
 
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import quickwood as qw
 from quickwood.cuda.plan import KERNELS, MOST_THREADS
 from quickwood.cuda.source import COMPILER_OPTIONS
 from quickwood.forest import Function, Link
-from tests.cascades import random_layers, rows_for
+from quickwood.model import Settings
+from tests.composites import rows_for, stack
 from tests.cuda import nvrtc
 from tests.cuda.cases import CASES, compile_for_gpu, prepared
 from tests.cuda.nvrtc import INEXACT
@@ -65,9 +69,11 @@ def test_no_kernel_is_left_unbuilt(host_device, arrays, architecture):
     models = [compile_for_gpu(forest, kernel) for kernel in KERNELS]
     for model in models:
         model.apply(rows[:1])
-    layers = random_layers("all float32")
-    cascade = qw.compile(qw.Cascade(layers), device="cuda")
-    arrays.download(cascade.predict(arrays.upload(rows_for(layers, 1, np.float32))))
+    whole = qw.Model(stack(), Settings(device="cuda"))
+    arrays.download(whole.predict(arrays.upload(rows_for(stack(), 1, np.float32))))
+    X = np.arange(8.0)[:, None]  # Its steps leave only limits, and its forest divides by its size.
+    source = make_pipeline(StandardScaler(), RandomForestRegressor(2, random_state=0)).fit(X, X.ravel())
+    qw.compile(source, device="cuda").predict(X)
     text = "".join(file.read_text() for file in (resources.files("quickwood.cuda") / "kernels").iterdir())
     written = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)", text)
     assert check_launched_kernels(host_device, architecture) == set(written)

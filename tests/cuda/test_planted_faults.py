@@ -9,11 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from quickwood.cuda.plan import Plan
+from quickwood.cuda.plan import LaunchSettings, Plan
 from quickwood.cuda.resident import ResidentRunner
 from quickwood.cuda.streaming import Streamer
 from quickwood.errors import InputError
 from quickwood.forest import Function, Labels, Link, Output
+from quickwood.model import Model, Settings
+from tests import composites
 from tests.cuda.cases import balanced, compile_for_gpu, every_kernel, expected, prepared
 from tests.cuda.host_compilers import Sanitized
 from tests.cuda.host_memory import DeviceFault
@@ -57,6 +59,21 @@ def test_kernels_are_clean_with_real_threads(
     assert_same_bits(labels, expected(forest, finite, Output.CLASS_INDEX))
     with pytest.raises(InputError, match="infinite"):
         model.predict_raw(rows)
+
+
+@pytest.mark.parametrize("sanitizers", [THREAD, ADDRESS])
+def test_a_composite_is_clean_with_real_threads(host_device, arrays, build_folder, sanitizers):
+    host_device.compiler = Sanitized(build_folder, sanitizers)
+    whole, launch = composites.stack(), LaunchSettings(block_rows=32, block_threads=32)
+    model, rows = (
+        Model(whole, Settings(device="cuda", launch=launch)),
+        composites.rows_for(whole, 35, np.float64),
+    )
+    found = arrays.download(model.predict_proba(arrays.upload(rows)))
+    assert_same_bits(found, composites.expected(whole, rows, Output.PROBABILITIES))
+    rows[:, composites.REFUSED_COLUMN] = composites.REFUSED_VALUE  # Every thread sets the flag.
+    with pytest.raises(InputError, match="refuses"):
+        model.predict_proba(rows)
 
 
 @pytest.mark.parametrize("barrier", [0, 1, 2], ids=["after staging", "after a round", "before the next"])

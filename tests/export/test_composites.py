@@ -17,11 +17,12 @@ from quickwood.export.interface import Status
 from quickwood.forest import Output, stack_layers
 from quickwood.forest.joining import side_by_side
 from tests.cascades import random_layers
-from tests.composites import REFUSED_COLUMN, REFUSED_VALUE, numbers_of, rows_for, stack, typical_pipeline
+from tests.composites import REFUSED_COLUMN, REFUSED_VALUE, rows_for, stack
 from tests.export.programs import HOST, Predictor
 from tests.forests import assert_same_bits, forest_with_lookups, word_rows
 from tests.model.pipeline.random_pipelines import TRAINING, edge_rows, random_pipeline
 from tests.model.pipeline.test_random_pipelines import DTYPES, taken_rows
+from tests.model.pipeline.typical import numbers_of, typical_pipeline
 
 QUICK = {"isa": HOST, "engine": "walk:interleaved"}
 

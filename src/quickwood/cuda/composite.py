@@ -145,8 +145,12 @@ class CompositeRunner:
         return self._mover(dtype, FLOAT64 if call.output.needs_sums else dtype, np.zeros(0, int))
 
     def _mover(self, source: np.dtype[Any], target: np.dtype[Any], columns: Array) -> Uploaded:
+        is_rounded = (
+            source.kind != "f" and target.kind == "f" and self._model.encoding.integer_arrays_are_float32
+        )
+        read = FLOAT32 if is_rounded else source
         mover = self._uploads.get(
-            (source, target, columns.tobytes()), lambda: moving_program(source, target, columns)
+            (source, target, columns.tobytes()), lambda: moving_program(source, read, target, columns)
         )
         assert mover is not None
         return mover

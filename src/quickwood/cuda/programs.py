@@ -100,9 +100,11 @@ def labels_program(classes: tuple[Array, ...]) -> Program:
     return Program(source, ("name_classes",), table)
 
 
-def moving_program(source: np.dtype[Any], target: np.dtype[Any], columns: Array) -> Program:
+def moving_program(
+    source: np.dtype[Any], read: np.dtype[Any], target: np.dtype[Any], columns: Array
+) -> Program:
     """The blob lists the columns to gather, and one more so that it is never empty."""
-    text = assemble(["moves.cu"], source_t=source, target_t=target)
+    text = assemble(["moves.cu"], source_t=source, read_t=read, target_t=target)
     return Program(text, ("gather_columns", "deliver"), np.append(columns, [0]).astype(np.int64))
 
 

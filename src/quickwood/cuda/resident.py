@@ -41,9 +41,25 @@ def check_array(forest: Ensemble, array: Resident) -> None:
         offsets |= stride * (length > 1)
     if offsets % dtype.itemsize:
         raise InputError(f"the array is not aligned for {dtype}: copy its bytes to an array of their own")
+    # Such rows have a back end of their own, unless the array's `dtype` attribute did not say what they are.
+    if (
+        isinstance(forest, Composite)
+        and forest.precisions
+        and dtype.itemsize < 8
+        and _is_narrow(forest, dtype)
+    ):
+        raise InputError(
+            f"the pipeline's steps round otherwise for {dtype}, and this kind of array does not name its dtype; "
+            "pass it as a CuPy array or a PyTorch tensor"
+        )
     is_wide_integer = dtype.kind in "iu" and dtype.itemsize > 2
     if is_wide_integer and isinstance(forest, Composite) and forest.rounds_integers_unevenly:
         raise InputError(f"this model's forests would each round {dtype} differently; pass floats")
+
+
+def _is_narrow(model: Composite, dtype: np.dtype[Any]) -> bool:
+    narrow = model.narrow_steps([dtype] * model.encoding.n_columns)
+    return narrow is None or any(narrow)
 
 
 @dataclass(frozen=True)
