@@ -11,6 +11,8 @@ import xgboost as xgb
 import ydf
 from numpy.testing import assert_allclose
 from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -21,6 +23,8 @@ from quickwood.errors import InputError, ModelError
 from tests.importers.agreement import BINARY, CLASSES, X, Y, assert_same_bits, frame_of
 from tests.importers.onnx_graphs import model_of, regressor
 from tests.importers.tmva.weights import weights_xml
+from tests.model.pipeline.random_pipelines import TRAINING
+from tests.model.pipeline.typical import typical_pipeline
 
 pytestmark = pytest.mark.extended
 
@@ -58,6 +62,10 @@ def on_numbers(estimator, target=CLASSES):
     return estimator.fit(X, target), X
 
 
+def two_forests():
+    return [("boosted", xgb.XGBClassifier(**BOOSTED)), ("bagged", ensemble.RandomForestClassifier(**BOOSTED))]
+
+
 def onnx(*aggregates):
     return [(model_of(regressor(WEIGHTS, aggregate_function=name)), X[:, :1]) for name in aggregates]
 
@@ -87,9 +95,18 @@ EXAMPLES = {
     ("scikit-learn", "`IsolationForest`"): lambda _: [on_numbers(ensemble.IsolationForest(**FEW))],
     ("scikit-learn", "`AdaBoostClassifier`"): lambda _: [on_numbers(ensemble.AdaBoostClassifier(**FEW))],
     ("scikit-learn", "`AdaBoostRegressor`"): lambda _: [on_numbers(ensemble.AdaBoostRegressor(**FEW), Y)],
-    ("scikit-learn", "A pipeline with earlier steps"): lambda _: [
-        on_numbers(make_pipeline(StandardScaler(), ensemble.GradientBoostingRegressor(**FEW)), Y)
+    ("scikit-learn", "A pipeline with compiled steps"): lambda _: [
+        on_numbers(make_pipeline(StandardScaler(), ensemble.GradientBoostingRegressor(**FEW)), Y),
+        (typical_pipeline(), TRAINING),
     ],
+    ("scikit-learn", "A pipeline with steps in Python"): lambda _: [
+        on_numbers(make_pipeline(PCA(), ensemble.GradientBoostingRegressor(**FEW)), Y)
+    ],
+    ("scikit-learn", "Blends and calibration"): lambda _: [
+        on_numbers(ensemble.VotingClassifier(two_forests())),
+        on_numbers(CalibratedClassifierCV(xgb.XGBClassifier(**BOOSTED), method="isotonic", cv=2)),
+    ],
+    ("scikit-learn", "Stacks"): lambda _: [on_numbers(ensemble.StackingClassifier(two_forests(), cv=2))],
     ("CatBoost", "Numbers and one-hot categories"): lambda _: [catboost(one_hot_max_size=10)],
     ("CatBoost", "Target statistics"): lambda _: [catboost()],
     ("ONNX", "`SUM` and `AVERAGE`"): lambda _: onnx("SUM", "AVERAGE"),
@@ -138,8 +155,8 @@ def on_gpu(source, rows, library):
 
 
 def on_fpga(source, rows, architecture):
-    design = fpga.build(source, rows, architecture)
     rows = rows.astype(np.float32) if isinstance(rows, np.ndarray) else rows
+    design = fpga.build(source, rows, architecture)
     expected = qw.compile(source).predict_raw(rows)
     assert_allclose(design.predict_raw(rows), expected, rtol=0, atol=design.error_bound)
 

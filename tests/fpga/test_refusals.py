@@ -107,7 +107,7 @@ def test_only_engines_take_a_very_deep_tree():
 
 
 def test_a_cascade():
-    with pytest.raises(qw.QuickwoodError, match="this needs a single forest"):
+    with pytest.raises(qw.QuickwoodError, match="an FPGA design is a single forest"):
         fpga.build(qw.Cascade([[trained("forest-wine")[0]]]))
 
 

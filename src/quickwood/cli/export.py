@@ -11,7 +11,7 @@ from quickwood.cli.terminal import show, show_json, show_report
 from quickwood.errors import ModelError, OptionError
 from quickwood.forest.category_numbers import export_refusal
 from quickwood.jit.target import TARGETS
-from quickwood.model import forest_of
+from quickwood.model.model import require_no_steps
 from quickwood.tools.codebook import Codebook
 from quickwood.tools.reading import DataFile
 
@@ -85,7 +85,8 @@ def export(
 
     from quickwood import fpga
 
-    forest, sample = forest_of(model), None
+    require_no_steps(model.steps)
+    forest, sample = model.forest, None
     if refusal := export_refusal(forest):
         raise ModelError(refusal)
     if data:

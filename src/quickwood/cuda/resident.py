@@ -49,8 +49,8 @@ def check_array(forest: Ensemble, array: Resident) -> None:
         and _is_narrow(forest, dtype)
     ):
         raise InputError(
-            f"the pipeline's steps round otherwise for {dtype}, and this kind of array does not name its dtype; "
-            "pass it as a CuPy array or a PyTorch tensor"
+            f"the pipeline's steps round otherwise for {dtype}, and this kind of array does not name its "
+            "dtype; pass it as a CuPy array or a PyTorch tensor"
         )
     is_wide_integer = dtype.kind in "iu" and dtype.itemsize > 2
     if is_wide_integer and isinstance(forest, Composite) and forest.rounds_integers_unevenly:

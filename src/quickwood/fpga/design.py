@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from quickwood.errors import DeviceError, ModelError, OptionError
-from quickwood.forest import Forest
+from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.category_numbers import export_refusal
 from quickwood.fpga import folder as folders
@@ -24,7 +24,8 @@ from quickwood.fpga.report import lines_of, report_of
 from quickwood.fpga.synthesis import Synthesis, synthesize
 from quickwood.fpga.unrolled.hardware import Unrolled
 from quickwood.importers.category_option import CategoryOption
-from quickwood.model import Model, compile, forest_of
+from quickwood.model import Model, compile
+from quickwood.model.model import require_no_steps
 
 HARDWARE: dict[str, Callable[[Twin, Options], Hardware]] = {
     kind.architecture: kind for kind in (Unrolled, Engines, Pipeline)
@@ -52,11 +53,12 @@ def build(
     clumps: int | None = None,
     devices: int | None = None,
 ) -> "Design":
-    """Design hardware for a forest.
+    """Design hardware for a forest, or for a pipeline whose steps fold into one.
 
     Args:
         source: Anything that `quickwood.compile` takes, or a model that it returned.
         X_sample: Typical rows. They place rounded thresholds, and fill the report and the test vectors.
+            A pipeline's steps are folded as they compute for its dtypes, or without it for float64.
         architecture: "unrolled", "engines" or "pipeline".
         name: What the names of modules and files start with.
         categories: As for `quickwood.compile`. The hardware itself takes codes.
@@ -81,10 +83,11 @@ def build(
     return Design(twin, HARDWARE[architecture](twin, options), options)
 
 
-def _forest_of(source: object, categories: CategoryOption, trust_pickle: bool) -> Forest:
-    if isinstance(source, Model) and categories is None:
-        return forest_of(source)
-    return forest_of(compile(source, categories=categories, trust_pickle=trust_pickle))
+def _forest_of(source: object, categories: CategoryOption, trust_pickle: bool) -> Forest | Composite:
+    if not isinstance(source, Model) or categories is not None:
+        source = compile(source, categories=categories, trust_pickle=trust_pickle)
+    require_no_steps(source.steps)
+    return source.forest
 
 
 class Design:

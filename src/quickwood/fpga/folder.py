@@ -65,6 +65,8 @@ def _readme(twin: Twin, hardware: Hardware, report: dict[str, Any], language: st
         inputs="\n".join(_input_line(column, stems[column["column"]]) for column in report["inputs"]),
         has_unplaced_categories=bool(report["unplaced_categories"]),
         has_double_thresholds=twin.inputs.word.is_float and not twin.source.encoding.rounds_to_float32,
+        steps=report["steps"],
+        has_replacements=any(column.get("replacements") for column in report["inputs"]),
         fraction_bits=twin.scores.fraction_bits,
         commands=bench.commands_for(hardware.name, language, paths, '"$XILINX_AP_INCLUDE"'),
     )
@@ -90,10 +92,26 @@ def _input_line(column: dict[str, Any], stem: str) -> str:
     elif column["categories"]:
         notes.append(f"its code: a position among its `categories` in {RECORD}, not the value itself")
         notes.append(UNSEEN[column["unseen"]])
+        if column["missing_code"] is not None:
+            notes.append(f"the code of a missing category is {column['missing_code']}")
+        elif column["none_code"] is not None:
+            notes.append(f"the code of what would be None in a frame is {column['none_code']}")
     elif column["takes_codes"]:
         notes.append("its code: a position among the training frame's categories, not the value itself")
+    if column.get("source_column", column["column"]) != column["column"]:
+        notes.insert(0, f"column {column['source_column']} again")
+    notes += map(_replacement_note, column.get("replacements", ()))
+    if any(it["least"] == "nan" for it in column.get("refused", ())):
+        notes.append("it may not be missing")
     name = quoted(column["name"]) if column["name"] is not None else stem
     return f"| {column['column']} | `{name}` | `{column['type']}` | {'; '.join(notes)} |"
+
+
+def _replacement_note(rule: dict[str, Any]) -> str:
+    least, greatest, sent = (
+        "missing" if rule[key] == "nan" else rule[key] for key in ("least", "greatest", "send")
+    )
+    return f"**for {least if least == greatest else f'{least} to {greatest}'}, send {sent}**"
 
 
 def write(files: Mapping[str, str | bytes], folder: Path) -> None:

@@ -1,11 +1,15 @@
 """What a user should know of a design: its formats, its timing, and what rounding does to the sample."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from quickwood.forest import Forest, Rows
+from quickwood.forest.arrays import Array
+from quickwood.forest.column_steps import ColumnTable, Outcome
 from quickwood.fpga.hardware import Hardware, Program
+from quickwood.fpga.numbers.inputs import tested_values_of
 from quickwood.fpga.numbers.linear import read_by_leaves
 from quickwood.fpga.numbers.twin import Twin
 
@@ -13,7 +17,7 @@ from quickwood.fpga.numbers.twin import Twin
 def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any]:
     forest, inputs, bits = twin.source, twin.inputs, hardware.streams.score_bits
     names, limits, is_read = forest.encoding.names, inputs.limits, read_by_leaves(forest)
-    unlisted = _columns_of_unlisted_codes(forest)
+    unlisted, every_test = _columns_of_unlisted_codes(forest), tested_values_of(forest, sys.float_info.max)
     columns = [
         {
             "column": column,
@@ -25,7 +29,10 @@ def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any
             "is_hashed": bool(known and known.hashed),
             "unseen": known.unseen if known else None,
             "takes_codes": bool(known) or column in unlisted,
+            "none_code": known.none_code if known else None,
+            "missing_code": known.none_code if known and known.nulls_are_none else None,
         }
+        | _after_steps(twin, column, every_test)
         for column in forest.used_columns.tolist()
     ]
     return {
@@ -37,6 +44,7 @@ def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any
         "hardware": hardware.facts(),
         "input_type": "float32" if inputs.word.is_float else f"{inputs.word.bits}-bit fixed point",
         "inputs": columns,
+        "steps": twin.steps.precision if twin.steps else None,
         "unplaced_categories": [list(known.values) for known in forest.encoding.positional_categories],
         "score_type": f"ap_fixed<{bits},{bits - twin.scores.fraction_bits}>",
         "score_fraction_bits": twin.scores.fraction_bits,
@@ -45,6 +53,34 @@ def report_of(twin: Twin, hardware: Hardware, program: Program) -> dict[str, Any
         "cycles_a_row": program.cycles_a_row,
         "sample": _on_sample(twin) if len(twin.sample) else None,
     }
+
+
+def _after_steps(twin: Twin, column: int, every_test: tuple[Array, Array, Array]) -> dict[str, Any]:
+    """Return all that a host needs to make an input from a pipeline's column."""
+    if twin.steps is None:
+        return {}
+    source, table = twin.steps.inputs[column]
+    columns, tested, is_member = every_test
+    return {
+        "source_column": source,
+        "replacements": _ranges_of(table, Outcome.REPLACED),
+        "refused": _ranges_of(twin.steps.refusals[source], Outcome.REFUSED),
+        "thresholds": np.unique(tested[(columns == column) & ~is_member]).tolist(),
+    }
+
+
+@np.errstate(over="ignore")
+def _ranges_of(table: ColumnTable, outcome: Outcome) -> list[dict[str, Any]]:
+    """Return the pieces that have this outcome. JSON lacks "inf", "-inf" and "nan", so those are text."""
+
+    def spelled(numbers: Array) -> list[float | str]:
+        return [it if np.isfinite(it) else str(it) for it in numbers.tolist()]
+
+    bounds = {
+        "least": spelled(np.r_[-np.inf, np.nextafter(table.edges, np.inf), np.nan]),
+        "greatest": spelled(np.r_[table.edges, np.inf, np.nan]),
+    } | ({"send": spelled(table.values)} if outcome is Outcome.REPLACED else {})
+    return [{key: own[at] for key, own in bounds.items()} for at in np.flatnonzero(table.outcomes == outcome)]
 
 
 def _columns_of_unlisted_codes(forest: Forest) -> set[int]:
@@ -86,6 +122,12 @@ def lines_of(report: dict[str, Any]) -> list[str]:
         + " and inputs within their linear ranges" * is_linear,
         f"Timing:   a latency of {at_most}{report['latency_cycles']:,} clocks; a row {pace}",
     ]
+    if report["steps"]:
+        n_replaced = sum(bool(column["replacements"]) for column in report["inputs"])
+        left = (
+            f"the host replaces values in {n_replaced:,} of the inputs" if n_replaced else "send raw values"
+        )
+        lines.insert(3, f"Steps:    folded into the trees, as they compute in {report['steps']}; {left}")
     if not (sample := report["sample"]):
         return [*lines, "Sample:   none was given"]
     labels = "" if sample["n_changed_label"] is None else f", {sample['n_changed_label']:,} change label"

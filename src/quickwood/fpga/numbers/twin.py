@@ -10,14 +10,15 @@ from functools import cached_property
 
 import numpy as np
 
-from quickwood.errors import InputError, ModelError, option
-from quickwood.forest import FeatureRule, Forest, Output, Rows, reference
+from quickwood.errors import InputError, ModelError, OptionError, option
+from quickwood.forest import Composite, FeatureRule, Forest, Output, Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.fpga.numbers.decisions import Decision, decisions_of
 from quickwood.fpga.numbers.inputs import choose_inputs, on_words
 from quickwood.fpga.numbers.linear import choose_operands, linear_ranges, read_by_leaves
 from quickwood.fpga.numbers.narrowing import Narrowing
 from quickwood.fpga.numbers.scores import choose_scores
+from quickwood.fpga.numbers.steps import FoldedSteps
 from quickwood.fpga.options import Options
 from quickwood.model import Model, Settings
 from quickwood.model.backends import labels_at
@@ -29,22 +30,41 @@ BLOCK_CELLS = 2**20
 
 
 class Twin:
-    def __init__(self, forest: Forest, sample: object, options: Options, operand_bits: int | None) -> None:
+    def __init__(
+        self, model: Forest | Composite, sample: object, options: Options, operand_bits: int | None
+    ) -> None:
         """`operand_bits` is given where the hardware exists already."""
+        for part in filter(None, (it.cpu_only_part for it in model.forests)):
+            raise ModelError(f"the model uses {part}, which an FPGA design does not have; run it on a CPU")
+        self.steps: FoldedSteps | None = None
+        if isinstance(model, Composite):
+            self.steps = FoldedSteps(model, sample)
+            model = self.steps.forest
+        self.source = forest = model  # Its columns are the hardware's inputs.
         _check(forest, options)
-        self.source, self._reader = forest, RowReader(forest)
+        self._reader = self.steps or RowReader(forest)
         n_columns = forest.encoding.n_columns
         blocks = [] if sample is None else list(self.blocks(self.rows_of(sample)))
         self.sample = np.concatenate([np.zeros((0, n_columns), np.float32), *blocks])
         present = self._without_markers(self.sample)
         self.linear_ranges = linear_ranges(forest, present, options.input_ranges or {})
         self.inputs = choose_inputs(forest, options, present, self.linear_ranges)
+        self._check_replacements()
         self.forest = on_words(forest, self.inputs, present)
         operands, budget = None, options.score_error
         if forest.trees.linear:
             operands = choose_operands(forest, self.inputs, self.linear_ranges, budget, operand_bits)
         self.scores = choose_scores(forest, budget, operands)
         self._narrowed(present, 0)  # Inputs that cannot carry the sample would not serve.
+
+    def _check_replacements(self) -> None:
+        for at, (_, table) in enumerate(self.steps.inputs if self.steps else ()):
+            if np.isnan(table.values).any() and not self.inputs.word.has_missing:
+                raise OptionError(
+                    f"the pipeline's steps make some values of {self.source.encoding.describe_column(at)} "
+                    f"missing, and {self.inputs.type_of(at)} has no word for that; use "
+                    + option("input_bits")
+                )
 
     @cached_property
     def decisions(self) -> list[Decision | None]:
@@ -188,8 +208,6 @@ def _walker_of(forest: Forest) -> Model:
 
 def _check(forest: Forest, options: Options) -> None:
     trees, encoding = forest.trees, forest.encoding
-    if part := forest.cpu_only_part:
-        raise ModelError(f"the model uses {part}, which an FPGA design does not have; run it on a CPU")
     if not trees.n_trees:
         raise ModelError("the model has no trees, so there is no hardware to build; train at least one")
     if trees.n_nodes > MAX_NODES or encoding.n_columns > MAX_COLUMNS:
