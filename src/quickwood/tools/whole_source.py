@@ -71,6 +71,8 @@ class WholeSource:
         library = load_source(last, forest, self._options, self._threads)
         if library is None and self._steps and hasattr(last, "predict"):  # A forest of quickwood's own.
             return self._estimator(last)
+        if isinstance(forest, Composite):  # A graph with steps of its own takes raw rows.
+            return library
         if forest.encoding.category_numbers == "unstated":  # The whole model has refused doubtful rows.
             forest = with_category_numbers(forest, "source")
         return library and replace(library, prepare=lambda rows: _for_library(forest, rows))
