@@ -233,6 +233,18 @@ def test_one_input_of_text_with_gaps(gap):
     )
 
 
+@pytest.mark.parametrize("gap", [np.nan, pytest.param(None, marks=pytest.mark.extended)])
+@pytest.mark.parametrize("unseen", ["error", pytest.param("ignore", marks=pytest.mark.extended)])
+def test_check_feeds_each_input(gap, unseen, tmp_path):
+    rows = TRAINING.assign(town=pd.Series([it if it == it else gap for it in TRAINING.town], dtype=object))
+    columns = make_column_transformer(
+        (steps.StandardScaler(), ["height", "floor"]),
+        (steps.OneHotEncoder(handle_unknown=unseen, sparse_output=False), ["town", "rooms"]),
+    )
+    onnx.save(convert(columns, random_forest(0), rows=rows), tmp_path / "model.onnx")
+    assert qw.check(tmp_path / "model.onnx", rows, engine="walk").ok
+
+
 @pytest.fixture(scope="module")
 def classifier():
     rows = TRAINING[["id", "height", "town", "floor", "rooms"]].rename(columns={"height": "body height"})

@@ -9,7 +9,6 @@ from quickwood.errors import ModelError
 from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.column_steps import just_below
-from quickwood.forest.encoding import NONE, UNSEEN
 from quickwood.importers.libraries import Source, first_line, import_library, with_nan
 from quickwood.importers.onnx.graph import column_inputs
 from quickwood.importers.onnx.messages import parse_model
@@ -23,7 +22,7 @@ def load(onnxruntime: Any, path: Path, forest: Forest) -> bytes:
 def source_of(model: Any, forest: Forest | Composite, rounds: Rounds, threads: int) -> Source:
     runtime = import_library("onnxruntime")
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
     try:
         graph = model if isinstance(model, bytes) else model.SerializeToString()
         session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
@@ -35,31 +34,22 @@ def source_of(model: Any, forest: Forest | Composite, rounds: Rounds, threads: i
     given = [inputs.pop(name) for name in column_inputs(parse_model(graph))]
     ends = np.cumsum([it.shape[-1] for it in given[:-1]], dtype=int)
 
-    def predict(rows: Array) -> Any:
+    def feed_of(rows: Array) -> dict[str, Array]:
         # The graph asks for its other inputs, of text, though nothing reads them.
         feed = {name: np.full((len(rows), it.shape[-1]), "", object) for name, it in inputs.items()}
-        for own, cells in zip(given, np.split(_with_words(rows, forest), ends, axis=1), strict=True):
+        for own, cells in zip(given, np.split(rows, ends, axis=1), strict=True):
             feed[own.name] = _as_type(cells, own.type.removeprefix("tensor(").removesuffix(")"))
+        return feed
+
+    def run(feed: Any) -> Any:
         try:
             return session.run(first, feed)[0]
         except runtime.capi.onnxruntime_pybind11_state.Fail as error:  # As at an unseen category.
             raise ValueError(str(error)) from None
 
-    return Source("onnxruntime", None, predict)
-
-
-def _with_words(rows: Array, forest: Forest | Composite) -> Array:
-    encoding = forest.encoding
-    if isinstance(forest, Forest):
-        return with_nan(rows, forest)
-    if coded := encoding.categories.keys() - set(encoding.valued_columns):
-        rows = rows.astype(object)
-    for column in coded:
-        words = {
-            code: None if it == NONE else it for code, it in enumerate(encoding.categories[column].values)
-        }
-        rows[:, column] = [words.get(code, UNSEEN) if code == code else code for code in rows[:, column]]
-    return rows
+    if isinstance(forest, Composite):  # It is given raw rows, with text as it is and None apart from NaN.
+        return Source("onnxruntime", None, run, prepare=lambda rows: feed_of(np.asarray(rows)))
+    return Source("onnxruntime", None, lambda rows: run(feed_of(with_nan(rows, forest))))
 
 
 @np.errstate(over="ignore", invalid="ignore")
