@@ -35,7 +35,7 @@ class CompositePlan(Plan):
 
 class CpuComposite(Backend):
     def __init__(self, model: Composite, engine: str | Bolt, n_threads: int | None) -> None:
-        self._model, self._schedule = model, Schedule(model)
+        self._model, self._schedule = model, Schedule(model, folds_deep_forests=False)
         self._backends = self._schedule.map_forests(
             lambda forest: CpuBackend(forest, engine, n_threads, FLOAT64)
         )

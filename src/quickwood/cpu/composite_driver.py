@@ -58,7 +58,12 @@ def build_filler(
     working = kernel.pointer_argument(np.float64)
     bound = _columns_blob(schedule).bind(base, base)
     width, is_compact = bound.number("width"), (flags & COMPACT) != 0
-    for at in kernel.range(bound.number("n_copied")):
+    is_row_major = (column_stride == dtype.itemsize) & ((flags & COMPACT) == 0)
+    for row in kernel.range(kernel.where(is_row_major, n_rows, 0)):
+        given = rows.skip(row * row_stride)
+        for at in kernel.range(bound.number("n_copied")):
+            working[row * width + at] = given[bound.array("sources")[at]].to(np.float64)
+    for at in kernel.range(kernel.where(is_row_major, 0, bound.number("n_copied"))):
         column = kernel.where(is_compact, bound.array("compact_sources")[at], bound.array("sources")[at])
         offset = kernel.variable(column * column_stride)
         with kernel.when((flags & SCATTERED) != 0):

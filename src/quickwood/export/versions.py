@@ -49,7 +49,9 @@ def link_versions(
     if isinstance(model, Forest):
         dtypes = interface.row_dtypes
         return (_ForestVersion(model, interface.outputs, dtypes, FLOAT, linker, it) for it in targets)
-    return map(partial(_CompositeVersion, Schedule(model), interface, linker), targets)
+    return map(
+        partial(_CompositeVersion, Schedule(model, folds_deep_forests=False), interface, linker), targets
+    )
 
 
 @dataclass(frozen=True)

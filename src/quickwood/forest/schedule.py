@@ -25,6 +25,7 @@ from quickwood.forest.working_row import AS_IT_IS, InputColumns
 
 T = TypeVar("T")
 MOST_NAMED = 6
+LEAST_DEEP_NODES, LEAST_DEEP_LEVELS = 2**16, 12  # Beyond these, walks win, and they wait for memory.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,7 +62,8 @@ class FormulaCall:
 
 
 class Schedule:
-    def __init__(self, model: Composite) -> None:
+    def __init__(self, model: Composite, *, folds_deep_forests: bool = True) -> None:
+        """A CPU's best walk of a deep forest needs float32 thresholds, which folding would widen."""
         self.model = model
         given = {column: Column(column, AS_IT_IS) for column in model.used_columns.tolist()}
         for stage, slots in model.stages_with_slots():
@@ -69,7 +71,7 @@ class Schedule:
                 given |= zip(slots, map(Column, stage.inputs.tolist(), stage.tables), strict=True)
         # What each stage reads, where an earlier stage's result is still a slot.
         stages = [
-            (_fold(it, given), it, slots)
+            (_fold(it, given, folds_deep_forests), it, slots)
             for it, slots in model.stages_with_slots()
             if not isinstance(it, ColumnSteps)
         ]
@@ -166,7 +168,9 @@ class Schedule:
         return [FormulaCall(formula=link, first=self._first_spare)], self._first_spare + np.arange(link.width)
 
 
-def _fold(stage: Member | Formula, given: dict[int, Column]) -> tuple[Forest | Formula, list[Column | int]]:
+def _fold(
+    stage: Member | Formula, given: dict[int, Column], folds_deep: bool
+) -> tuple[Forest | Formula, list[Column | int]]:
     """Return what a stage runs, and what that reads: for a forest, in each of its used columns."""
     if isinstance(stage, Formula):
         return stage, [given.get(slot, slot) for slot in stage.inputs.tolist()]
@@ -174,8 +178,20 @@ def _fold(stage: Member | Formula, given: dict[int, Column]) -> tuple[Forest | F
     tabled = [it for it in inputs if isinstance(it, Column) and Outcome.KEPT not in it.table.outcomes]
     if len(tabled) < len(inputs) or forest.trees.linear or forest.encoding.lookups:
         return forest, inputs
+    if not folds_deep and _is_deep(forest, tabled):
+        return forest, inputs
     folded, columns = fold(forest, tabled)
     return folded, [*columns]
+
+
+def _is_deep(forest: Forest, columns: list[Column]) -> bool:
+    """Whether it compares in float32, outgrows the caches, and takes more steps than its tables would."""
+    trees = forest.trees
+    if trees.n_nodes < LEAST_DEEP_NODES or len(trees.sets) or not forest.encoding.rounds_to_float32:
+        return False
+    search_steps = sum(len(column.table.edges).bit_length() + 2 for column in columns)
+    mean_depth = float(trees.depth[trees.is_leaf].mean())
+    return mean_depth > LEAST_DEEP_LEVELS and trees.n_trees * mean_depth > 2 * search_steps
 
 
 def _on_working_row(forest: Forest, places: Array, width: int) -> Forest:

@@ -266,3 +266,25 @@ def test_thousands_of_categories_are_compiled():
     for encoder in (steps.OneHotEncoder(), steps.TargetEncoder(target_type="continuous")):
         source = make_pipeline(encoder, lightgbm()).fit(X, y)
         assert_same_bits(compiled(source).predict(X), source.predict(X))
+
+
+def test_a_deep_forest_keeps_its_float32_kernel():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 3)), rng.normal(size=3000)
+    source = make_pipeline(steps.StandardScaler(), RandomForestRegressor(20, max_features=1)).fit(X, y)
+    model = compiled(source, engine="walk:interleaved-blocked")
+    assert "rows: walk:interleaved-blocked" in str(model.plan)
+    for rows in (X, X.astype(np.float32)):
+        assert_same_bits(model.predict(rows), source.predict(rows))
+
+
+def test_a_wide_table_is_compiled_for_the_columns_in_use_and_a_wider_one_is_not():
+    rng = np.random.default_rng(0)
+    for width in (5000, 2**16 + 1):
+        X = scipy.sparse.hstack(
+            [rng.normal(size=(60, 4)), scipy.sparse.csr_matrix((60, width - 4))]
+        ).toarray()
+        source = make_pipeline(steps.MaxAbsScaler(), RandomForestRegressor(2)).fit(X, X[:, 2])
+        model = qw.compile(source)
+        assert ("more than 65,536 columns" in str(model.plan)) == (width > 2**16)
+        assert_same_bits(model.predict(X), source.predict(X))

@@ -6,7 +6,7 @@ that between two of them its output stays between two of the output's cuts.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -226,6 +226,8 @@ class Monotone(Operation):
     levels: Sequence[float] = ()  # All that it gives, if its graph is "levels".
     # Whether rounding may turn it back for a few floats, as it may in anything but +, -, * and /.
     wavers: bool = False
+    # Gives the `transform` of some columns alone, so that those which no tree reads cost nothing.
+    transform_for: Callable[[list[int]], Callable[[Any], Any]] | None = None
 
     @property
     def shape(self) -> Literal["line", "levels", "curve"]:
@@ -244,7 +246,18 @@ class Monotone(Operation):
             refused |= ~np.any(inside, axis=0) & (cells == cells) & (cells != np.inf)
         return refused
 
+    def evaluate(
+        self, cells: Mapping[int, Array], outputs: Sequence[int], dtype: np.dtype[Any]
+    ) -> list[tuple[Array, Array]]:
+        if fewer := self._only(outputs):
+            return fewer.evaluate(dict(enumerate(cells[at] for at in outputs)), range(len(outputs)), dtype)
+        return super().evaluate(cells, outputs, dtype)
+
     def cuts_before(self, cuts: Mapping[int, Array], dtype: np.dtype[Any]) -> dict[int, Array]:
+        if fewer := self._only(list(cuts)):
+            return dict(
+                zip(cuts, fewer.cuts_before(dict(enumerate(cuts.values())), dtype).values(), strict=True)
+            )
         searches = [
             (output, own, np.append(wanted, self.levels))
             for output, wanted in cuts.items()
@@ -261,6 +274,18 @@ class Monotone(Operation):
             position = self.positions[output]
             before[position] = np.r_[before.get(position, [-np.inf, LARGEST]), just_below(low), high, part]
         return before
+
+    def _only(self, columns: Sequence[int]) -> "Monotone | None":
+        if self.transform_for is None or 2 * len(columns) > self.n_columns:
+            return None
+        return replace(
+            self,
+            transform=self.transform_for(list(columns)),
+            n_columns=len(columns),
+            positions=range(len(columns)),
+            ranges=self.ranges and [self.ranges[at] for at in columns],
+            transform_for=None,
+        )
 
     def _ranges_of(self, position: int, dtype: np.dtype[Any]) -> list[Range]:
         """Return them with ends of this dtype. A sparse matrix's zeros pass by, so they part a range."""

@@ -42,6 +42,15 @@ def on_arrays(step: Any, **changes: Any) -> Any:
     return own
 
 
+def _on_columns(step: Any, columns: list[int]) -> Any:
+    """Return the `transform` of some columns, for a step whose arrays have one number for each column."""
+    own = on_arrays(step, n_features_in_=len(columns))
+    vars(own).update(
+        {name: it[columns] for name, it in vars(own).items() if isinstance(it, np.ndarray) and it.ndim}
+    )
+    return own.transform
+
+
 def monotone(step: Any, flow: Flow, **kind: Any) -> Flow:
     sizes: dict[str, Any] = {"n_columns": step.n_features_in_, "positions": range(step.n_features_in_)}
     transform = on_arrays(step).transform
@@ -51,7 +60,12 @@ def monotone(step: Any, flow: Flow, **kind: Any) -> Flow:
 
 
 def _scaler(scaler: Any, flow: Flow) -> Flow:
-    return monotone(scaler, flow, graph="curve" if getattr(scaler, "clip", False) else "line")
+    graph = "curve" if getattr(scaler, "clip", False) else "line"
+    return monotone(scaler, flow, graph=graph, transform_for=partial(_on_columns, scaler))
+
+
+def _binarizer(step: Any, flow: Flow) -> Flow:
+    return monotone(step, flow, graph="levels", levels=[0.5], transform_for=partial(_on_columns, step))
 
 
 def _power(power: Any, flow: Flow) -> Flow:
@@ -80,6 +94,7 @@ def _function(step: Any, flow: Flow) -> Flow:
         raise UncompiledStepError(f"the function {name} is not one of NumPy's monotone functions")
     operation = Monotone(
         transform=on_arrays(step, feature_names_out=None).transform,
+        transform_for=partial(_on_columns, on_arrays(step, feature_names_out=None)),
         n_columns=len(flow),
         positions=range(len(flow)),
         takes_sparse=flow.is_sparse,
@@ -165,7 +180,7 @@ READERS: dict[str, Callable[[Any, Flow], Flow]] = {
     "PowerTransformer": _power,
     "QuantileTransformer": partial(monotone, wavers=True),
     "KBinsDiscretizer": _bins,
-    "Binarizer": partial(monotone, graph="levels", levels=[0.5]),
+    "Binarizer": _binarizer,
     "FunctionTransformer": _function,
     "SimpleImputer": _imputer,
     "MissingIndicator": _indicator,

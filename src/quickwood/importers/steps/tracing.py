@@ -22,6 +22,7 @@ from quickwood.importers.wrappers import Step, first_of, is_skipped, transformin
 
 # Each library's module here has `READERS`, from a class's name to a function like `through`.
 LIBRARIES = {"sklearn": "scikit_learn"}
+MOST_COLUMNS = 2**16  # A wider table is nearly always sparse, and then the steps run in Python anyway.
 
 
 @contextmanager
@@ -54,6 +55,8 @@ def trace(steps: Sequence[Step]) -> Flow:
 def _input_of(transformer: Any) -> Flow:
     if not hasattr(first := first_of(transformer), "n_features_in_"):
         raise UncompiledStepError(f"{type(first).__name__} does not take a table")
+    if first.n_features_in_ > MOST_COLUMNS:
+        raise UncompiledStepError(f"{type(first).__name__} takes more than {MOST_COLUMNS:,} columns")
     return Flow.of_input(first.n_features_in_)
 
 

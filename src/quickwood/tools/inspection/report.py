@@ -212,6 +212,6 @@ def _describe_memory(
     caches = with_last_level(caches, cache_bytes) if cache_bytes else caches
     dtype: np.dtype[Any] = FLOAT32
     if isinstance(forest, Composite):  # What runs has the steps folded in, and reads a row of float64.
-        forest, dtype = Schedule(forest).forest_calls[0].forest, FLOAT64
+        forest, dtype = Schedule(forest, folds_deep_forests=False).forest_calls[0].forest, FLOAT64
     bolt = compression_of(forest, engine, plan.target, dtype) if isinstance(engine, BoltEngine) else None
     return bolt, plan_capacity(forest, plan, caches, cores or plan.threads, dtype)
