@@ -16,6 +16,7 @@ from quickwood.forest import Composite
 from quickwood.forest.column_steps import ColumnSteps, Outcome
 from quickwood.forest.formulas import Interpolation
 from quickwood.model.importing import Importer
+from quickwood.tools.probing import without_refused
 from tests.model.pipeline.random_pipelines import NUMBERS, TRAINING, random_pipeline
 from tests.tools.whole_models import DENSE, SOURCES, whole
 
@@ -60,7 +61,7 @@ def test_rows_of_any_form_reach_the_source_as_in_training(form):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 3, 4, 9])  # XGBoost refuses some probes of the last two.
 def test_random_pipelines_agree(seed):
     agreeing(random_pipeline(seed), TRAINING)
 
@@ -79,6 +80,15 @@ def test_values_that_only_an_unused_step_refuses_are_left_out():
     target = DENSE.height > DENSE.height.quantile(0.8)
     source = make_pipeline(steps, DecisionTreeRegressor(max_depth=1)).fit(DENSE, target)
     agreeing(source, DENSE)
+
+
+def test_values_beyond_the_sample_are_kept_as_far_as_the_source_takes_them():
+    def run(rows):
+        if not np.all(rows < 7):
+            raise ValueError
+
+    rows = np.r_[np.arange(-3.0, 12), np.nan][:, None]
+    assert without_refused(rows, np.array([[1.0], [3.0]]), run).ravel().tolist() == list(range(-3, 7))
 
 
 def with_fault(monkeypatch, kind, change):

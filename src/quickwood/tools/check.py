@@ -18,7 +18,7 @@ from quickwood.model.variants import bare_forest, with_settings
 from quickwood.system.progress import progress_bar
 from quickwood.system.reports import Part, Report, Table
 from quickwood.tools.codebook import CELLS_AT_ONCE, Codebook
-from quickwood.tools.comparison import Comparison, Tally, scores_of
+from quickwood.tools.comparison import Comparison, Tally, scores_of, their_answers
 from quickwood.tools.probing import composite_probes, forest_probes, without_refused
 from quickwood.tools.raw_rows import RawRows
 from quickwood.tools.reading import open_raw_rows
@@ -183,7 +183,7 @@ class _Run:
         models = self._for_probes()
 
         def run(narrow: range, matrix: Array) -> None:
-            source.predict(source.prepare(raw_rows.rows_of(matrix, narrow)))
+            their_answers(source, raw_rows.rows_of(matrix, narrow))
 
         with warnings.catch_warnings(action="ignore"):  # Of unseen categories and huge values.
             for matrix, narrow in composite_probes(model, sample):

@@ -64,7 +64,7 @@ class Comparison:
         answers = {
             name: _answers(it.predict_raw, scores_of(it), it.predict, ours) for name, it in models.items()
         }
-        expected = _answers(source.raw_scores, source.scores, source.predict, source.prepare(theirs()))
+        expected = their_answers(source, theirs())
         # Without the library's raw scores, the engines must still agree on them.
         expected.setdefault("raw scores", next(iter(answers.values()))["raw scores"])
         for engine, results in answers.items():
@@ -82,6 +82,10 @@ class Comparison:
                 name = next(name for name, own in bad.items() if own[row])
                 got, wanted = results[name][row].tolist(), expected[name][row].tolist()
                 tally.first_difference = f"{got}, not {wanted}, for {place_of(row)}"
+
+
+def their_answers(source: Source, rows: Any) -> dict[str, Array]:
+    return _answers(source.raw_scores, source.scores, source.predict, source.prepare(rows))
 
 
 def _answers(raw_scores: Any, scores: Any, predict: Any, rows: Any) -> dict[str, Array]:

@@ -1,11 +1,12 @@
 """The rows at a model's thresholds that `check` compares on, in float64 and float32."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from quickwood.errors import InputError
 from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.composite_probes import edge_cells, input_forests, refused_cells
@@ -50,25 +51,30 @@ def composite_probes(model: Composite, sample: Array) -> Iterator[tuple[Array, r
 
 
 def without_refused(rows: Array, sample: Array, run: Callable[[Array], object]) -> Array:
-    """Leave out the kinds of values that `run` refuses. A step may refuse those that no tree depends on."""
+    """Leave out the values that `run` refuses, as a step may where no tree depends on them.
 
-    def takes(chosen: Array) -> bool:
+    They are missing, or lie beyond some distance from the sample's, or else are unseen categories among them.
+    """
+
+    def refuses(column: int, values: Array, count: int) -> bool:
+        tried = np.repeat(sample[:1], count, axis=0)
+        tried[:, column] = values[:count]
         try:
-            run(chosen)
-        except (ValueError, InputError):
-            return False
-        return True
+            run(tried)
+        except ValueError:
+            return True
+        return False
 
     is_kept = np.ones(len(rows), bool)
     for column, (cells, usual) in enumerate(zip(rows.T, sample.T, strict=True)):
-        known = usual[~np.isnan(usual)]
-        is_below, is_above = cells < known.min(initial=np.inf), cells > known.max(initial=-np.inf)
-        is_new = ~(np.isin(cells, known) | is_below | is_above | np.isnan(cells))
-        for is_odd in (np.isnan(cells), is_below, is_above, is_new):
-            tried = np.repeat(sample[:1], len(values := np.unique(cells[is_odd])), axis=0)
-            tried[:, column] = values
-            if len(values) and not takes(tried):
-                is_kept &= ~is_odd
+        known, new = usual[~np.isnan(usual)], np.setdiff1d(cells[~np.isnan(cells)], usual)
+        below, above = new[new < known.min(initial=np.inf)], new[new > known.max(initial=-np.inf)]
+        for values in (below[::-1], above, np.setdiff1d(new, np.r_[below, above])):
+            if len(values) and refuses(column, values, len(values)):
+                n_taken = bisect_left(range(1, len(values)), True, key=partial(refuses, column, values))
+                is_kept &= ~np.isin(cells, values[n_taken:])
+        if np.isnan(cells).any() and refuses(column, np.full(1, np.nan), 1):
+            is_kept &= ~np.isnan(cells)
     kept: Array = rows[is_kept]
     return kept
 

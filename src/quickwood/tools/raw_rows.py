@@ -148,8 +148,7 @@ class RawRows:
 
         series = {at: pd.Series(cells, dtype=cells.dtype) for at, cells in enumerate(columns)}
         for at in self._categorical:
-            listed = (it for it in self._encoding.categories[at].values if it not in (UNSEEN, NONE))
-            found = dict.fromkeys([*listed, *series[at].dropna()])
+            found = dict.fromkeys([*self._encoding.categories[at].real_values, *series[at].dropna()])
             series[at] = series[at].astype(pd.CategoricalDtype(list(found)))
         frame = pd.DataFrame(series)
         return frame.set_axis(self._schema.names, axis=1) if self._schema.names else frame
@@ -177,7 +176,7 @@ def _values_by_code(encoding: Encoding, column: int) -> list[Any]:
     known = encoding.categories[column]
     if known.hashed:
         return [""]
-    real = [it for it in known.values if it not in (UNSEEN, NONE)]
+    real = known.real_values
     unseen = UNSEEN if not real or any(isinstance(it, str) for it in real) else int(max(real)) + 1
     return [
         {UNSEEN: unseen, NONE: None}.get(it, it) if isinstance(it, str) else it for it in known.values

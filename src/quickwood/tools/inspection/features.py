@@ -11,7 +11,6 @@ import numpy as np
 from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.column_steps import Outcome, just_below
-from quickwood.forest.encoding import NONE, UNSEEN
 from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.files import input_of
 
@@ -25,7 +24,8 @@ class Feature:
         name: Its name, if the model has names.
         type: "number", "category", or "ignored" for one that no step reads and rows may leave out.
         n_splits: How many splits test it, or anything that a pipeline's steps make of it.
-        categories: Those of training, if the model lists them.
+        categories: Those of training, if the model lists them. Where a pipeline encodes numbers, only those
+            that the trees tell from an unseen one.
     """
 
     column: int
@@ -48,7 +48,7 @@ def describe_features(model: Forest | Composite) -> list[Feature]:
         by_set.update(input_column(np.array(forest.columns_in_sets, int)).tolist())
     listed = _numeric_categories(model) if isinstance(model, Composite) else {}
     listed |= {
-        column: [in_json(it) for it in known.values if it not in (UNSEEN, NONE)]
+        column: [*map(in_json, known.real_values)]
         for column, known in encoding.categories.items()
         if not known.hashed
     }

@@ -8,6 +8,7 @@ from quickwood.forest import Composite, Output
 from quickwood.forest.column_steps import ColumnSteps
 from quickwood.forest.composite import Member, Stage
 from quickwood.forest.formulas import Interpolation, Linked, WeightedSum
+from quickwood.importers.meta.linear import is_linear_model
 
 LINKED = {
     Output.PROBABILITIES: "turning scores into probabilities",
@@ -27,6 +28,8 @@ def _describe(stage: Stage) -> str:
         return f"column steps that make {made} of {read}"
     if isinstance(stage, Member):
         named = f"{stage.name}: " * bool(stage.name)
+        if is_linear_model(stage.forest):
+            return f"{named}a linear model ({stage.forest.origin})"
         return f"{named}a forest of {_counted(stage.forest.n_trees, 'tree')} ({stage.forest.origin})"
     if isinstance(stage, WeightedSum):
         return _describe_sum(stage)
