@@ -1,7 +1,7 @@
 """Finding the floats at which a function crosses some levels, by calling it.
 
 Floats are in the order of their bits, so 64 halvings find the last one on a level's near side, whatever the
-function's rounding. All levels are sought at once, with one call for each halving.
+function's rounding. All levels are sought at once, and one call makes several halvings if they are few.
 """
 
 from collections.abc import Callable
@@ -19,6 +19,8 @@ DISTANCES = np.unique(np.r_[1:9, np.round(8 * 1.25 ** np.arange(184))].astype(np
 DISTANCES_AT_ONCE = 16
 # Rounding errs by a few units in the last place, so it cannot turn back once it has taken this many values.
 SETTLED_CHANGES = 12
+# A call of a step that works on frames costs milliseconds, about as much as this many more values do.
+VALUES_AT_ONCE, MOST_HALVINGS_AT_ONCE = 2**16, 6
 
 
 def crossings(images: Images, ends: Array, levels: Array, wavers: bool) -> tuple[Array, Array]:
@@ -72,10 +74,18 @@ class _Search:
     def bisect(self, which: Array, low: Array, high: Array) -> Array:
         """Return the last place that is on the side of `low`, where `high` is not."""
         side = self.is_low(which, low) if len(which) else low
+        n_halvings = int(np.clip(np.log2(VALUES_AT_ONCE / max(len(which), 1)), 1, MOST_HALVINGS_AT_ONCE))
+        searches = np.arange(len(which))
         while np.any(low + 1 < high):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            stays = self.is_low(which, middle) == side
-            low, high = np.where(stays, middle, low), np.where(stays, high, middle)
+            places = np.stack([low, high], axis=1)
+            for _ in range(n_halvings):
+                near, far = places[:, :-1], places[:, 1:]
+                middles = (near >> 1) + (far >> 1) + (near & far & 1)
+                places = np.c_[np.stack([near, middles], axis=2).reshape(len(which), -1), high]
+            inner = places[:, 1:-1]
+            sides = self.is_low(which.repeat(inner.shape[1]), inner.ravel()).reshape(inner.shape)
+            last = np.c_[sides != side[:, None], np.ones(len(which), bool)].argmax(axis=1)
+            low, high = places[searches, last], places[searches, last + 1]
         return low
 
     def turns(self, which: Array, start: Array, end: Array, direction: int) -> tuple[Array, Array, Array]:
