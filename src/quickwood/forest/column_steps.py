@@ -93,6 +93,9 @@ class Precision:
     # Each of these groups has passed a step that makes floats of integers.
     widened: tuple[tuple[int, ...], ...] = ()  # Float64, as scikit-learn does.
     promoted: tuple[tuple[int, ...], ...] = ()  # The least float that holds them, as NumPy's functions do.
+    # A step makes float64 of these columns' integers in some batches, and keeps them in others.
+    unsettled: tuple[int, ...] = ()
+    on_pandas: tuple[int, ...] = ()  # A step computes on these in pandas' own dtypes, such as Float32.
     with_float32: bool = False  # Some columns come as float32, whatever the input.
     # NumPy's functions make one matrix of a Polars frame, which brings these columns in. None: a step asks
     # for floats, and scikit-learn then makes float64 of any such frame.
@@ -113,8 +116,10 @@ class Precision:
                 np.dtype(np.float64) if self.polars_columns is None else common(self.polars_columns)
             )
         dtype = common(self.columns, *floats, *[np.float32] * self.with_float32)
-        is_mixed = any(given[column] is NARROW_EXTENSION for group in self.promoted for column in group)
-        return None if is_mixed or dtype == np.float16 else dtype
+        own = (*self.on_pandas, *(column for group in self.promoted for column in group))
+        is_mixed = any(given[column] is NARROW_EXTENSION for column in own)
+        varies = dtype == np.float32 and any(given[column].kind in "iu" for column in self.unsettled)
+        return None if is_mixed or varies or dtype == np.float16 else dtype
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,7 +85,14 @@ class Composite(Ensemble):
         for it in self.precisions:
             columns = [
                 column
-                for group in (it.columns, it.polars_columns or (), *it.widened, *it.promoted)
+                for group in (
+                    it.columns,
+                    it.polars_columns or (),
+                    it.unsettled,
+                    it.on_pandas,
+                    *it.widened,
+                    *it.promoted,
+                )
                 for column in group
             ]
             require_within(np.array(columns), 0, n_columns, "column")

@@ -170,6 +170,8 @@ _PRECISION = record(
     columns=sequence(INTEGER),
     widened=_GROUPS,
     promoted=_GROUPS,
+    unsettled=sequence(INTEGER),
+    on_pandas=sequence(INTEGER),
     with_float32=BOOLEAN,
     polars_columns=optional(sequence(INTEGER)),
 )
