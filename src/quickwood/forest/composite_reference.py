@@ -7,6 +7,7 @@ from quickwood.forest import reference
 from quickwood.forest.arrays import Array
 from quickwood.forest.column_steps import ColumnSteps
 from quickwood.forest.composite import UNREAD, Composite, Member, Stage
+from quickwood.forest.encoding import NONE
 from quickwood.forest.forest import Output
 from quickwood.forest.rows import Rows
 
@@ -94,6 +95,7 @@ class Slots:
         encoding, column, cell = self._model.encoding, int(stage.inputs[at]), cells[row, at].item()
         listed = encoding.categories.get(column)
         shown = listed.values[int(cell)] if listed and cell in range(len(listed.values)) else cell
+        shown = None if shown == NONE else shown
         raise InputError(
             at_row(self._first_row + row) + f", {encoding.describe_column(column)} "
             f"{'is missing' if cell != cell else f'holds {shown!r}'}, which the model's pipeline refuses; "
