@@ -115,7 +115,7 @@ def test_a_pipeline_is_explained_by_what_its_steps_give(name):
 
 
 def test_a_pipeline_says_that_a_fault_is_in_the_background():
-    with pytest.raises(qw.QuickwoodError, match="in the background: the row is missing the column 'id'"):
+    with pytest.raises(qw.QuickwoodError, match="in the background: the row is missing the column 'town'"):
         qw.compile(fitted("forest")).explain(table(2), background=[{"age": 1}])
 
 

@@ -58,7 +58,7 @@ def test_an_explanation_names_its_features(server):
 
 def test_a_pipeline_takes_records(server):
     frame = table(30, seed=1)
-    _, answer = server.ask("/models/pipeline/predict", records_of(frame))
+    _, answer = server.ask("/models/pipeline/predict", records_of(frame.drop(columns="id")))
     assert_array_equal([row["probabilities"] for row in answer], sources()["pipeline"].predict_proba(frame))
 
 
@@ -148,7 +148,7 @@ def test_metrics_count_requests_rows_and_refusals(server):
         ("/models/people/predict", {"age": 3}, 400, "colour"),
         ("/models/people/predict", PERSON | {"age": "old"}, 400, "'old'"),
         ("/models/people/predict", [PERSON, PERSON | {"age": {}}], 400, "age"),
-        ("/models/pipeline/predict", {"age": 3}, 400, "missing the column 'id'"),
+        ("/models/pipeline/predict", {"age": 3}, 400, "missing the column 'town'"),
         ("/v2/models/numbers/versions/2/infer", {}, 404, "no version '2'"),
         ("/v2/models/numbers.json/infer", {}, 404, "no model"),
         ("/v2/models/..%2Fnumbers/infer", {}, 404, "no such route"),

@@ -62,6 +62,16 @@ class Steps:
     def _columns(self) -> list[Column]:
         return trace_columns(self.steps, self.n_columns or 1)[0]
 
+    @cached_property
+    def _needed_names(self) -> list[str]:
+        """Those of the columns that a step reads or hands on."""
+        columns, reaching = trace_columns(self.steps, self.n_columns or 1)
+        handed_on, named = (
+            set(map(id, reaching.values())),
+            zip(self.column_names or (), columns, strict=False),
+        )
+        return [name for name, column in named if column.is_read or id(column) in handed_on]
+
     def _is_one_row(self, X: Any) -> bool:
         if isinstance(X, str) or (isinstance(X, Mapping) and not hasattr(X, "tocsr")):
             return True
@@ -113,11 +123,11 @@ class Steps:
     def _cells_of(self, row: Any, names: list[str]) -> Any:
         if isinstance(row, Mapping) or is_labelled(type(row)):
             record = _record_of(row)
-            if absent := [name for name in names if name not in record]:
+            if absent := [name for name in self._needed_names if name not in record]:
                 raise InputError(
                     f"the row is missing the column {absent[0]!r}; add it, with None if its value is unknown"
                 )
-            return [record[name] for name in names]
+            return [record.get(name) for name in names]
         return self._whole(row)
 
     def _whole(self, row: Any) -> Any:
