@@ -1,6 +1,7 @@
 """Pipelines by input column, against the definition of Shapley values."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 import quickwood as qw
 from quickwood.errors import InputError, OptionError
+from quickwood.forest.column_steps import ColumnSteps, ColumnTable, Outcome
 from tests.explain.definition import by_cover, mixing, shapley
 from tests.explain.trained import on_numbers, one_hot, rows_on_edges
 from tests.model.pipeline.random_pipelines import NUMBERS, TARGET, TEXTS, TRAINING, edge_rows, random_pipeline
@@ -127,6 +129,14 @@ def test_after_a_step_in_python_the_players_are_its_outputs():
     assert found.feature_names == ["pca0", "pca1"]
     assert_allclose(found.values, shapley(worth, 2)[1][..., 0], atol=1e-9)
     assert model.explain(X[0], features="transformed").feature_names == [*source[:-1].get_feature_names_out()]
+
+
+def test_a_table_that_no_tree_reads_refuses_values_too():
+    X, whole = on_numbers()[2], on_numbers()[1].forest
+    above_nine = ColumnTable([9.0], [Outcome.KEPT, Outcome.REFUSED, Outcome.KEPT], np.zeros(3))
+    model = qw.Model(replace(whole, stages=(*whole.stages, ColumnSteps(inputs=[1], tables=(above_nine,)))))
+    with pytest.raises(InputError, match=f"row {(X[:, 1] > 9).argmax()}, column 1 holds"):
+        model.explain(X)
 
 
 def test_a_refused_value_is_named_by_its_input_column():

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
@@ -15,6 +16,7 @@ from xgboost import XGBRegressor
 
 import quickwood as qw
 from quickwood.errors import ModelError, OptionError
+from quickwood.explain.explanation import cells_of
 from quickwood.forest import Link, Output
 from quickwood.forest.formulas import Linked, WeightedSum
 from quickwood.forest.joining import side_by_side
@@ -90,6 +92,23 @@ def test_a_calibrated_pipeline_is_explained_before_its_calibration(n_classes):
     assert_allclose(found.values, values[..., 0] if n_classes == 2 else values, atol=1e-12)
     found = model.explain(TRAINING)
     assert_allclose(found.values.sum(axis=1) + found.base_values, mean_raw(TRAINING), atol=1e-12)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("order", [1, -1])
+def test_members_that_read_a_column_apart_share_it_as_one_feature(order):
+    X = TRAINING[["height", "trade", "debt"]].astype({"trade": "category"})
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    sources = [
+        CatBoostRegressor(6, cat_features=["trade"], **quiet),
+        LGBMRegressor(n_estimators=4, verbose=-1, n_jobs=1),
+    ][::order]
+    model = qw.compile(qw.Blend([it.fit(X, TARGET) for it in sources]))
+    assert model.steps
+    found, parts = model.explain(X[:9]), [qw.compile(it).explain(X[:9]) for it in sources]
+    assert found.feature_names == [*X]
+    assert_allclose(found.values, (parts[0].values + parts[1].values) / 2, atol=1e-12)
+    assert_array_equal(cells_of(found).astype(str), cells_of(parts[1]).astype(str))
 
 
 def test_a_linear_member_is_named():

@@ -9,9 +9,9 @@
 5. `explainer` feeds those kernels on threads, and `explanation` is what the user gets.
 """
 
-from quickwood.explain.explainer import Explainer, shared_features
+from quickwood.explain.explainer import Explained, Explainer
 from quickwood.explain.explanation import Explanation
 from quickwood.explain.summand import Batch
 from quickwood.explain.terms import require_explainable, why_unexplainable
 
-__all__ = ["Batch", "Explainer", "Explanation", "require_explainable", "shared_features", "why_unexplainable"]
+__all__ = ["Batch", "Explained", "Explainer", "Explanation", "require_explainable", "why_unexplainable"]

@@ -14,8 +14,8 @@ from quickwood.forest import Composite, Rows, composite_reference
 from quickwood.forest.arrays import Array
 from quickwood.forest.blocks import Block
 from quickwood.forest.column_steps import ColumnSteps, Outcome
-from quickwood.forest.composite import Member
-from quickwood.forest.folding import Column, fold
+from quickwood.forest.composite import Member, slots_read
+from quickwood.forest.folding import Column, fold, only_refusals
 from quickwood.forest.formulas import FLOAT64
 from quickwood.forest.working_row import AS_IT_IS, InputColumns
 from quickwood.jit.blob import Blob
@@ -29,7 +29,7 @@ class MemberDecider:
     """It decides for the unfolded forest, so rows and a background of other dtypes can meet."""
 
     def __init__(self, model: Composite, member: Member, target: Target) -> None:
-        forest, columns, origins = member.forest, _columns_of(model, member), None
+        forest, (columns, checked), origins = member.forest, _columns_of(model, member), None
         if _gains_by_folding(member, columns):
             numbered = replace(
                 forest.trees, cover=np.arange(forest.trees.n_nodes)
@@ -37,7 +37,7 @@ class MemberDecider:
             forest, columns = fold(replace(forest, trees=numbered), columns)
             origins = np.asarray(forest.trees.cover, np.int64)
         self._model, self._takes_sparse = model, model.reads_input(member)
-        self._decider, inputs = Decider(forest, target, FLOAT64, origins), InputColumns(columns)
+        self._decider, inputs = Decider(forest, target, FLOAT64, origins), InputColumns([*columns, *checked])
         self._sources = {False: inputs.sources, True: np.searchsorted(model.used_columns, inputs.sources)}
         self._positions = np.array([inputs.position_of(it) for it in columns], np.int64)
         self._look_up = _build_look_up(inputs, target) if inputs.tables else None
@@ -59,13 +59,15 @@ class MemberDecider:
             raise
 
 
-def _columns_of(model: Composite, member: Member) -> list[Column]:
-    """Return where each of a forest's used columns comes from."""
+def _columns_of(model: Composite, member: Member) -> tuple[list[Column], list[Column]]:
+    """Return where each of a forest's used columns comes from, and the tables that only refuse values."""
     tabled: dict[int, Column] = {}
     for stage, slots in model.stages_with_slots():
         if isinstance(stage, ColumnSteps):
             tabled |= zip(slots, map(Column, stage.inputs.tolist(), stage.tables), strict=True)
-    return [tabled.get(slot, Column(slot, AS_IT_IS)) for slot in member.used_inputs.tolist()]
+    read = {slot for stage in model.stages for slot in slots_read(stage).tolist()}
+    checked = [Column(it.source, only_refusals(it.table)) for slot, it in tabled.items() if slot not in read]
+    return [tabled.get(slot, Column(slot, AS_IT_IS)) for slot in member.used_inputs.tolist()], checked
 
 
 def _gains_by_folding(member: Member, columns: list[Column]) -> bool:

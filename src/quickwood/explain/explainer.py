@@ -1,6 +1,7 @@
 """From a model and rows to SHAP values: who the players are, the memory and the threads."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,13 +22,20 @@ from quickwood.system import threads
 MEMORY_LIMIT = 2**32
 
 
+@dataclass(frozen=True, eq=False)
+class Explained:
+    """The features that get the values."""
+
+    encoding: Encoding
+    # The feature that each of the model's input columns counts as. None: they are the forests' own columns.
+    of_input: Array | None
+
+
 class Explainer:
-    def __init__(self, model: Forest | Composite, n_threads: int | None, by_input: bool = True) -> None:
-        """The players are the input's columns if `by_input`, and otherwise the forests' own."""
+    def __init__(self, model: Forest | Composite, features: Explained, n_threads: int | None) -> None:
         require_explainable(model, has_background=True)
-        self._model, self.by_input, self._n_threads = model, by_input, n_threads or threads.granted_cores()
+        self._model, self.features, self._n_threads = model, features, n_threads or threads.granted_cores()
         terms, self._bias = terms_of(model)
-        self.encoding = model.encoding if by_input else shared_features(model)
         self._summands = [Summand(term, self._players_of(term), len(self._bias)) for term in terms]
 
     def warm_up(self) -> None:
@@ -47,10 +55,12 @@ class Explainer:
         Cells that were not read are NaN.
         """
         model, rows = batch
-        shape = rows.n_rows, *[self.encoding.n_columns] * (1 + by_pairs), len(self._bias)
+        shape = rows.n_rows, *[self.features.encoding.n_columns] * (1 + by_pairs), len(self._bias)
         try:
             values = np.zeros(shape)
-            data = np.full(shape[:2], np.nan, rows.dtype) if model.encoding is self.encoding else None
+            data = (
+                np.full(shape[:2], np.nan, rows.dtype) if model.encoding is self.features.encoding else None
+            )
         except (MemoryError, ValueError):
             size = 8 * np.prod(shape, dtype=float) / 1e9
             raise InputError(f"the values would take {size:,.0f} GB; explain fewer rows at a time") from None
@@ -82,8 +92,12 @@ class Explainer:
         return sum((it.expected_scores() for it in self._summands), self._bias)
 
     def _players_of(self, term: Term) -> Players:
-        if self.by_input and isinstance(self._model, Composite) and term.member:
-            return Players(term.forest, self._model.source_columns[term.member.inputs])
+        if (
+            (of_input := self.features.of_input) is not None
+            and isinstance(self._model, Composite)
+            and term.member
+        ):
+            return Players(term.forest, of_input[self._model.source_columns[term.member.inputs]])
         return Players(term.forest)
 
     def _fit(
@@ -102,15 +116,3 @@ class Explainer:
                 return step, min(n_threads, n_fitting)
         cause = f"explaining one row takes {n_bytes:,} bytes, more than the " + option("memory_limit")
         raise OptionError(cause + f" of {limit:,}; raise it")
-
-
-def shared_features(model: Forest | Composite) -> Encoding:
-    """Return the encoding of the features that all of a model's forests are given."""
-    first, *others = (forest.encoding for forest in model.forests)
-    if any(it.names is None or it.names != first.names for it in others):
-        raise OptionError(
-            option("features", "transformed")
-            + " needs forests that are all given features of the same names, and "
-            "this model's are not; leave it out"
-        )
-    return first

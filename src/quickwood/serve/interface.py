@@ -106,8 +106,6 @@ def _type(encoding: Encoding, column: int, is_by_value: bool) -> str | None:
         return "category codes" if column in encoding.forgotten_categories else "numbers"
     if not is_by_value:
         return "text categories" if holds_text(known) else "numeric categories"
-    if not (known.values or known.hashed):
-        return None
     return "text" if holds_text(known) else "numbers"
 
 
