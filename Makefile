@@ -19,9 +19,11 @@ unexport PYTHONDONTWRITEBYTECODE
 # Two workers share the cores, so the libraries' idle threads must not spin on them.
 test test-newest test-oldest: export OMP_WAIT_POLICY = passive
 
-# With no cap. The file that is left out needs skl2onnx, which would impose one on scikit-learn.
-NEWEST = scikit-learn lightgbm catboost numpy pandas polars scipy skops onnx onnxruntime ydf conifer
-NEWEST_TESTS = tests/importers tests/model/pipeline tests/train --ignore tests/importers/test_onnx.py
+# With no cap. The files that are left out need skl2onnx and imbalanced-learn, which would impose one on scikit-learn.
+NEWEST = scikit-learn lightgbm catboost numpy pandas polars scipy skops onnx onnxruntime ydf conifer \
+	category-encoders feature-engine
+NEWEST_TESTS = tests/importers tests/model/pipeline tests/train --ignore tests/importers/test_onnx.py \
+	--ignore tests/model/pipeline/test_imbalanced_learn.py
 # Recent releases of Arrow need NumPy 2, and do not tell the installer so.
 OLDEST = 'llvmlite==0.44.*' 'numpy==1.26.*' 'pyarrow==16.*' scikit-learn
 OLDEST_TESTS = tests/jit tests/cpu/test_engines.py tests/cpu/test_driver.py

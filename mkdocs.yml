@@ -75,6 +75,7 @@ nav:
           - reference/api/cluster.md
       - reference/commands.md
       - reference/models.md
+      - reference/pipeline-steps.md
       - reference/catboost.md
       - reference/onnx.md
       - reference/ydf-conifer-tmva.md

@@ -187,7 +187,7 @@ def edge_rows(model, dtypes, seed):
                 *((it.positions, it.tables) for it in stage.narrow),
             ]
             for column, table in zip(stage.inputs[positions], tables, strict=True)
-            if TRAINING.columns[column] == name
+            if model.feature_names_in_[column] == name
         ]
         edges = np.concatenate([[0.0], *own])
         is_inside = (edges >= 0) & (edges <= TRAINING[name].max())  # Most steps take these.

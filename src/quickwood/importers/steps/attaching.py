@@ -72,7 +72,7 @@ def attach(
         raise UncompiledStepError("a step changes a column whose categories the forest hashes")
     columns = {at: _as_code(it, own, at) for at, it in enumerate(flow) if at not in direct}
     with trying_steps():
-        listed = listed_columns(list(columns.values()), refuses_unseen)
+        listed = listed_columns(list(columns.values()), refuses_unseen, flow.doubted_none)
         used = {at: columns[at] for at in [*forest.used_columns.tolist(), *checked] if at in columns}
         tabulator = _Tabulator(forest, used, listed, flow.is_sparse, refuses_unseen)
         steps, lines = tabulator.column_steps(), tabulator.lines
@@ -224,6 +224,8 @@ class _Tabulator:
         read = reference.encode_feature(encoding, FeatureRule.PLAIN, values)
         refused = cells.refused | np.isnan(read) & (not encoding.allows_missing)
         refused |= np.isinf(read) & (not encoding.allows_infinity)
+        if listed := self._listed.get(self._columns[at].source):
+            refused |= listed.refused
         outcomes = np.where(refused, Outcome.REFUSED, Outcome.REPLACED)
         if edges is None:
             return ColumnTable.of_points(np.arange(len(values) - 2.0), outcomes, values)

@@ -1,6 +1,6 @@
 """The columns between two steps: where each comes from, and in what dtype it travels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,7 +9,7 @@ import numpy as np
 
 from quickwood.errors import ModelError
 from quickwood.forest.column_steps import Precision
-from quickwood.importers.steps.operations import Operation
+from quickwood.importers.steps.operations import Imputer, Operation
 
 # What columns travel in, if that may be a Polars frame: the "input" as it was passed, or always "polars".
 Frame = Literal["input", "polars"] | None
@@ -44,6 +44,16 @@ class Traced:
         """Each operation's output, from the first to this one."""
         return (*self.parent.chain, self) if self.parent else ()
 
+    @property
+    def may_hold_none(self) -> bool:
+        """Whether a None in the input is still None here."""
+        return all(
+            isinstance(it, Imputer)
+            and it.takes_objects
+            and not (it.indicates or it.takes_any_type or it.marker is None)
+            for it in (link.operation for link in self.chain)
+        )
+
     @cached_property
     def precisions(self) -> tuple[Precision, ...]:
         """Those on the way here that depend on the input. If one is float32, so are all before it."""
@@ -68,6 +78,8 @@ class Flow:
     precisions: tuple[Precision | None, ...]  # Of each column. None: float64, wide integers or objects.
     is_sparse: bool = False
     frame: Frame = None
+    # The input columns whose None a step takes for NaN in some batches, and not in others.
+    doubted_none: frozenset[int] = frozenset()
 
     @classmethod
     def of_input(cls, n_columns: int) -> Self:
@@ -81,7 +93,9 @@ class Flow:
     def joined(cls, parts: Sequence["Flow"], *, is_sparse: bool = False) -> Self:
         """Put flows side by side, each column in its own dtype, as a frame has them."""
         columns = tuple(column for part in parts for column in part.columns)
-        return cls(columns, tuple(precision for part in parts for precision in part.precisions), is_sparse)
+        precisions = tuple(precision for part in parts for precision in part.precisions)
+        doubted = frozenset(source for part in parts for source in part.doubted_none)
+        return cls(columns, precisions, is_sparse, doubted_none=doubted)
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -92,6 +106,9 @@ class Flow:
     def take(self, positions: Sequence[int]) -> Self:
         columns = tuple(self.columns[at] for at in positions)
         return replace(self, columns=columns, precisions=tuple(self.precisions[at] for at in positions))
+
+    def doubting_none(self, columns: Iterable[Traced]) -> Self:
+        return replace(self, doubted_none=self.doubted_none.union(it.source for it in columns))
 
     def as_matrix(self) -> Self:
         """Return these columns in the one dtype that holds them all."""
@@ -111,7 +128,8 @@ class Flow:
             Traced(self.columns[at].source, self.columns[at], operation, output, computing)
             for output, (at, (computing, _)) in enumerate(zip(operation.positions, pairs, strict=True))
         )
-        return type(self)(tuple(columns), tuple(given for _, given in pairs), operation.gives_sparse)
+        precisions = tuple(given for _, given in pairs)
+        return type(self)(tuple(columns), precisions, operation.gives_sparse, doubted_none=self.doubted_none)
 
     def _on_polars(
         self, operation: Operation, own: Precision | None, shared: Precision | None
@@ -135,6 +153,8 @@ def _common(precisions: Sequence[Precision | None]) -> Precision | None:
         columns=tuple(sorted({column for part in parts for column in part.columns})),
         widened=tuple(sorted({group for part in parts for group in part.widened})),
         promoted=tuple(sorted({group for part in parts for group in part.promoted})),
+        unsettled=tuple(sorted({column for part in parts for column in part.unsettled})),
+        on_pandas=tuple(sorted({column for part in parts for column in part.on_pandas})),
         with_float32=any(part.with_float32 for part in parts),
         polars_columns=None
         if any(part.polars_columns is None for part in parts)
@@ -150,10 +170,14 @@ def _after(operation: Operation, given: Precision | None) -> tuple[Precision | N
         is_promoting = from_integers == np.float32 and from_wide != np.float32
         if is_promoting and not computing.columns:
             raise UncompiledStepError("a step computes in float16")
-        if is_promoting:
+        if operation.may_widen_integers:
+            computing = replace(computing, unsettled=computing.columns)
+        elif is_promoting:
             computing = replace(computing, promoted=(computing.columns,))
         elif from_integers.kind == "f":
             computing = replace(computing, widened=(computing.columns,)) if computing.columns else None
+    if computing and operation.on_pandas:
+        computing = replace(computing, on_pandas=computing.columns)
     if from_narrow != from_wide:
         return computing, computing
     if from_wide == np.float32:

@@ -1,4 +1,4 @@
-"""The three things that a step can do to a column: encode it, fill its gaps, or rise or fall with it.
+"""What a step can do to a column: encode it, fill its gaps, bin or cap it, or rise or fall with it.
 
 A *cut* parts the values at or below it from those above. An operation says what cuts its input needs, so
 that between two of them its output stays between two of the output's cuts.
@@ -6,7 +6,7 @@ that between two of them its output stays between two of the output's cuts.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -32,6 +32,8 @@ class Operation(ABC):
     positions: Sequence[int]  # For each output, the one column that it comes from.
     takes_sparse: bool = False
     takes_objects: bool = False  # It was fitted on them.
+    on_pandas: bool = False  # It computes in pandas' own dtypes, such as Float32.
+    takes_any_type: bool = False  # Only by pandas' own rules, so its gaps include None.
 
     @property
     def computes(self) -> bool:
@@ -47,6 +49,11 @@ class Operation(ABC):
     @abstractmethod
     def shape(self) -> Literal["identity", "line", "levels", "curve"]:
         """Its graph. With "levels" it gives one value between any two of its own cuts."""
+
+    @property
+    def may_widen_integers(self) -> bool:
+        """Whether it makes floats of them in some batches, and not in others."""
+        return False
 
     @abstractmethod
     def cuts_before(self, cuts: Mapping[int, Array], dtype: np.dtype[Any]) -> dict[int, Array]:
@@ -80,19 +87,23 @@ class Operation(ABC):
         return [(values[: len(cells[position])], refused[position]) for position, values in results]
 
     @cached_property
-    def output_dtypes(self) -> tuple[np.dtype[Any], ...]:
-        """What it gives for int16, for float32 and for float64."""
+    def example_results(self) -> tuple[Any, ...]:
+        """What it gives for a row of int16, or None if it refuses that, of float32 and of float64."""
         if not self.computes:
-            return (_dtype_of(self._example_result(FLOAT64)),) * 3
-        narrow, wide = (_dtype_of(self._example_result(np.dtype(it))) for it in (np.float32, np.float64))
+            return (self._example_result(FLOAT64),) * 3
+        narrow, wide = (self._example_result(np.dtype(it)) for it in (np.float32, np.float64))
         try:
-            return _dtype_of(self._example_result(np.dtype(np.int16))), narrow, wide
-        except (ValueError, TypeError):  # Then so does the pipeline.
-            return np.dtype(np.int16), narrow, wide
+            return self._example_result(np.dtype(np.int16)), narrow, wide
+        except (ValueError, TypeError, OverflowError):  # Then so does the pipeline.
+            return None, narrow, wide
 
     @cached_property
+    def output_dtypes(self) -> tuple[np.dtype[Any], ...]:
+        return tuple(np.dtype(np.int16) if it is None else _dtype_of(it) for it in self.example_results)
+
+    @property
     def gives_sparse(self) -> bool:
-        return hasattr(self._example_result(FLOAT64), "tocsc")
+        return hasattr(self.example_results[-1], "tocsc")
 
     @cached_property
     def _takes_missing(self) -> bool:
@@ -158,6 +169,7 @@ class Encoder(Operation):
 
     categories: Sequence[Sequence[Any]]  # For each column.
     refuses_unseen: bool = False
+    omits_categories: bool = False  # It may treat some of training's as unseen, and keeps no list of those.
 
     computes = False
     shape = "levels"
@@ -217,6 +229,45 @@ class Imputer(Operation):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Piecewise(Operation):
+    """Between two `edges` it gives one value, as bins do, or if it `keeps_values`, perhaps its input."""
+
+    edges: Sequence[Sequence[float]]  # For each column.
+    keeps_values: bool = False
+    refuses_outside: bool = False  # Beyond the first and the last edge.
+
+    @property
+    def computes(self) -> bool:
+        return self.keeps_values
+
+    @property
+    def may_widen_integers(self) -> bool:
+        return self.keeps_values
+
+    @property
+    def shape(self) -> Literal["levels", "curve"]:
+        return "curve" if self.keeps_values else "levels"
+
+    @cached_property
+    def examples(self) -> Sequence[Any]:
+        if not self.refuses_outside:
+            return [1.0] * self.n_columns
+        return [float(np.clip(1.0, min(own), max(own))) for own in self.edges]
+
+    def refuses(self, position: int, cells: Array) -> Array:
+        refused, own = super().refuses(position, cells), self.edges[position]
+        return refused | (cells < min(own)) | (cells > max(own)) if self.refuses_outside else refused
+
+    def cuts_before(self, cuts: Mapping[int, Array], dtype: np.dtype[Any]) -> dict[int, Array]:
+        before: dict[int, Array] = {}
+        for output, wanted in cuts.items():
+            own = np.array(self.edges[at := self.positions[output]], np.float64)
+            kept = wanted if self.keeps_values else wanted[:0]
+            before[at] = np.r_[before.get(at, []), _around([*own, *own.astype(dtype)]), kept]
+        return before
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Monotone(Operation):
     """Within each range it only rises or only falls. Between them it gives NaN, or refuses."""
 
@@ -228,6 +279,8 @@ class Monotone(Operation):
     wavers: bool = False
     # Gives the `transform` of some columns alone, so that those which no tree reads cost nothing.
     transform_for: Callable[[list[int]], Callable[[Any], Any]] | None = None
+    # The same cuts are asked for again with each dtype of the steps before it.
+    _found: dict[tuple[Any, ...], dict[int, Array]] = field(default_factory=dict, init=False)
 
     @property
     def shape(self) -> Literal["line", "levels", "curve"]:
@@ -254,6 +307,12 @@ class Monotone(Operation):
         return super().evaluate(cells, outputs, dtype)
 
     def cuts_before(self, cuts: Mapping[int, Array], dtype: np.dtype[Any]) -> dict[int, Array]:
+        key = (dtype, *((output, wanted.tobytes()) for output, wanted in cuts.items()))
+        if key not in self._found:
+            self._found[key] = self._search(cuts, dtype)
+        return self._found[key]
+
+    def _search(self, cuts: Mapping[int, Array], dtype: np.dtype[Any]) -> dict[int, Array]:
         if fewer := self._only(list(cuts)):
             return dict(
                 zip(cuts, fewer.cuts_before(dict(enumerate(cuts.values())), dtype).values(), strict=True)

@@ -21,7 +21,11 @@ from quickwood.importers.steps.operations import Monotone
 from quickwood.importers.wrappers import Step, first_of, is_skipped, transforming_steps
 
 # Each library's module here has `READERS`, from a class's name to a function like `through`.
-LIBRARIES = {"sklearn": "scikit_learn"}
+LIBRARIES = {
+    "sklearn": "scikit_learn",
+    "category_encoders": "category_encoders",
+    "feature_engine": "feature_engine",
+}
 MOST_COLUMNS = 2**16  # A wider table is nearly always sparse, and then the steps run in Python anyway.
 
 
