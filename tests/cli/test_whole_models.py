@@ -50,6 +50,16 @@ def test_the_tools_take_a_stored_pipeline_and_its_saved_form(run, tmp_path):
     assert run("inspect", saved, "--html", tmp_path / "page.html").status == 0
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["bare and encoded", "sigmoid"])
+def test_a_files_text_reaches_a_bare_member_as_categories(name, run, tmp_path):
+    source, rows = whole(name)
+    joblib.dump(source, tmp_path / "model")
+    rows[:40].to_csv(tmp_path / "rows.csv", index=False)
+    checked = run("check", tmp_path / "model", tmp_path / "rows.csv", "--trust-pickle", "--engine", "walk")
+    assert (checked.status, checked.err) == (0, "")
+
+
 def test_unseen_categories_can_be_refused(run, tmp_path):
     joblib.dump(whole("pipeline")[0], model := tmp_path / "model")
     data = write_files(tmp_path, READ.assign(trade="new"))[0]

@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import AdaBoostRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
@@ -139,8 +140,10 @@ def test_steps_that_would_compute_in_float16_travel_with_the_model():
     np.testing.assert_array_equal(predictions(source, partitioned(X)), source.predict(X))
 
 
-def test_a_calibrated_pipeline_is_scored_whole():
-    source = CalibratedClassifierCV(clone(trained("pipeline")), cv=2).fit(TABLE[MIXED], NAME)
+@pytest.mark.parametrize("middle", ["passthrough", PCA(3)], ids=["compiled", "in Python"])
+def test_a_calibrated_pipeline_is_scored_whole(middle):
+    first, last = clone(trained("pipeline"))
+    source = CalibratedClassifierCV(make_pipeline(first, middle, last), cv=2).fit(TABLE[MIXED], NAME)
     found = cluster.predict(source, partitioned()).compute(scheduler="synchronous")
     assert_scored(found, expected(source, TABLE[MIXED]))
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
@@ -18,7 +19,7 @@ from quickwood.forest.formulas import Interpolation
 from quickwood.model.importing import Importer
 from quickwood.tools.probing import without_refused
 from tests.model.pipeline.random_pipelines import NUMBERS, TRAINING, random_pipeline
-from tests.tools.whole_models import DENSE, SOURCES, whole
+from tests.tools.whole_models import DENSE, IS_HIGH, SOURCES, UNTIED, whole
 
 QUICK = ["pipeline", "isotonic"]
 pytestmark = pytest.mark.filterwarnings("error:the model has no source library")
@@ -70,6 +71,11 @@ def test_random_pipelines_agree(seed):
 @pytest.mark.parametrize("options", [{"rounds": 2}, {"unseen": "error"}], ids=str)
 def test_the_source_follows_the_options(options):
     assert agreeing(*whole("pipeline"), **options).has_exact_scores
+
+
+@pytest.mark.extended
+def test_a_frame_reaches_a_member_whose_categories_are_tied_to_no_column_as_it_is():
+    agreeing(clone(whole("bare and encoded")[0]).fit(UNTIED, IS_HIGH), UNTIED)
 
 
 def test_values_that_only_an_unused_step_refuses_are_left_out():

@@ -24,7 +24,9 @@ from tests.model.pipeline.random_pipelines import NUMBERS, TARGET, TEXTS, TRAINI
 IS_HIGH = (np.median(TARGET) < TARGET).astype(int)
 GRADE = np.array(["low", "mid", "top"])[np.digitize(TARGET, np.quantile(TARGET, [0.3, 0.7]))]
 SMALL = {"n_estimators": 6, "max_depth": 4, "n_jobs": 1, "random_state": 0}
-CODED = TRAINING.drop(columns="id").astype(dict.fromkeys(TEXTS, "category"))
+# LightGBM does not record which columns had categories, and here "rooms" might have held the codes of some.
+UNTIED = TRAINING.drop(columns="id").astype(dict.fromkeys(TEXTS, "category"))
+CODED = UNTIED.assign(rooms=UNTIED.rooms + 100)
 DENSE = TRAINING[[*NUMBERS, "floor"]].fillna(1.0)
 
 
@@ -47,7 +49,7 @@ def pair():
 
 def folds():
     settings = {"objective": "binary", "verbose": -1, "num_threads": 1, "min_data_per_group": 5}
-    return lightgbm.cv(settings, lightgbm.Dataset(CODED, IS_HIGH), 4, nfold=2, return_cvbooster=True)[
+    return lightgbm.cv(settings, lightgbm.Dataset(UNTIED, IS_HIGH), 4, nfold=2, return_cvbooster=True)[
         "cvbooster"
     ]
 
@@ -92,7 +94,21 @@ SOURCES = {
         TRAINING,
     ),
     "blend": (lambda: qw.Blend([it.fit(TRAINING, IS_HIGH) for _, it in pair()], [1, 3]), TRAINING),
-    "folds": (folds, CODED),
+    "members in Python": (
+        lambda: calibrated(encoded(PCA(4), gbm()), "sigmoid").fit(TRAINING, IS_HIGH),
+        TRAINING,
+    ),
+    "one member in Python": (
+        lambda: FixedThresholdClassifier(encoded(PCA(4), gbm()), threshold=0.4).fit(TRAINING, IS_HIGH),
+        TRAINING,
+    ),
+    "bare and encoded": (
+        lambda: VotingClassifier([("bare", gbm()), ("encoded", encoded(PCA(4), gbm()))], voting="soft").fit(
+            CODED, IS_HIGH
+        ),
+        CODED,
+    ),
+    "folds": (folds, UNTIED),
 }
 
 

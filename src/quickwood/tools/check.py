@@ -20,7 +20,7 @@ from quickwood.system.reports import Part, Report, Table
 from quickwood.tools.codebook import CELLS_AT_ONCE, Codebook
 from quickwood.tools.comparison import Comparison, Tally, scores_of, their_answers
 from quickwood.tools.probing import composite_probes, forest_probes, without_refused
-from quickwood.tools.raw_rows import RawRows
+from quickwood.tools.raw_rows import RawRows, as_trained_before
 from quickwood.tools.reading import open_raw_rows
 from quickwood.tools.sources import model_of
 from quickwood.tools.whole_source import WholeSource
@@ -141,15 +141,13 @@ class _Run:
         steps, forest, sample, n_read = self._model.steps, self._model.forest, None, 0
         n_in_python = len(steps.steps) if steps else 0
         raw_rows = RawRows(forest, self._whole.steps_after(n_in_python))
-        as_trained = steps.as_table if steps else raw_rows.as_trained if self._has_library else lambda it: it
+        as_trained = as_trained_before(steps, forest) if steps else raw_rows.as_trained
         with open_raw_rows(X, steps, forest) as table, progress_bar("checking") as report:
             for batch in table.batches:
-                self._add_data(batch, partial(as_trained, batch.features))
-                sample = (
-                    batch.part(slice(max(CELLS_AT_ONCE // forest.encoding.n_columns, 1)))
-                    if sample is None
-                    else sample
+                self._add_data(
+                    batch, partial(as_trained if self._has_library else lambda it: it, batch.features)
                 )
+                sample = sample or batch.part(slice(max(CELLS_AT_ONCE // forest.encoding.n_columns, 1)))
                 report(n_read := n_read + len(batch.places), table.share_read(n_read))
         rows = _required(sample).features
         # No threshold can be pulled back through steps that run in Python, so the probes begin after those.
@@ -160,7 +158,10 @@ class _Run:
             source = source or (self.source if self._has_library and not steps else self._walker(rest))
             self._probe_composite(source, forest, raw_rows, raw_rows.matrix_of(rows))
         else:
-            source, codebook = self._whole.last_forest(forest) or self._walker(rest), Codebook(forest)
+            source, codebook = (
+                self._whole.last_forest(forest, n_in_python) or self._walker(rest),
+                Codebook(forest),
+            )
             self._probe_forest(source, codebook, codebook.read(rows, CELLS_AT_ONCE))
 
     def _add_data(self, batch: Any, theirs: Any) -> None:

@@ -1,6 +1,6 @@
 """A whole model's rows: as its source had them in training, and as matrices with categories as codes."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,7 +12,9 @@ from quickwood.forest.arrays import Array
 from quickwood.forest.categories import MISSING_TYPES
 from quickwood.forest.encoding import NONE, UNSEEN
 from quickwood.importers.wrappers import Step
-from quickwood.model.pipeline.columns import Column, trace_columns
+from quickwood.model.pipeline import Steps
+from quickwood.model.pipeline.columns import Column, is_branches, trace_columns
+from quickwood.model.pipeline.files import input_of
 from quickwood.tables.schema import Schema
 
 
@@ -23,10 +25,15 @@ class RawRows:
         """`steps` are those of a pipeline in the source. They know of the columns that no tree reads."""
         self._schema, self._encoding = Schema(model), model.encoding
         self._traced = dict(enumerate(trace_columns(steps, model.encoding.n_columns)[0])) if steps else {}
-        self._categorical = _columns_listed_by_forests(model) if isinstance(model, Composite) else set()
-        self._lists_are_untied = bool(
-            model.encoding.positional_categories or model.encoding.forgotten_categories
-        )
+        readers = _readers_of(model, steps)
+        # XGBoost and LightGBM go by pandas' category dtype.
+        self._categorical = model.encoding.categories.keys() & {
+            int(columns[at])
+            for encoding, columns in readers
+            for at, known in encoding.categories.items()
+            if known.numbers_are_codes
+        }
+        self._lists_are_untied = any(it.positional_categories or it.forgotten_categories for it, _ in readers)
         # What each code stands for. A hash has no value, so its column's are taken from the rows.
         self._values = {at: _values_by_code(model.encoding, at) for at in model.encoding.categories}
 
@@ -103,6 +110,8 @@ class RawRows:
 
     def _gap_of(self, at: int) -> Any:
         known = self._encoding.categories[at]
+        if known.unseen == "keep" and at in self._traced:
+            return self._traced[at].gap
         return (
             self._values[at][known.none_code]
             if known.nulls_are_none and known.none_code is not None
@@ -147,6 +156,9 @@ class RawRows:
         import pandas as pd
 
         series = {at: pd.Series(cells, dtype=cells.dtype) for at, cells in enumerate(columns)}
+        for at, traced in self._traced.items():
+            if traced.integers and not (traced.words or traced.holds_objects):
+                series[at] = series[at].infer_objects()  # Another member may take them as numbers.
         for at in self._categorical:
             found = dict.fromkeys([*self._encoding.categories[at].real_values, *series[at].dropna()])
             series[at] = series[at].astype(pd.CategoricalDtype(list(found)))
@@ -171,6 +183,13 @@ class RawRows:
         return frame.with_columns(*filled, *with_gaps).select(names)
 
 
+def as_trained_before(steps: Steps, model: Ensemble) -> Callable[[Any], Any]:
+    """Return what `RawRows.as_trained` is to a model whose first steps run in Python."""
+    if not is_branches(steps.first) or steps.n_columns is None:
+        return steps.as_table
+    return RawRows(input_of(steps, model), steps.steps).as_trained
+
+
 def _values_by_code(encoding: Encoding, column: int) -> list[Any]:
     """After the model's own list comes a value that it does not know."""
     known = encoding.categories[column]
@@ -183,14 +202,13 @@ def _values_by_code(encoding: Encoding, column: int) -> list[Any]:
     ] + [unseen]
 
 
-def _columns_listed_by_forests(model: Composite) -> set[int]:
-    """Return the columns that must have pandas' category dtype, since XGBoost and LightGBM go by it."""
-    return {
-        int(model.source_columns[member.inputs[at]])
-        for member in model.members
-        for at, known in member.forest.encoding.categories.items()
-        if known.numbers_are_codes
-    } & model.encoding.categories.keys()
+def _readers_of(model: Ensemble, steps: Sequence[Step]) -> list[tuple[Encoding, Any]]:
+    """Return the encodings of the forests in a model, each with the input column of each of its own."""
+    if isinstance(model, Composite):
+        return [(it.forest.encoding, model.source_columns[it.inputs]) for it in model.members]
+    if steps and is_branches(first := steps[0].transformer):
+        return [(it.model.encoding, range(it.n_columns)) for it in first.branches if not it.steps]
+    return []
 
 
 def _labelled_columns(rows: Any) -> tuple[list[Any] | None, Any]:

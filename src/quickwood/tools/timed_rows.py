@@ -17,7 +17,7 @@ from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.files import input_of
 from quickwood.model.variants import bare_forest
 from quickwood.tools.codebook import Codebook
-from quickwood.tools.raw_rows import RawRows
+from quickwood.tools.raw_rows import RawRows, as_trained_before
 from quickwood.tools.reading import file_of, open_raw_rows
 from quickwood.tools.whole_source import WholeSource
 
@@ -38,7 +38,7 @@ class TimedModel:
         steps, forest = model.steps, model.forest
         self.for_source: Callable[[Any], Any] = lambda rows: rows
         if steps:
-            self.for_source = steps.as_table
+            self.for_source = as_trained_before(steps, forest)
         elif isinstance(forest, Forest):
             model, rows = with_category_meaning(model, "source"), _forest_rows(X, forest, n_rows)
         else:
@@ -54,7 +54,7 @@ class TimedModel:
         """Return what takes the rows that `for_source` gives, or None if no library can run it."""
         assert self._whole is not None
         if forest := bare_forest(self.model):
-            return self._whole.last_forest(forest)
+            return self._whole.last_forest(forest, self._n_skipped)
         return self._whole.load(self.model.forest, self._n_skipped)
 
 

@@ -42,14 +42,18 @@ class WholeSource:
             return self._steps[n_skipped:]
         return next((steps for part in _parts_of(self._last) if (steps := unwrap(part)[0])), [])
 
-    def last_forest(self, forest: Forest) -> Source | None:
-        """Return what follows the steps, where that compiles to this forest. It takes matrices."""
+    def last_forest(self, forest: Forest, n_skipped: int = 0) -> Source | None:
+        """Return what follows so many steps, where that compiles to this forest. It takes matrices."""
+        if n_skipped > len(self._steps):
+            return None
         if wrapper_of(self._last):
             return self._estimator(self._last)
         return load_source(self._last, forest, self._options, self._threads)
 
     def load(self, model: Forest | Composite, n_skipped: int = 0) -> Source | None:
         """Return it without so many of its first steps, or None if no library can run it."""
+        if n_skipped > len(self._steps):  # Some are a member's own, and it cannot run without them.
+            return None
         last, steps = self._load_last(model), self._steps[n_skipped:]
         if not steps:
             return last
