@@ -27,6 +27,7 @@ class Function(Enum):
     TANH = "tanh"
     LOG = "log"
     LOG1P = "log1p"  # log(1 + x)
+    LOGIT = "logit"  # log(x / (1 - x))
     SQUARE = "square"
     NORMAL_CDF = "normal distribution"
     NORMALIZE = "normalize"  # Each score's share of their sum. If that is zero, the shares are equal.
@@ -55,6 +56,7 @@ IN_FLOAT64 = {
     Function.TANH: tanh,
     Function.LOG: log,
     Function.LOG1P: signed_log1p,
+    Function.LOGIT: lambda on, x: log(on, x / (-x + 1.0)),
     Function.NORMAL_CDF: normal_cdf,
 }
 

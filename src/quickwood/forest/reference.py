@@ -96,7 +96,7 @@ def encode_feature(encoding: Encoding, rule: int, values: Array, sparse: bool = 
 def check_values(
     forest: Forest, features: Array, first_row: int = 0, describe: Callable[[int], str] | None = None
 ) -> None:
-    """Raise for the first value that the source refuses: missing in a used column, or infinite where it is read."""
+    """Raise for the first value that the source refuses: missing in a used column, or infinite and read."""
     encoding = forest.encoding
     refused = (
         np.isnan(features)

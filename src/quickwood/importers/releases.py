@@ -50,6 +50,10 @@ def is_untested(library: str) -> bool:
     return library in NEWEST_TESTED and _release(library) > NEWEST_TESTED[library]
 
 
+def is_at_least(library: str, *release: int) -> bool:
+    return _release(library) >= release
+
+
 def require_readable(path: str, library: str, written_by: str) -> None:
     """An installed library may misread what a later release stored, and its answers then prove nothing."""
     require(
@@ -85,10 +89,14 @@ def _release(library: str, version: str | None = None) -> tuple[int, ...]:
 
 def confirm(model: Any, library: str, forest: Forest, rounds: Rounds) -> None:
     """Refuse a forest whose answers are not those of the object that it was read from."""
+    refuse_differences(model, library, _differences(model, forest, rounds))
+
+
+def refuse_differences(model: Any, library: str, differences: Iterator[str]) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The library's advice would be about rows that the user never saw.
         try:
-            problem = next(_differences(model, forest, rounds), None)
+            problem = next(differences, None)
         except Exception as error:  # Each library has its own classes.
             problem = f"the two cannot be compared ({type(error).__name__}: {first_line(error)})"
     if problem:

@@ -22,6 +22,7 @@ from quickwood.importers.unseen_option import check_unseen, refusing_unseen
 from quickwood.importers.wrappers import Step, unwrap
 from quickwood.model.blend import Blend
 from quickwood.model.cascade import Cascade
+from quickwood.model.later_releases import confirm_wrapper
 from quickwood.model.model import Model
 from quickwood.model.parts import Joined, Part, fold_last_steps
 from quickwood.model.pipeline import Steps
@@ -108,7 +109,9 @@ class Importer:
         if isinstance(wrapper, Stack):
             wrapper = wrapper.around(self._final(wrapper.final))
         members = {name: self._member(name, member) for name, member in wrapper.members.items()}
-        return Part.joining(steps, Joined(members, refusing_damage(inner)(wrapper.join)))
+        joined = Joined(members, refusing_damage(inner)(wrapper.join))
+        confirm_wrapper(inner, wrapper, joined)
+        return Part.joining(steps, joined)
 
     def _member(self, name: str, source: object) -> Part:
         try:

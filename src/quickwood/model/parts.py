@@ -11,7 +11,7 @@ from quickwood.importers.meta.linear import is_linear_model
 from quickwood.importers.meta.members import Model, Models
 from quickwood.importers.wrappers import Step
 from quickwood.model.pipeline import Steps
-from quickwood.model.pipeline.branches import Branch, Branches
+from quickwood.model.pipeline.branches import Branch, Branches, on_joined_columns
 from quickwood.model.pipeline.sparsity import may_hand_on_sparse
 
 
@@ -83,9 +83,10 @@ def fold_last_steps(whole: Part, refuses_unseen: bool) -> tuple[Model, Steps | N
         except UnsharedInputError as error:
             reason = str(error)
             break
-    leaves = whole.without_first(len(steps)).leaves()
+    leaves = list(whole.without_first(len(steps)).leaves())
     branches = Branches([Branch(it.name, deepcopy(it.steps), it.model) for it in leaves])
-    return whole.assemble(branches.models()), Steps([*deepcopy(steps), Step("members", branches)], reason)
+    model = whole.assemble(on_joined_columns([it.model for it in leaves]))
+    return model, Steps([*deepcopy(steps), Step("members", branches)], reason)
 
 
 class _Unfolded(Exception):

@@ -9,6 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import quickwood as qw
 from quickwood.forest import Forest
+from quickwood.importers.releases import is_at_least
 from tests.importers.meta.comparing import (
     ROWS,
     THREE,
@@ -69,8 +70,18 @@ def test_a_fold_that_lacks_a_class(n_seen):
 @pytest.mark.extended
 def test_temperature_is_refused_where_a_row_depends_on_its_batch():
     source = CalibratedClassifierCV(catboost(loss_function="MultiClassOneVsAll"), method="temperature", cv=2)
-    with pytest.raises(qw.ModelError, match="depends on its batch"):
-        qw.compile(source.fit(X, codes(THREE)))
+    source.fit(X, codes(THREE))
+    if is_at_least("sklearn", 1, 10):
+        assert_agrees(source)
+    else:
+        with pytest.raises(qw.ModelError, match="depends on its batch"):
+            qw.compile(source)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("method", ["sigmoid", "temperature"])
+def test_probabilities_of_zero_and_one(method):
+    assert_agrees(CalibratedClassifierCV(forest(max_depth=None), method=method, cv=2).fit(X, TWO))
 
 
 @pytest.mark.parametrize("pos_label", [0, 1])

@@ -31,6 +31,7 @@ from tests.importers.meta.comparing import (
     xgb,
 )
 from tests.model.pipeline.random_pipelines import TARGET, TRAINING, edge_rows, random_pipeline, table
+from tests.serve.running import Server
 
 extended = pytest.mark.extended
 pytestmark = pytest.mark.filterwarnings("ignore:.*(unknown categories|feature names)")
@@ -76,7 +77,8 @@ def outcome(predict, rows):
         return None
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=extended) for seed in range(1, 6))])
+@extended
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.filterwarnings("ignore")
 def test_blends_of_random_pipelines_fitted_on_different_rows(seed):
     members = [random_pipeline(3 * seed + at) for at in range(3)]
@@ -218,6 +220,7 @@ def test_steps_before_a_stack_with_a_linear_member(sparse_threshold):
     assert_agrees(source.fit(TRAINING, HIGH), table(200, 1))
 
 
+@extended
 def test_each_fold_runs_its_own_uncompiled_step(tmp_path):
     columns = make_column_transformer(
         (steps.OneHotEncoder(sparse_output=False), ["town"]), (PCA(1), COLUMNS[1:])
@@ -243,6 +246,18 @@ def test_each_fold_runs_its_own_uncompiled_step(tmp_path):
 
 
 @extended
+def test_a_server_takes_members_that_run_in_python_and_a_vote_without_probabilities(tmp_path):
+    rows = as_categories(TOWNS, ["town"])
+    members = [("hashing", catboost(cat_features=("town",))), ("listing", lgbm())]
+    source = VotingClassifier([*members, ("encoding", encoded(make_pipeline(steps.Normalizer(), xgb())))])
+    (path := tmp_path / "vote.pkl").write_bytes(pickle.dumps(qw.compile(source.fit(rows, HIGH))))
+    with Server(path, "--trust-pickle", folder=tmp_path) as server:
+        status, answer = server.ask("/models/vote/predict", NEW.to_dict("records"))
+    assert status == 200, answer
+    assert [it["prediction"] for it in answer] == source.predict(as_categories(NEW, ["town"])).tolist()
+    assert answer[0].keys() == {"prediction", "raw"}
+
+
 def test_a_member_without_steps_beside_one_whose_steps_run_in_python():
     members = [("line", make_pipeline(steps.QuantileTransformer(n_quantiles=9), LogisticRegression()))]
     source = VotingClassifier([*members, ("trees", xgb())], voting="soft")

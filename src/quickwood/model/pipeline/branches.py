@@ -76,16 +76,6 @@ class Branches:
     def get_feature_names_out(self, _: object = None) -> list[str]:
         return [name for branch in self.branches for name in branch.output_names()]
 
-    def models(self) -> Iterator[Composite]:
-        """Yield each branch's model as one that reads what `transform` gives."""
-        widths, none = [len(branch.model.used_columns) for branch in self.branches], np.zeros(0, int)
-        encoding = Encoding(n_columns=sum(widths), feature_column=none, feature_rule=none)
-        for branch, stop, width in zip(self.branches, np.cumsum(widths), widths, strict=True):
-            model, builder = branch.model, Builder(encoding)
-            inputs = np.full(model.encoding.n_columns, UNREAD)
-            inputs[model.used_columns] = range(stop - width, stop)
-            yield builder.finish_as(builder.include(model, "", inputs))
-
     def __getstate__(self) -> list[tuple[Any, ...]]:
         """Plain data and the versioned format, so that later releases open the pickle."""
         return [
@@ -96,6 +86,16 @@ class Branches:
     def __setstate__(self, state: list[tuple[Any, ...]]) -> None:
         branches = [Branch(name, [Step(*it) for it in steps], qwf.loads(data)) for name, steps, data in state]
         Branches.__init__(self, branches)
+
+
+def on_joined_columns(models: Sequence[Forest | Composite]) -> Iterator[Composite]:
+    """Yield each model as one that reads the columns that all of them use, side by side."""
+    widths, none = [len(model.used_columns) for model in models], np.zeros(0, int)
+    encoding = Encoding(n_columns=sum(widths), feature_column=none, feature_rule=none)
+    for model, stop, width in zip(models, np.cumsum(widths), widths, strict=True):
+        builder, inputs = Builder(encoding), np.full(model.encoding.n_columns, UNREAD)
+        inputs[model.used_columns] = range(stop - width, stop)
+        yield builder.finish_as(builder.include(model, "", inputs))
 
 
 def _spelled_alike(branch: Branch) -> list[str]:
