@@ -12,7 +12,7 @@ from quickwood.importers.meta.members import Model, Models
 from quickwood.importers.wrappers import Step
 from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.branches import Branch, Branches, on_joined_columns
-from quickwood.model.pipeline.sparsity import may_hand_on_sparse
+from quickwood.model.pipeline.sparsity import may_give_sparse, may_hand_on_sparse
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,9 @@ class Part:
         """Return a model of what these earlier steps give."""
         # Only a sole forest can fall back on running its steps in Python for a sparse matrix.
         earlier = in_python if isinstance(self.inner, Joined) else ()
+        meanings = {it.model.encoding.absent_entries for it in self.leaves() if not it.steps}
+        if meanings == {"zero", "missing"} and may_give_sparse(in_python):
+            raise _Unfolded(None)  # Each member must read a sparse matrix in its own way.
         return self.assemble(_folded(leaf, earlier, refuses_unseen) for leaf in self.leaves())
 
 
@@ -77,7 +80,7 @@ def fold_last_steps(whole: Part, refuses_unseen: bool) -> tuple[Model, Steps | N
         except _Unfolded as error:
             reason = error.reason or reason
             culprits = [at for at in range(n_in_python, len(steps)) if steps[at] is error.step]
-            if not culprits:  # The step is a member's own.
+            if not culprits:  # The cause lies in a member.
                 break
             n_in_python = culprits[0] + 1
         except UnsharedInputError as error:

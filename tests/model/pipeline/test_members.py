@@ -70,6 +70,14 @@ def assert_blends(members, rows, *, saves=True, **options):
     return model
 
 
+def from_file(model, folder):
+    stored, rows, out = (folder / name for name in ("model.pkl", "rows.csv", "out.csv"))
+    stored.write_bytes(pickle.dumps(model))
+    TOWNS.to_csv(rows, index=False)
+    main(["predict", str(stored), str(rows), "--output", str(out), "--trust-pickle"])
+    return pd.read_csv(out).proba_1.to_numpy()
+
+
 def outcome(predict, rows):
     try:
         return predict(rows)
@@ -208,6 +216,14 @@ def test_hashed_and_listed_categories_are_read_apart():
 
 
 @extended
+def test_a_file_gives_integers_to_the_member_that_hashes_them(tmp_path):
+    rows = as_categories(TOWNS)
+    members = [it.fit(rows, HIGH) for it in (catboost(cat_features=["town", "rooms"]), encoded(lgbm()))]
+    expected = np.mean([it.predict_proba(rows)[:, 1] for it in members], axis=0)
+    np.testing.assert_allclose(from_file(qw.compile(qw.Blend(members)), tmp_path), expected, rtol=1e-12)
+
+
+@extended
 @pytest.mark.parametrize("sparse_threshold", [0, 1])
 def test_steps_before_a_stack_with_a_linear_member(sparse_threshold):
     columns = make_column_transformer(
@@ -234,15 +250,12 @@ def test_each_fold_runs_its_own_uncompiled_step(tmp_path):
     with pytest.raises(qw.InputError, match=r"^the pipeline's step 'columntransformer' refuses"):
         model.predict(NEW)
 
-    (tmp_path / "model.pkl").write_bytes(data := pickle.dumps(model))
+    data = pickle.dumps(model)
     names = {text for _, text, _ in pickletools.genops(data) if str(text).startswith("quickwood")}
     assert names == {"quickwood", "quickwood.pipeline"}
-    model = qw.compile(tmp_path / "model.pkl", trust_pickle=True)
+    model = pickle.loads(data)
     assert_close(model.predict_proba(TOWNS.iloc[3].to_dict()), source.predict_proba(TOWNS)[3], model)
-    TOWNS.to_csv(tmp_path / "rows.csv", index=False)
-    files = [str(tmp_path / name) for name in ("model.pkl", "rows.csv", "out.csv")]
-    main(["predict", *files[:2], "--output", files[2], "--trust-pickle"])
-    assert_close(pd.read_csv(files[2]).proba_1.to_numpy(), source.predict_proba(TOWNS)[:, 1], model)
+    assert_close(from_file(model, tmp_path), source.predict_proba(TOWNS)[:, 1], model)
 
 
 @extended
@@ -277,6 +290,7 @@ def test_steps_after_an_uncompiled_one_are_compiled_unless_they_may_get_a_sparse
         make_pipeline(TfidfVectorizer(), steps.MaxAbsScaler(), CalibratedClassifierCV(xgb(), cv=2)),
         make_pipeline(TfidfVectorizer(), calibrated),
         CalibratedClassifierCV(make_pipeline(TfidfVectorizer(), xgb()), cv=2),
+        make_pipeline(TfidfVectorizer(), VotingClassifier([("zero", LogisticRegression()), ("gap", xgb())])),
     ):
         model = assert_agrees(source.fit(texts, HIGH), texts, in_python=True)
         assert model.predict(texts[0]) == source.predict(texts)[0]

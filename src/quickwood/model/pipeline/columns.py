@@ -22,6 +22,7 @@ class Column:
     holds_objects: bool = False  # Even where it is not text, as with Booleans that have gaps.
     is_read: bool = False
     is_imputed: bool = False
+    is_hashed: bool = False  # By one member of an ensemble, which takes no floats there.
     unknown_reader: str | None = None  # The class of a step that takes it and runs the user's own code.
 
     def learn(self, values: Iterable[Any]) -> None:
@@ -35,6 +36,7 @@ class Column:
         self.gap = self.gap if other.gap is np.nan else other.gap
         self.holds_objects |= other.holds_objects
         self.is_read |= other.is_read
+        self.is_hashed |= other.is_hashed
         self.unknown_reader = self.unknown_reader or other.unknown_reader
 
 
@@ -111,8 +113,10 @@ def _through_members(branches: Iterable[Any], flow: Flow) -> Flow:
             flow[at].merge(column)
             if column.is_read:
                 (hashed if id(column) in hashing else read_otherwise).add(at)
-    for at in hashed - read_otherwise:  # An integer hashes as its text does.
-        flow[at].words = flow[at].words or []
+    for at in hashed:
+        flow[at].is_hashed = True
+        if at not in read_otherwise:  # An integer hashes as its text does.
+            flow[at].words = flow[at].words or []
     return {}
 
 

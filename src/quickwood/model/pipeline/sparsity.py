@@ -16,21 +16,21 @@ SPARSE_AS_GIVEN = ("Normalizer", "PolynomialFeatures", "SimpleImputer", "MaxAbsS
 def may_hand_on_sparse(steps: Sequence[Step], following: Step) -> bool:
     reader = first_of(following.transformer)
     was_given_a_frame = hasattr(reader, "feature_names_in_")
-    return not (was_given_a_frame or _is_centring(reader)) and _may_give_sparse(steps)
+    return not (was_given_a_frame or _is_centring(reader)) and may_give_sparse(steps)
 
 
-def _may_give_sparse(steps: Sequence[Step]) -> bool:
+def may_give_sparse(steps: Sequence[Step]) -> bool:
     """The user's own rows count as dense: a model that cannot take them sparse says so."""
     if not steps:
         return False
     *earlier, (_, last) = steps
     if is_pipeline(last):
-        return _may_give_sparse([*earlier, *transforming_steps(last, last.steps)])
+        return may_give_sparse([*earlier, *transforming_steps(last, last.steps)])
     library, _, module = type(last).__module__.partition(".")
     if library != "sklearn":
         return True
     if type(last).__name__ in SPARSE_AS_GIVEN:
-        return _may_give_sparse(earlier)
+        return may_give_sparse(earlier)
     return bool(getattr(last, "sparse_output_", not (module.startswith(ALWAYS_DENSE) or _is_centring(last))))
 
 

@@ -1,6 +1,7 @@
 """Running a pipeline's earlier steps on whatever a `Model` takes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -84,6 +85,8 @@ class Steps:
     def as_table(self, rows: Any) -> Any:
         """Return rows in the form of training: a frame of the named columns, if there were names."""
         names = self.column_names
+        if is_branches(self.first) and hasattr(rows, "column_names"):
+            return self._with_integers(rows)
         if self.n_columns is None or hasattr(rows, "tocsr") or is_branches(self.first):
             return rows
         if hasattr(rows, "column_names"):  # Arrow's.
@@ -108,6 +111,14 @@ class Steps:
             return pd.DataFrame(rows, columns=names, copy=False)
         columns = zip(*(self._cells_of(row, names) for row in rows), strict=True)
         return pd.DataFrame(dict(zip(names, map(_series_of, self._columns, columns), strict=True)))
+
+    def _with_integers(self, table: Any) -> Any:
+        """A file's numbers are read as floats."""
+        for name, column in zip(self.column_names or table.column_names, self._columns, strict=False):
+            if column.is_hashed and name in table.column_names and table[name].type == "double":
+                with suppress(ValueError):  # The member then says which cell is no integer.
+                    table = table.set_column(table.column_names.index(name), name, table[name].cast("int64"))
+        return table
 
     def _frame_of(self, table: Any) -> Any:
         """Return an Arrow table as a pandas frame, with gaps among objects as the steps know them."""
