@@ -1,16 +1,20 @@
 """`quickwood.check` on whole models: it agrees where it should, and finds planted faults."""
 
 from dataclasses import replace
+from functools import wraps
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBClassifier
 
 import quickwood as qw
 from quickwood.forest import Composite
@@ -186,3 +190,15 @@ def test_a_saved_model_is_compared_with_the_simplest_kernel(tmp_path):
     qw.compile(whole("blend")[0]).save(tmp_path / "blend.qwf")
     with pytest.warns(UserWarning, match="no source library"):
         assert agreeing(tmp_path / "blend.qwf", TRAINING).source == "quickwood's simplest kernel"
+
+
+@pytest.mark.extended
+def test_rounding_that_a_steep_calibrator_magnifies_is_no_difference(monkeypatch):
+    """The source's probability is one float off, at the foot of a step in its isotonic curve."""
+    rows = np.arange(2.0).repeat(20)[:, None]
+    inner = XGBClassifier(n_estimators=1, learning_rate=1e-5, n_jobs=1).fit(rows, rows[:, 0])
+    source = CalibratedClassifierCV(FrozenEstimator(inner), method="isotonic").fit(rows, rows[:, 0])
+    model, sound = qw.compile(source), XGBClassifier.predict_proba
+    monkeypatch.setattr(XGBClassifier, "predict_proba", wraps(sound)(lambda *it: np.nextafter(sound(*it), 1)))
+    assert np.abs(source.predict_proba(rows) - model.predict_proba(rows)).max() > 1e-3
+    agreeing(source, rows)
