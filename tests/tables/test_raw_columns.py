@@ -181,7 +181,9 @@ def test_narrow_columns_are_reported(dtype):
     for wrap in np.asarray, np.ma.masked_array, Wrapped, OnGpu, memoryview:
         found = column_dtypes(schema, wrap(np.ones((2, 3), dtype)))
         assert found == ((dtype,) * 3 if is_narrow else None)
-    for record in {"x": cells[0]}, [cells[0]] * 3, [cells], pd.Series(cells):
+    for rows in [cells], pd.Series(cells):
+        assert column_dtypes(schema, rows) == ((dtype,) * 3 if is_narrow else None)
+    for record in {"x": cells[0]}, [cells[0]] * 3, [cells, [1.0, 1.0]]:
         assert column_dtypes(schema, record) is None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickwood.cpu.program import Call
 from quickwood.forest import FeatureRule
-from quickwood.forest.arrays import offsets_of
+from quickwood.forest.arrays import offsets_of, owners_of
 from quickwood.forest.splits import Splits, round_down
 from quickwood.jit.blob import Blob, round_up
 from quickwood.jit.shuffles import look_up
@@ -17,6 +17,7 @@ from quickwood.jit.values import Index, Pointer, Value
 
 FEATURE_LANES = 8  # How many features of one row are gathered at once.
 LEAST_WINDOW_FEATURES = 2
+MOST_INDEXED = 2**12  # A category set with a larger member is searched.
 
 
 class Encoder:
@@ -132,16 +133,35 @@ class CategoryCoder:
 
     def __init__(self, splits: Splits, blob: Blob) -> None:
         tests = splits.set_tests
-        blob.add(
-            n_coded=len(tests.features),
-            coded_feature=tests.features.astype(np.int64),
-            member_start=offsets_of(tests.members.counts[tests.features]),
-            members=np.append(tests.members.value, np.zeros(1, splits.dtype)),  # A search may read one past.
-        )
+        members, counts = tests.members.value, tests.members.counts[tests.features]
+        blob.add(n_coded=len(tests.features), coded_feature=tests.features.astype(np.int64))
+        # Members are nearly always positions in a list, and then index a table, which spares a search.
+        self._is_indexed = bool(np.all((members >= 0) & (members < MOST_INDEXED) & (members == np.floor(members))))
+        if not self._is_indexed:
+            padded = np.append(members, np.zeros(1, splits.dtype))  # A search may read one past.
+            blob.add(member_start=offsets_of(counts), members=padded)
+            return
+        owner, sizes = owners_of(counts), np.full(len(counts), 2)  # Each ends with any other value, and missing.
+        np.maximum.at(sizes, owner, members.astype(np.int64) + 3)
+        start, codes = offsets_of(sizes), counts.repeat(sizes).astype(np.uint16)
+        codes[start[owner] + members.astype(np.int64)] = tests.members.rank
+        codes[start[1:] - 1] += 1
+        blob.add(code_start=start, member_codes=codes)
 
     def code(self, call: Call, features: Pointer, coded: Value) -> Value:
-        kernel, start = call.kernel, call.array("member_start")
         value = features[call.array("coded_feature")[coded]]
+        return (self._look_up if self._is_indexed else self._search)(call, value, coded)
+
+    def _look_up(self, call: Call, value: Value, coded: Value) -> Value:
+        kernel, start = call.kernel, call.array("code_start")
+        other = start[coded + 1] - start[coded] - 2
+        whole = kernel.where((value >= 0) & (value < MOST_INDEXED), value, 0.0).to(np.int64)
+        is_listed = (whole.to(value.dtype) == value) & (whole < other)
+        place = kernel.where(is_listed, whole, other + (value != value).to(np.int64))
+        return call.array("member_codes")[start[coded] + place].to(np.int64)
+
+    def _search(self, call: Call, value: Value, coded: Value) -> Value:
+        kernel, start = call.kernel, call.array("member_start")
         members, n_members = call.array("members") + start[coded], start[coded + 1] - start[coded]
         position, span = kernel.variable(0), kernel.variable(n_members)
         with kernel.loop(lambda: span.value > 1):

@@ -15,6 +15,7 @@ Dtypes: TypeAlias = tuple[np.dtype[Any], ...]
 
 OBJECT, ABSENT = np.dtype(object), np.dtype(bool)
 NARROW = frozenset("efbBhH")  # As `dtype.char` spells float16, float32, and integers of 8 and 16 bits.
+PANDAS_NUMBERS = frozenset({"ndarray", "IntegerArray", "FloatingArray", "ArrowExtensionArray"})
 NARROW_IN_POLARS = frozenset({"f16", "f32", "i8", "u8", "i16", "u16"})
 
 
@@ -41,7 +42,11 @@ def _finder_for(kind: type) -> Callable[[Schema, Any], Dtypes | None]:
         return _of_array
     if issubclass(kind, memoryview):
         return lambda schema, view: _of_array(schema, np.asarray(view))
-    if issubclass(kind, Mapping | Sequence | np.generic) or is_from("pandas", "Series"):
+    if is_from("pandas", "Series"):
+        return _of_row
+    if issubclass(kind, list | tuple):
+        return _of_list
+    if issubclass(kind, Mapping | Sequence | np.generic):
         return lambda schema, record: None
     if is_from("pandas", "DataFrame"):
         return _of_pandas
@@ -76,13 +81,26 @@ def _of_array(schema: Schema, array: Any) -> Dtypes | None:
     return _if_narrow(schema, list(dtype.names), lambda at: _number_or_object(dtype[at]))
 
 
+def _of_row(schema: Schema, row: Any) -> Dtypes | None:
+    """A row that was cut from a frame of float32 gets the frame's answer."""
+    return _uniform(schema, row.dtype) if isinstance(row.dtype, np.dtype) else None
+
+
+def _of_list(schema: Schema, rows: Any) -> Dtypes | None:
+    if not (rows and getattr(rows[0], "ndim", 0) == 1):
+        return None
+    is_uniform = all(getattr(row, "dtype", None) is rows[0].dtype for row in rows)
+    return _of_row(schema, rows[0]) if is_uniform else None
+
+
 def _of_pandas(schema: Schema, frame: Any) -> Dtypes | None:
     # `frame.dtypes` costs tens of microseconds. Should the private blocks go, only speed is lost.
     blocks = getattr(getattr(frame, "_mgr", None), "blocks", None)
     if blocks is None:
         given = list(frame.dtypes)
     else:
-        if not any(_is_narrow_in_pandas(block.values.dtype) for block in blocks):
+        arrays = [block.values for block in blocks]
+        if not any(_is_narrow_in_pandas(it.dtype) for it in arrays if type(it).__name__ in PANDAS_NUMBERS):
             return None
         given = list(frame._mgr.get_dtypes())
 
