@@ -136,12 +136,17 @@ class CategoryCoder:
         members, counts = tests.members.value, tests.members.counts[tests.features]
         blob.add(n_coded=len(tests.features), coded_feature=tests.features.astype(np.int64))
         # Members are nearly always positions in a list, and then index a table, which spares a search.
-        self._is_indexed = bool(np.all((members >= 0) & (members < MOST_INDEXED) & (members == np.floor(members))))
+        self._is_indexed = bool(
+            np.all((members >= 0) & (members < MOST_INDEXED) & (members == np.floor(members)))
+        )
         if not self._is_indexed:
             padded = np.append(members, np.zeros(1, splits.dtype))  # A search may read one past.
             blob.add(member_start=offsets_of(counts), members=padded)
             return
-        owner, sizes = owners_of(counts), np.full(len(counts), 2)  # Each ends with any other value, and missing.
+        owner, sizes = (
+            owners_of(counts),
+            np.full(len(counts), 2),
+        )  # Each ends with any other value, and missing.
         np.maximum.at(sizes, owner, members.astype(np.int64) + 3)
         start, codes = offsets_of(sizes), counts.repeat(sizes).astype(np.uint16)
         codes[start[owner] + members.astype(np.int64)] = tests.members.rank

@@ -288,3 +288,16 @@ def test_a_wide_table_is_compiled_for_the_columns_in_use_and_a_wider_one_is_not(
         model = qw.compile(source)
         assert ("more than 65,536 columns" in str(model.plan)) == (width > 2**16)
         assert_same_bits(model.predict(X), source.predict(X))
+
+
+@pytest.mark.parametrize(("handling", "unseen"), [("ignore", "error"), ("error", "source")])
+def test_an_unseen_number_is_refused_though_no_tree_reads_its_column(handling, unseen):
+    columns = make_column_transformer(
+        (steps.OneHotEncoder(handle_unknown=handling), ["rooms"]), ("passthrough", ["debt"])
+    )
+    source = make_pipeline(columns, xgboost(max_depth=1)).fit(TRAINING, TRAINING.debt)
+    model = compiled(source, unseen=unseen)
+    assert not model.salient_features(ROWS)[:, ROWS.columns.get_loc("rooms")].any()
+    assert_same_bits(model.predict(ROWS), source.predict(ROWS))
+    with pytest.raises(qw.InputError, match="'rooms' holds 9"):
+        model.predict(ROWS.assign(rooms=9))

@@ -74,6 +74,7 @@ def attach(
     with trying_steps():
         listed = listed_columns(list(columns.values()), refuses_unseen, flow.doubted_none)
         used = {at: columns[at] for at in [*forest.used_columns.tolist(), *checked] if at in columns}
+        used |= _guards(columns, used, listed, refuses_unseen)
         tabulator = _Tabulator(forest, used, listed, flow.is_sparse, refuses_unseen)
         steps, lines = tabulator.column_steps(), tabulator.lines
     if lines and keeps_bits:
@@ -101,6 +102,22 @@ def attach(
         )
     scores = builder.include(forest, "", inputs).scores
     return builder.finish(scores, forest.link, forest.origin, dtype=forest.score_dtype)
+
+
+def _guards(
+    columns: Mapping[int, Traced], used: Mapping[int, Traced], listed: Mapping[int, Listed], is_strict: bool
+) -> dict[int, Traced]:
+    """Return a column from each encoder of numbers that refuses unseen ones, where no tree reads any."""
+    guards: dict[object, int] = {}
+    for at in [*used, *columns]:
+        link = next((it for it in columns[at].chain if isinstance(it.operation, Encoder)), None)
+        if (
+            link
+            and link.source not in listed
+            and (is_strict or getattr(link.operation, "refuses_unseen", False))
+        ):
+            guards.setdefault((link.operation, link.position), at)
+    return {at: columns[at] for at in guards.values()}
 
 
 def _by_value(known: Categories) -> Categories:
