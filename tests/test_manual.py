@@ -263,6 +263,8 @@ def span(ratios):
 
 
 def headline_figures():
+    from benchmarks.whole.report import FRAMES, speed_up
+
     cpu = figures_of("cpu")
 
     def speed_ups(section, *prefixes, but=None):
@@ -279,6 +281,11 @@ def headline_figures():
         yield f"| {speed_ups('batch', *prefixes)} | {speed_ups('one-row', *prefixes)} |"
     yield f"| {speed_ups('batch', 'rf', but='rf-text')}; {speed_ups('batch', 'rf-text')} for a tiny forest"
     yield f"columns | {speed_ups('one-row', 'rf')} |"
+
+    whole = figures_of("whole")
+    frames = [speed_up(race, form) for race in whole["frames"].values() for form in FRAMES]
+    yield f"run {span(frames)} faster than the faster"
+    yield f"{span([speed_up(race, 'dict') for race in whole['records'].values()])} faster on one dict"
 
     leads = {}  # Over the fastest peer, by that peer.
     for race in figures_of("explain")["batch"]["races"].values():

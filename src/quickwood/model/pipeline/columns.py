@@ -45,7 +45,7 @@ Flow: TypeAlias = dict[int, Column]
 
 
 def trace_columns(steps: Sequence[Step], n_columns: int) -> tuple[list[Column], Flow]:
-    """Return the input's columns, and those of them that reach the last step."""
+    """Return the input's columns, and those of them that reach the compiled model."""
     columns = [Column() for _ in range(n_columns)]
     return columns, _through_all(steps, dict(enumerate(columns)))
 

@@ -52,7 +52,7 @@ def input_of(steps: Steps, last: Ensemble) -> PipelineInput:
 
 
 def _categories_of(column: Column, last: Ensemble, position: int | None) -> Categories | None:
-    """`position` is the column's among those of the last step, if it gets there."""
+    """`position` is the column's among those of the compiled model, if it gets there."""
     if position is not None and (known := last.encoding.categories.get(position)):
         if known.hashed:
             hashes = tuple(last.known_hashes(position).tolist())
@@ -70,5 +70,5 @@ def rows_of_table(steps: Steps, table: Any) -> Any:
 
 
 def transform_table(steps: Steps, table: Any, n_outputs: int) -> Any:
-    """Return what the last step takes, from such a table."""
+    """Return what the compiled model takes, from such a table."""
     return steps.transform(rows_of_table(steps, table), n_outputs)[0]

@@ -1,4 +1,4 @@
-"""Running a pipeline's earlier steps on whatever a `Model` takes."""
+"""Running a pipeline's steps in Python, on whatever a `Model` takes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -32,7 +32,7 @@ class Steps:
         return f"{what} in Python" + f" ({self.reason})" * bool(self.reason)
 
     def transform(self, X: Any, n_outputs: int) -> tuple[Any, bool]:
-        """Return the batch that the last step takes, of `n_outputs` columns, and whether `X` is one row."""
+        """Return the steps' batch, of `n_outputs` columns, and whether `X` is one row."""
         if is_resident(X):
             raise InputError(
                 f"these rows are on a GPU, and the pipeline's steps {self.names} run on the host; "
