@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 
 from quickwood.forest import Function, Labels, Link, Output, Rows, composite_reference
+from quickwood.forest.arrays import FLOAT32
 from quickwood.forest.column_steps import ColumnSteps, ColumnTable, Outcome
-from quickwood.forest.formulas import FLOAT32, Interpolation, WeightedSum
+from quickwood.forest.formulas import Interpolation, WeightedSum
 from quickwood.forest.joining import side_by_side
 from tests.cascades import HABITS, N_COLUMNS, random_classifier
 from tests.forests import edge_rows

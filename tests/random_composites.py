@@ -3,9 +3,10 @@
 import numpy as np
 
 from quickwood.forest import Encoding, Function, Labels, Link, Output
-from quickwood.forest.column_steps import ColumnSteps, ColumnTable, NarrowTables, Outcome, Precision
+from quickwood.forest.column_steps import ColumnSteps, ColumnTable, NarrowTables, Outcome
 from quickwood.forest.formulas import Interpolation, Linked, WeightedSum
 from quickwood.forest.joining import Builder
+from quickwood.forest.precision import Precision
 from tests.forests import ZERO_BAND, random_forest
 
 N_COLUMNS = 4

@@ -130,7 +130,7 @@ def test_compiled_steps_take_the_sparse_matrix_of_steps_in_python(client, parts)
     )
     X = TABLE[["id", "word", "a"]]
     source = make_pipeline(words, MaxAbsScaler(), XGBRegressor(**SMALL)).fit(X, AMOUNT)
-    assert qw.compile(source).compiled_steps
+    assert qw.compile(source).fallback_steps
     assert_scored(computed(client, cluster.predict(source, partitioned(), parts=parts)), expected(source, X))
 
 

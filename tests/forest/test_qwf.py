@@ -272,6 +272,14 @@ def test_a_kept_file_still_opens(name, make, scores):
     assert reference.predict(forest, Output.RAW, ROWS).tolist() == scores
 
 
+def test_a_composite_whose_parts_do_not_fit_is_refused():
+    whole = random_composite(0)
+    with pytest.raises(ModelError, match="results is only a column"):
+        dataclasses.replace(whole, raw=[whole.encoding.n_columns])
+    with pytest.raises(ModelError, match="an ignored column is read"):
+        dataclasses.replace(whole, encoding=dataclasses.replace(whole.encoding, ignored_columns=(0,)))
+
+
 def test_a_kept_composite_still_opens():
     whole = qwf.loads((KEPT / "version-1-composite.qwf").read_bytes())
     rows = Rows.of_array(np.array([[5.0, 0.0, 1.0, 0.0], [2.0, 1.0, 6.0, 3.0]]))
@@ -460,6 +468,6 @@ def test_a_mutation_with_a_valid_checksum_gives_a_working_forest_or_a_refusal(ma
                 assert len(reference.predict(forest, Output.LINKED, ROWS)) == ROWS.n_rows
             else:
                 rows = Rows.of_array(np.ones((3, forest.encoding.n_columns)))
-                assert Schedule(forest).calls_for(Output.LINKED)
+                assert all(map(Schedule(forest).calls_for, (Output.RAW, Output.LINKED, Output.LEAVES)))
                 assert len(composite_reference.predict(forest, Output.LINKED, rows)) == 3
     assert 0 < n_opened < n_trials / 2

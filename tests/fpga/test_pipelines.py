@@ -81,7 +81,7 @@ def test_the_typical_pipeline_leaves_the_host_nothing_to_do(typical):
     assert "in float64; send raw values" in str(design)
     assert design.report["n_columns"] == len(TRAINING.columns)
     assert_within_bound(design, typical, record)
-    mean = typical.compiled_steps.steps[0].transformer.named_transformers_["numbers"][1].mean_[0]
+    mean = typical.fallback_steps.steps[0].transformer.named_transformers_["numbers"][1].mean_[0]
     with pytest.raises(InputError, match=r"'height' holds .* build it with a sample that holds this row"):
         design.predict(record | {"height": mean})
     rows = TRAINING.assign(height=np.r_[mean, TRAINING.height[1:]])

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
 from quickwood.errors import InputError
+from quickwood.forest.precision import Precision
 from quickwood.jit import layout
 from quickwood.tables import column_dtypes
 from quickwood.tables.files import CsvOptions, open_table
@@ -98,7 +99,7 @@ def test_a_parquet_file_keeps_float32_and_may_lack_an_ignored_column(tmp_path):
     pyarrow.parquet.write_table(pa.table({"x": np.float32([1.5, 2.5]), "word": ["b", "a"]}), tmp_path / "a")
     assert_array_equal(from_file(DROPPING, tmp_path / "a"), EXPECTED)
     with open_table(tmp_path / "a", DROPPING, CsvOptions()) as file:
-        assert column_dtypes(Schema(DROPPING), next(file.batches).features) == (object, np.float32, object)
+        assert column_dtypes(Schema(DROPPING), next(file.batches).features) == (bool, np.float32, object)
 
 
 def with_none(nulls_are_none, *values):
@@ -191,7 +192,7 @@ def test_narrow_columns_are_reported(dtype):
 def test_pandas_columns_have_the_precision_that_a_scaler_gives_them(dtype):
     frame = pd.DataFrame({"a": pd.Series([1, 0], dtype=dtype), "b": np.float32([1, 2])})
     found = column_dtypes(Schema(raw_model(["a", "b"])), frame)
-    assert np.result_type(*found) == StandardScaler().fit_transform(frame).dtype
+    assert Precision((0, 1)).dtype_for(found) == StandardScaler().fit_transform(frame).dtype
 
 
 @pytest.mark.parametrize("kind", [pa.int8(), pa.int32(), pa.float32(), pa.bool_()])

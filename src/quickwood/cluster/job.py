@@ -24,7 +24,7 @@ from quickwood.tables.schema import Positions, Schema
 
 class Job:
     def __init__(self, model: Model) -> None:
-        self.steps, self._compiled_steps, self._settings = model.steps, model.compiled_steps, model.settings
+        self.steps, self._fallback_steps, self._settings = model.steps, model.fallback_steps, model.settings
         self._forest = forest = model.forest
         self.schema = Schema(input_of(self.steps, forest) if self.steps else forest)
         self.input_names = self.schema.names or [str(at) for at in range(self.schema.n_columns)]
@@ -113,22 +113,22 @@ class Job:
         settings = replace(
             self._settings, engine=without_spinning(self._settings.engine)
         )  # Cores are shared.
-        steps, compiled_steps = self.steps.steps if self.steps else None, self._compiled_steps_for(rows)
+        steps, fallback_steps = self.steps.steps if self.steps else None, self._compiled_steps_for(rows)
         specs = (
-            ModelSpec(qwf.dumps(model), settings, n_parts > 1, None if at else steps, compiled_steps)
+            ModelSpec(qwf.dumps(model), settings, n_parts > 1, None if at else steps, fallback_steps)
             for at, model in enumerate(models)
         )
         return [Payload.of(dumps(spec)) for spec in specs]
 
     def _compiled_steps_for(self, rows: Any) -> list[Step] | None:
         """They need their library, so they travel only where the rows may be sparse or make float16."""
-        if not (self._compiled_steps and isinstance(self._forest, Composite)):
+        if not (self._fallback_steps and isinstance(self._forest, Composite)):
             return None
         if not self.steps:
             dtypes = None if rows is None else column_dtypes(self.schema, rows)
             if dtypes is None or self._forest.narrow_steps(dtypes) is not None:
                 return None
-        return self._compiled_steps.steps
+        return self._fallback_steps.steps
 
     def _splittable(self, n_parts: int) -> Forest:
         model, whole = self._forest, "; leave out " + option("parts")

@@ -28,7 +28,7 @@ class ModelSpec:
     settings: Settings
     is_part: bool
     steps: list[Step] | None = None
-    compiled_steps: list[Step] | None = None  # Only if the rows may be of a kind that needs them.
+    fallback_steps: list[Step] | None = None  # Only if the rows may be of a kind that needs them.
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Scorer:
         if spec.is_part:  # The divisor, scale and bias wait for the last tree of the last part.
             forest = with_forest(forest, replace(own, reduction=Reduction(own.reduction.start)))
         threads = min(cores, spec.settings.threads or cores)
-        compiled_steps = Steps(spec.compiled_steps) if spec.compiled_steps else None
-        self.model = Model(forest, replace(spec.settings, threads=threads), None, None, compiled_steps)
+        fallback_steps = Steps(spec.fallback_steps) if spec.fallback_steps else None
+        self.model = Model(forest, replace(spec.settings, threads=threads), None, None, fallback_steps)
 
     def transform(self, rows: Any) -> Any:
         """Return a frame, an Arrow table or a matrix as the forest takes it."""

@@ -12,13 +12,13 @@ import numpy as np
 
 from quickwood.cpu.planner import LARGE_BATCH, Plan
 from quickwood.forest import Forest, Output
+from quickwood.forest.arrays import FLOAT32
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import LINE_BYTES
 
 CACHE_FOLDER = Path("/sys/devices/system/cpu/cpu0/cache")
 # The wait for a line, from each level and from memory, with several loads in flight.
 LINE_CYCLES, MEMORY_CYCLES = {1: 0.0, 2: 2.0, 3: 6.0, 4: 10.0}, 24.0
-FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)

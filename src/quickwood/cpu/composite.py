@@ -20,8 +20,7 @@ from quickwood.cpu.loaded import Loaded
 from quickwood.cpu.planner import ANY_ROWS, Choice, Plan
 from quickwood.cpu.shortcut import MOST_ROUTES
 from quickwood.forest import Composite, Output, Rows, composite_reference
-from quickwood.forest.arrays import Array
-from quickwood.forest.formulas import FLOAT64
+from quickwood.forest.arrays import FLOAT64, Array
 from quickwood.forest.schedule import ForestCall, FormulaCall, Schedule
 
 

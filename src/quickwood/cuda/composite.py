@@ -15,8 +15,6 @@ from quickwood.cuda.plan import LaunchSettings
 from quickwood.cuda.programs import columns_program, formula_program, moving_program
 from quickwood.cuda.runner import (
     ALIGNMENT,
-    FLOAT32,
-    FLOAT64,
     Addresses,
     DeviceRows,
     ForestRunner,
@@ -25,7 +23,7 @@ from quickwood.cuda.runner import (
     launch_rows,
 )
 from quickwood.forest import Composite, Member, Output, Rows, composite_reference
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT32, FLOAT64, Array
 from quickwood.forest.schedule import ForestCall, FormulaCall, Schedule
 from quickwood.jit.blob import round_up
 

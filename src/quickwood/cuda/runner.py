@@ -11,7 +11,7 @@ from quickwood.cuda.plan import LaunchSettings, Plan
 from quickwood.cuda.programs import Program, finish_program, forest_program
 from quickwood.errors import ModelError, option
 from quickwood.forest import Forest, Output, Rows, reference
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT32, FLOAT64, Array
 from quickwood.forest.output_steps import are_in_place, steps_from_sums
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import round_up
@@ -19,7 +19,6 @@ from quickwood.jit.compiler import BUILD_LOCK
 
 ALIGNMENT = 256
 ROW_THREADS = 128
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class DeviceRows(NamedTuple):

@@ -11,12 +11,11 @@ from quickwood.cpu.program import Program
 from quickwood.errors import InputError
 from quickwood.explain.decisions import Decider
 from quickwood.forest import Composite, Rows, composite_reference
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT64, Array
 from quickwood.forest.blocks import Block
 from quickwood.forest.column_steps import ColumnSteps, Outcome
 from quickwood.forest.composite import Member, slots_read
 from quickwood.forest.folding import Column, fold, only_refusals
-from quickwood.forest.formulas import FLOAT64
 from quickwood.forest.working_row import AS_IT_IS, InputColumns
 from quickwood.jit.blob import Blob
 from quickwood.jit.kernel import Kernel

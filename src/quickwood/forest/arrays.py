@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from quickwood.errors import DamageError, ModelError
 
 Array: TypeAlias = NDArray[Any]
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 EXACT_INTEGERS = 2**53  # Float64 holds every whole number up to this.
 FEWER_NODES = "train fewer or shallower trees"
 

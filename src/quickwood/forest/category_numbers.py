@@ -12,10 +12,10 @@ from quickwood.errors import option
 from quickwood.forest.encoding import Categories, CategoryNumbers
 from quickwood.forest.forest import Ensemble
 
-Model = TypeVar("Model", bound=Ensemble)
+Kind = TypeVar("Kind", bound=Ensemble)
 
 
-def with_category_numbers(forest: Model, meaning: CategoryNumbers) -> Model:
+def with_category_numbers(forest: Kind, meaning: CategoryNumbers) -> Kind:
     return replace(forest, encoding=replace(forest.encoding, category_numbers=meaning))
 
 

@@ -18,9 +18,7 @@ from typing import Any, Self
 import numpy as np
 
 from quickwood.forest.arrays import Array, expect, freeze, require_within
-
-# pandas' Float32 and the like. scikit-learn's steps compute on them in float64, and NumPy's functions do not.
-NARROW_EXTENSION = np.dtype(np.float64, metadata={"is_narrow": True})
+from quickwood.forest.precision import Precision
 
 
 class Outcome(IntEnum):
@@ -80,46 +78,6 @@ class ColumnTable:
         pieces = self.pieces_of(cells)
         outcomes = self.outcomes[pieces]
         return np.where(outcomes == Outcome.KEPT, cells, self.values[pieces]), outcomes == Outcome.REFUSED
-
-
-@dataclass(frozen=True)
-class Precision:
-    """How the dtype in which a step computes follows from those of the input's columns.
-
-    A step is given its columns as one matrix, so one float64 column widens all that come with it.
-    """
-
-    columns: tuple[int, ...] = ()
-    # Each of these groups has passed a step that makes floats of integers.
-    widened: tuple[tuple[int, ...], ...] = ()  # Float64, as scikit-learn does.
-    promoted: tuple[tuple[int, ...], ...] = ()  # The least float that holds them, as NumPy's functions do.
-    # A step makes float64 of these columns' integers in some batches, and keeps them in others.
-    unsettled: tuple[int, ...] = ()
-    on_pandas: tuple[int, ...] = ()  # A step computes on these in pandas' own dtypes, such as Float32.
-    with_float32: bool = False  # Some columns come as float32, whatever the input.
-    # NumPy's functions make one matrix of a Polars frame, which brings these columns in. None: a step asks
-    # for floats, and scikit-learn then makes float64 of any such frame.
-    polars_columns: tuple[int, ...] | None = ()
-
-    def dtype_for(self, given: Sequence[np.dtype[Any]], is_polars: bool = False) -> np.dtype[Any] | None:
-        """Return None if it is one that no table is made for."""
-
-        def common(columns: Sequence[int], *others: Any) -> np.dtype[Any]:
-            dtypes = {given[column] for column in columns}
-            is_numeric = all(dtype.kind in "biuf" for dtype in dtypes)
-            return np.result_type(np.bool_, *dtypes, *others) if is_numeric else np.dtype(np.float64)
-
-        floats = [common(group, np.float16) for group in self.promoted]
-        floats += [np.dtype(np.float64) for group in self.widened if common(group).kind != "f"]
-        if is_polars:
-            floats.append(
-                np.dtype(np.float64) if self.polars_columns is None else common(self.polars_columns)
-            )
-        dtype = common(self.columns, *floats, *[np.float32] * self.with_float32)
-        own = (*self.on_pandas, *(column for group in self.promoted for column in group))
-        is_mixed = any(given[column] is NARROW_EXTENSION for column in own)
-        varies = dtype == np.float32 and any(given[column].kind in "iu" for column in self.unsettled)
-        return None if is_mixed or varies or dtype == np.float16 else dtype
 
 
 @dataclass(frozen=True, eq=False)

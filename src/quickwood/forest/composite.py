@@ -24,9 +24,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from quickwood.forest.arrays import Array, expect, freeze, offsets_of, require_within
-from quickwood.forest.column_steps import ColumnSteps, Precision
+from quickwood.forest.column_steps import ColumnSteps
 from quickwood.forest.forest import Ensemble, Forest, Output
 from quickwood.forest.formulas import Formula, Linked
+from quickwood.forest.precision import SPARSE_COLUMN, Precision
 
 UNREAD = -1
 
@@ -82,20 +83,13 @@ class Composite(Ensemble):
         for stage, slots in self.stages_with_slots():
             stop = n_columns if isinstance(stage, ColumnSteps) else slots.start
             require_within(stage.inputs, UNREAD if isinstance(stage, Member) else 0, stop, "slot")
-        for it in self.precisions:
-            columns = [
-                column
-                for group in (
-                    it.columns,
-                    it.polars_columns or (),
-                    it.unsettled,
-                    it.on_pandas,
-                    *it.widened,
-                    *it.promoted,
-                )
-                for column in group
-            ]
-            require_within(np.array(columns), 0, n_columns, "column")
+        results = self.source_columns[np.append(self.scores, self.raw)]
+        expect(np.all(results == UNREAD), "one of the model's results is only a column")
+        named = [column for precision in self.precisions for column in precision.named_columns()]
+        require_within(np.array(named), 0, n_columns, "column")
+        expect(
+            not np.isin(self.encoding.ignored_columns, self.used_columns).any(), "an ignored column is read"
+        )
         is_plain = self.reduction.is_sum and not (self.reduction.adjusts or self.reduction.start.any())
         is_bare = not (self.encoding.n_features or self.encoding.lookups)
         expect(self.members and len(self.raw) and is_plain and is_bare, "the model's stages are damaged")
@@ -216,10 +210,16 @@ class Composite(Ensemble):
     def precisions(self) -> tuple[Precision, ...]:
         return tuple(own.precision for stage in self.column_steps for own in stage.narrow)
 
+    @property
+    def minds_all_integers(self) -> bool:
+        return any(precision.promoted or precision.signed for precision in self.precisions)
+
     def narrow_steps(
         self, dtypes: Sequence[np.dtype[Any]], is_polars: bool = False
     ) -> tuple[bool, ...] | None:
         """Return which `precisions` are float32 for columns of these dtypes; None if no tables suit."""
+        if SPARSE_COLUMN in dtypes:  # scikit-learn makes a sparse matrix of such columns.
+            return None
         found = [precision.dtype_for(dtypes, is_polars) for precision in self.precisions]
         return None if any(it is None for it in found) else tuple(dtype == np.float32 for dtype in found)
 
@@ -231,3 +231,6 @@ class Composite(Ensemble):
             for it in self.stages
         )
         return replace(self, stages=tuple(stages))
+
+
+WholeModel: TypeAlias = Forest | Composite

@@ -55,7 +55,7 @@ class _Tests:
 
 
 def fold(forest: Forest, columns: Sequence[Column], whole_sets: bool = False) -> tuple[Forest, list[Column]]:
-    """Take a column for each of `forest.used_columns`. Return a forest with no habits, and its columns.
+    """Take a column for each of `forest.used_columns`. Return the folded forest, and its columns.
 
     The forest has neither linear leaves nor look-ups, which need values and not sides. `whole_sets` keeps
     fractions out of sets, for a back end that rounds its input.

@@ -97,6 +97,11 @@ class Ensemble(Scoring, ABC):
         """The columns that can change a result, ascending."""
 
     @property
+    def minds_all_integers(self) -> bool:
+        """Whether Booleans or unsigned integers can get other answers than the same values in float64."""
+        return False
+
+    @property
     def outputs_follow_raw(self) -> bool:
         """Whether the link takes the raw scores, so that they alone give every other output."""
         return True

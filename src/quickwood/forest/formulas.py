@@ -11,14 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, expect, freeze
+from quickwood.forest.arrays import FLOAT32, FLOAT64, Array, expect, freeze
 from quickwood.forest.blocks import Block, Loops, count_below, padded_for_search
 from quickwood.forest.forest import Output, Scoring
 from quickwood.forest.link import Link
 from quickwood.forest.output_steps import Step, run_steps, steps_from_raw
 from quickwood.forest.reduction import Reduction
-
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from quickwood.errors import ModelError
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT64, Array
 from quickwood.forest.composite import UNREAD, Composite, Member, Stage
 from quickwood.forest.encoding import Encoding
 from quickwood.forest.forest import Forest, Output
-from quickwood.forest.formulas import FLOAT64, Linked, WeightedSum
+from quickwood.forest.formulas import Linked, WeightedSum
 from quickwood.forest.link import Link
 from quickwood.forest.recoding import UnsharedInputError, with_shared_lists
 from quickwood.forest.reduction import Reduction

@@ -18,13 +18,14 @@ import numpy as np
 from quickwood.errors import DamageError, ModelError
 from quickwood.forest.arrays import Array, expect, require
 from quickwood.forest.cascade import stack_layers
-from quickwood.forest.column_steps import ColumnSteps, ColumnTable, NarrowTables, Precision
+from quickwood.forest.column_steps import ColumnSteps, ColumnTable, NarrowTables
 from quickwood.forest.composite import Composite, Member
 from quickwood.forest.encoding import Categories, Encoding
 from quickwood.forest.forest import Forest, Output
 from quickwood.forest.formulas import Interpolation, Linked, WeightedSum
 from quickwood.forest.link import Function, Labels, Link
 from quickwood.forest.lookups import Lookup
+from quickwood.forest.precision import Precision
 from quickwood.forest.qwf_values import (
     BOOLEAN,
     DTYPE,
@@ -170,6 +171,8 @@ _PRECISION = record(
     columns=sequence(INTEGER),
     widened=_GROUPS,
     promoted=_GROUPS,
+    uniform=_GROUPS,
+    signed=sequence(INTEGER),
     unsettled=sequence(INTEGER),
     on_pandas=sequence(INTEGER),
     with_float32=BOOLEAN,

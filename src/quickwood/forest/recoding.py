@@ -13,20 +13,18 @@ import numpy as np
 from quickwood.errors import CATEGORY_LISTS, ModelError
 from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.forest.column_steps import ColumnSteps, ColumnTable, Outcome
-from quickwood.forest.composite import UNREAD, Composite, Member, Stage
+from quickwood.forest.composite import UNREAD, Composite, Member, Stage, WholeModel
 from quickwood.forest.encoding import NONE, UNSEEN, Categories
 from quickwood.forest.forest import Forest
 from quickwood.forest.reduction import Reduction
 from quickwood.forest.shared_input import tied_by_equal_lists
-
-Model = Forest | Composite
 
 
 class UnsharedInputError(ModelError):
     """Models read a column in ways that no one reading of it can serve."""
 
 
-def with_shared_lists(models: Sequence[Model]) -> list[Model]:
+def with_shared_lists(models: Sequence[WholeModel]) -> list[WholeModel]:
     models = [_tied(model, models) for model in models]
     has_untied = any(model.encoding.positional_categories for model in models)
     shared: dict[int, Categories | None] = {}  # None: the column is read as numbers.
@@ -49,7 +47,7 @@ def with_shared_lists(models: Sequence[Model]) -> list[Model]:
     return [_with_lists(model, shared) for model in models]
 
 
-def _tied(model: Model, models: Sequence[Model]) -> Model:
+def _tied(model: WholeModel, models: Sequence[WholeModel]) -> WholeModel:
     """Find the columns of lists that lack them. Text can only be in a column where others know text."""
     lists = model.encoding.positional_categories
     if not lists:
@@ -65,7 +63,7 @@ def _tied(model: Model, models: Sequence[Model]) -> Model:
     return replace(model, encoding=encoding)
 
 
-def _text_lists(models: Sequence[Model]) -> list[tuple[int, Categories]]:
+def _text_lists(models: Sequence[WholeModel]) -> list[tuple[int, Categories]]:
     lists = [pair for model in models for pair in model.encoding.categories.items()]
     return [(at, known) for at, known in lists if all(isinstance(it, str) for it in known.values)]
 
@@ -110,7 +108,7 @@ def _chained(first: ColumnTable, second: ColumnTable) -> ColumnTable:
     return ColumnTable.of_pieces(first.edges, np.where(refused, Outcome.REFUSED, first.outcomes), values)
 
 
-def _with_lists(model: Model, shared: dict[int, Categories | None]) -> Model:
+def _with_lists(model: WholeModel, shared: dict[int, Categories | None]) -> WholeModel:
     own, lists = model.encoding.categories, {at: known for at, known in shared.items() if known}
     if own == lists:
         return model

@@ -1,6 +1,5 @@
 """An estimator's own `feature_importances_`. They rest on gains and impurities, which a `Forest` lacks."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from quickwood.forest import Forest
 from quickwood.forest.arrays import Array
 from quickwood.forest.importances import as_shares
 from quickwood.importers.wrappers import class_names
+from quickwood.system.silence import silenced
 
 # The libraries list every column, which for a wider model would outweigh its trees in time and in a file.
 MOST_COLUMNS = 100_000
@@ -20,8 +20,7 @@ def with_importances(forest: Forest, source: Any, library: str) -> Forest:
     n_columns = forest.encoding.n_columns
     if n_columns > MOST_COLUMNS or not hasattr(type(source), "feature_importances_"):
         return forest
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with silenced():
         try:
             own = _impurity_shares(source, n_columns) if library == "sklearn" else source.feature_importances_
             importances = np.array(own, np.float64)

@@ -8,7 +8,6 @@ import platform
 import re
 import reprlib
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -32,6 +31,7 @@ from quickwood.importers.libraries import (
     source_of_object,
 )
 from quickwood.importers.options import Rounds
+from quickwood.system.silence import silenced
 
 # CatBoost brings features in the third place of its version.
 NEWEST_TESTED = {
@@ -93,8 +93,7 @@ def confirm(model: Any, library: str, forest: Forest, rounds: Rounds) -> None:
 
 
 def refuse_differences(model: Any, library: str, differences: Iterator[str]) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The library's advice would be about rows that the user never saw.
+    with silenced():  # The library's advice would be about rows that the user never saw.
         try:
             problem = next(differences, None)
         except Exception as error:  # Each library has its own classes.

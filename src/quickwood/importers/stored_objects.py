@@ -15,6 +15,7 @@ from quickwood.forest.arrays import require
 from quickwood.importers import files
 from quickwood.importers.libraries import first_line
 from quickwood.importers.releases import require_readable
+from quickwood.system.silence import recorded
 
 # What forests and the estimators around them are made of, beyond the types that skops itself trusts.
 MODEL_PARTS = re.compile(
@@ -47,8 +48,7 @@ def open_if_stored(source: object, trust_pickle: bool) -> object:
     kind = files.format_of(source)
     if not (kind.may_be_skops or (kind.may_be_pickle and trust_pickle)):
         return source
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recorded() as caught:
         held = _load_skops(source, trust_pickle) if kind.may_be_skops else _unpickle(source)
     for warning in {str(it.message): it for it in caught}.values():
         # scikit-learn tells only in a warning which release wrote a file.

@@ -70,8 +70,8 @@ def compile(
         rounds=rounds, missing=missing, categories=categories, unseen=unseen, trust_pickle=trust_pickle
     )
     source, hints = open_if_saved(source)
-    forest, steps, compiled_steps = importer.read(source)
+    forest, steps, fallback_steps = importer.read(source)
     if hints:
         with suppress(ModelError):  # A hint that does not suit the forest is dropped.
             return Model(forest, *with_hints(settings, hints))
-    return Model(forest, settings, None, steps, compiled_steps)
+    return Model(forest, settings, None, steps, fallback_steps)

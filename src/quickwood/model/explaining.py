@@ -25,11 +25,11 @@ class Explaining:
         model: Forest | Composite,
         router: Router,
         steps: Steps | None,
-        compiled_steps: Steps | None,
+        fallback_steps: Steps | None,
         n_threads: int | None,
     ) -> None:
         self._model, self._router, self._n_threads = model, router, n_threads
-        self._steps, self._compiled_steps = steps, compiled_steps
+        self._steps, self._fallback_steps = steps, fallback_steps
         self._prepared: dict[Features, tuple[Explainer, list[str]]] = {}
 
     def warm_up(self) -> None:
@@ -57,7 +57,7 @@ class Explaining:
             explainer = Explainer(
                 self._model, _explained(self._model, self._steps, features), self._n_threads
             )
-            names = feature_names(self._model, self._steps, self._compiled_steps, features)
+            names = feature_names(self._model, self._steps, self._fallback_steps, features)
             self._prepared.setdefault(features, (explainer, names))
         return self._prepared[features]
 
@@ -81,20 +81,20 @@ class Explaining:
             read = _cells_of(self._model, route.backend.reader.rows_of(given))
             last = len(explained.of_input) - 1 - np.unique(explained.of_input[::-1], return_index=True)[1]
             cells[:, explained.of_input[last]] = read[:, last]
-        elif self._compiled_steps:  # Column steps keep only the side of each threshold.
+        elif self._fallback_steps:  # Column steps keep only the side of each threshold.
             forest = self._model.forests[0]
             with suppress(InputError):  # The fitted steps may need a column that the model does not.
-                rows = self._compiled_steps.transform(route.rows, forest.encoding.n_columns)[0]
+                rows = self._fallback_steps.transform(route.rows, forest.encoding.n_columns)[0]
                 return _cells_of(forest, RowReader(forest).rows_of(rows))
         return cells
 
 
 def feature_names(
-    model: Forest | Composite, steps: Steps | None, compiled_steps: Steps | None, features: Features
+    model: Forest | Composite, steps: Steps | None, fallback_steps: Steps | None, features: Features
 ) -> list[str]:
     explained, before = _explained(model, steps, features), steps.steps if steps else []
     if explained.of_input is None:
-        before = [*before, *compiled_steps.steps] if compiled_steps else []
+        before = [*before, *fallback_steps.steps] if fallback_steps else []
     elif _plain_branches(steps):
         before = before[:-1]
     names = (output_names(before) if before else None) or explained.encoding.names

@@ -33,7 +33,7 @@ from quickwood.model.saving import open_if_saved
 class Imported(NamedTuple):
     forest: Forest | Composite
     steps: Steps | None = None  # They run in Python, before it.
-    compiled_steps: Steps | None = None  # See `Router`.
+    fallback_steps: Steps | None = None  # See `Router`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +53,8 @@ class Importer:
     def read(self, source: object) -> Imported:
         """Compile as many of a pipeline's last steps as can be."""
         source = open_if_stored(source, self.trust_pickle)
-        if isinstance(source, Model) and source.compiled_steps and not self._changes_forests:
-            return Imported(self._alone(source.forest), source.steps, source.compiled_steps)
+        if isinstance(source, Model) and source.fallback_steps and not self._changes_forests:
+            return Imported(self._alone(source.forest), source.steps, source.fallback_steps)
         whole = self._part(source)
         model, in_python = fold_last_steps(whole, refuses_unseen=self.unseen == "error")
         require(
@@ -85,10 +85,10 @@ class Importer:
         with refusing_damage(source):
             steps, source = unwrap(source)
         if isinstance(source, Model):
-            own = [step for part in (source.steps, source.compiled_steps) if part for step in part.steps]
+            own = [step for part in (source.steps, source.fallback_steps) if part for step in part.steps]
             if self.categories is not None and any(is_branches(step.transformer) for step in own):
                 raise _unchangeable("categories")
-            return steps + own, source.forest.forests[0] if source.compiled_steps else source.forest
+            return steps + own, source.forest.forests[0] if source.fallback_steps else source.forest
         if not hasattr(type(source), "_quickwood_model"):
             return steps, source
         if not source.__sklearn_is_fitted__():
@@ -122,7 +122,7 @@ class Importer:
     def _final(self, source: object) -> Forest | Composite:
         """A stack's final estimator reads no input, so what the user says of that does not apply."""
         part = Importer(rounds=self.rounds)._member("final_estimator_", source)
-        if steps := [step for leaf in part.leaves() for step in leaf.steps]:
+        if steps := [step for inner in part.innermost() for step in inner.steps]:
             raise ModelError(
                 f"the steps {Steps(steps).names} cannot act on other models' answers inside a stack's final "
                 "estimator; fit it without them"

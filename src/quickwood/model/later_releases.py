@@ -47,16 +47,16 @@ class _StandIn:
 
 
 def _differences(source: Any, wrapper: Wrapper, joined: Joined) -> Iterator[str]:
-    leaves = [_in_float64(leaf.model) for leaf in Part([], joined).leaves()]
+    parts = [_in_float64(inner.model) for inner in Part([], joined).innermost()]
     random = np.random.default_rng(0)
-    given = [_rows_for(model, random) for model in leaves]
-    rows = np.hstack([own[:, model.used_columns] for own, model in zip(given, leaves, strict=True)])
-    placed = on_joined_columns(leaves)
+    given = [_rows_for(model, random) for model in parts]
+    rows = np.hstack([own[:, model.used_columns] for own, model in zip(given, parts, strict=True)])
+    placed = on_joined_columns(parts)
     models = {name: member.assemble(placed) for name, member in joined.members.items()}
     stand_ins = {id(it): _StandIn(it, Model(models[name]), rows) for name, it in wrapper.members.items()}
     theirs, ours = deepcopy(source, stand_ins), Model(joined.join(models))
     for method in (it for it in METHODS if hasattr(ours, it)):
-        # Only a linear model, or a stack with `passthrough`, reads the rows itself. That is the last leaf.
+        # Only a linear model, or a stack with `passthrough`, reads the rows itself. That is the last inner.
         wanted, got = _as_table(getattr(theirs, method)(given[-1])), _as_table(getattr(ours, method)(rows))
         if wanted.dtype.kind == "f":
             agree = np.isclose(got, wanted, TOLERANCE, TOLERANCE, equal_nan=True)

@@ -55,14 +55,14 @@ class Model(FittedEstimator):
         settings: Settings | None = None,
         tuning: Tuning | None = None,
         steps: Steps | None = None,
-        compiled_steps: Steps | None = None,
+        fallback_steps: Steps | None = None,
     ) -> None:
         # These six are for the rest of the package. A tuning overrides the settings, which are kept.
         self.forest, self.settings, self.tuning, self.steps = forest, settings or Settings(), tuning, steps
-        self.compiled_steps = compiled_steps
+        self.fallback_steps = fallback_steps
         applied = tuning.changes.applied_to(self.settings) if tuning else self.settings
         self.backend = open_backend(forest, applied)
-        self._router = Router(self.backend, applied, steps, compiled_steps)
+        self._router = Router(self.backend, applied, steps, fallback_steps)
 
         self._labels = labels = forest.link.labels
         self._predicted_classes: Classes = ()
@@ -78,7 +78,7 @@ class Model(FittedEstimator):
         self._leaves = shortcut(Output.LEAVES)
         self._run = self._router.run if self._router.is_needed else self.backend.run
         self._state = partial(
-            _pickled_state, forest, self.settings, tuning, steps=steps, compiled_steps=compiled_steps
+            _pickled_state, forest, self.settings, tuning, steps=steps, fallback_steps=fallback_steps
         )
         if forest.link.has_probabilities:
             probabilities = Probabilities(self, shortcut(Output.PROBABILITIES), self._run, self._state)
@@ -121,7 +121,7 @@ class Model(FittedEstimator):
 
         For several targets, they come as the source gives them. Other models have no such attribute.
         """
-        return self.predict_proba(X, base_margin=base_margin)
+        return self.predict_proba(X, base_margin=base_margin)  # The instance's own, set in `__init__`.
 
     @property
     def decision_function(self) -> Callable[..., Any]:
@@ -306,7 +306,7 @@ class Model(FittedEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         steps = [
             Steps([Step(*step) for step in state[name]], state.get("reason", "")) if name in state else None
-            for name in ("steps", "compiled_steps")
+            for name in ("steps", "fallback_steps")
         ]
         if last := state.get("last"):  # Release 0.1 kept the forest in a model of its own.
             forest, settings, tuning = last.forest, last.settings, last.tuning
@@ -335,7 +335,7 @@ class Model(FittedEstimator):
 
     @cached_property
     def _explaining(self) -> Explaining:
-        return Explaining(self.forest, self._router, self.steps, self.compiled_steps, self.settings.threads)
+        return Explaining(self.forest, self._router, self.steps, self.fallback_steps, self.settings.threads)
 
 
 def _pickled_state(
@@ -352,14 +352,6 @@ def require_no_steps(steps: Steps | None, consequence: str = "this needs a model
             "Replace that step, or compile only what follows it" if steps.names else "Compile each alone"
         )
         raise ModelError(f"{steps.description}, and {consequence}. {way_out}")
-
-
-def single_forest(forest: Forest | Composite) -> Forest:
-    if isinstance(forest, Composite):
-        raise ModelError(
-            f"{forest.origin} is not supported here: this needs a single forest, such as one of its layers'"
-        )
-    return forest
 
 
 def _require_on_host(X: Any, method: str) -> None:

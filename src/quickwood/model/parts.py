@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from quickwood.errors import ModelError
 from quickwood.forest import Composite, Forest
+from quickwood.forest.composite import WholeModel
 from quickwood.forest.recoding import UnsharedInputError
 from quickwood.importers.meta.linear import is_linear_model
-from quickwood.importers.meta.members import Model, Models
+from quickwood.importers.meta.members import WholeModels
 from quickwood.importers.wrappers import Step
 from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.branches import Branch, Branches, on_joined_columns
@@ -18,20 +19,20 @@ from quickwood.model.pipeline.sparsity import may_give_sparse, may_hand_on_spars
 @dataclass(frozen=True)
 class Joined:
     members: dict[str, "Part"]
-    join: Callable[[Models], Model]
+    join: Callable[[WholeModels], WholeModel]
 
 
 @dataclass(frozen=True)
-class Leaf:
+class Innermost:
     name: str  # The members' names on the way here.
     steps: list[Step]  # Those of every pipeline on the way here.
-    model: Model
+    model: WholeModel
 
 
 @dataclass(frozen=True)
 class Part:
     steps: list[Step]
-    inner: Model | Joined
+    inner: WholeModel | Joined
 
     @classmethod
     def joining(cls, steps: list[Step], joined: Joined) -> "Part":
@@ -46,31 +47,31 @@ class Part:
     def without_first(self, n_steps: int) -> "Part":
         return replace(self, steps=self.steps[n_steps:])
 
-    def leaves(self, outer: Sequence[Step] = (), path: str = "") -> Iterator[Leaf]:
+    def innermost(self, outer: Sequence[Step] = (), path: str = "") -> Iterator[Innermost]:
         steps = [*outer, *self.steps]
         if not isinstance(self.inner, Joined):
-            yield Leaf(path, steps, self.inner)
+            yield Innermost(path, steps, self.inner)
             return
         for name, member in self.inner.members.items():
-            yield from member.leaves(steps, ".".join(filter(None, [path, name])))
+            yield from member.innermost(steps, ".".join(filter(None, [path, name])))
 
-    def assemble(self, models: Iterator[Model]) -> Model:
-        """Take a model in place of each of the `leaves`."""
+    def assemble(self, models: Iterator[WholeModel]) -> WholeModel:
+        """Take a model in place of each of the `innermost`."""
         if not isinstance(self.inner, Joined):
             return next(models)
         return self.inner.join({name: it.assemble(models) for name, it in self.inner.members.items()})
 
-    def fold(self, in_python: Sequence[Step] = (), refuses_unseen: bool = False) -> Model:
+    def fold(self, in_python: Sequence[Step] = (), refuses_unseen: bool = False) -> WholeModel:
         """Return a model of what these earlier steps give."""
         # Only a sole forest can fall back on running its steps in Python for a sparse matrix.
         earlier = in_python if isinstance(self.inner, Joined) else ()
-        meanings = {it.model.encoding.absent_entries for it in self.leaves() if not it.steps}
+        meanings = {it.model.encoding.absent_entries for it in self.innermost() if not it.steps}
         if meanings == {"zero", "missing"} and may_give_sparse(in_python):
             raise _Unfolded(None)  # Each member must read a sparse matrix in its own way.
-        return self.assemble(_folded(leaf, earlier, refuses_unseen) for leaf in self.leaves())
+        return self.assemble(_folded(inner, earlier, refuses_unseen) for inner in self.innermost())
 
 
-def fold_last_steps(whole: Part, refuses_unseen: bool) -> tuple[Model, Steps | None]:
+def fold_last_steps(whole: Part, refuses_unseen: bool) -> tuple[WholeModel, Steps | None]:
     """Return a model, and copies of the steps before it: fitting them again must not reach it."""
     steps, n_in_python, reason = whole.steps, 0, ""
     while True:
@@ -86,9 +87,9 @@ def fold_last_steps(whole: Part, refuses_unseen: bool) -> tuple[Model, Steps | N
         except UnsharedInputError as error:
             reason = str(error)
             break
-    leaves = list(whole.without_first(len(steps)).leaves())
-    branches = Branches([Branch(it.name, deepcopy(it.steps), it.model) for it in leaves])
-    model = whole.assemble(on_joined_columns([it.model for it in leaves]))
+    parts = list(whole.without_first(len(steps)).innermost())
+    branches = Branches([Branch(it.name, deepcopy(it.steps), it.model) for it in parts])
+    model = whole.assemble(on_joined_columns([it.model for it in parts]))
     return model, Steps([*deepcopy(steps), Step("members", branches)], reason)
 
 
@@ -98,8 +99,8 @@ class _Unfolded(Exception):
         self.step, self.reason = step, str(reason)
 
 
-def _folded(leaf: Leaf, in_python: Sequence[Step], refuses_unseen: bool) -> Model:
-    model, steps = leaf.model, leaf.steps
+def _folded(inner: Innermost, in_python: Sequence[Step], refuses_unseen: bool) -> WholeModel:
+    model, steps = inner.model, inner.steps
     if not steps:
         return model
     from quickwood.importers.steps import UncompiledStepError, attach_steps
@@ -115,9 +116,9 @@ def _folded(leaf: Leaf, in_python: Sequence[Step], refuses_unseen: bool) -> Mode
         )
     except UncompiledStepError as error:
         raise _Unfolded(error.step or steps[-1], error.message) from None
-    if leaf.name and model.encoding.absent_entries == "refuse" and trace(steps).is_sparse:
+    if inner.name and model.encoding.absent_entries == "refuse" and trace(steps).is_sparse:
         raise ModelError(
-            f"the model's {leaf.name} takes no sparse matrix here, and {steps[-1].name!r} gives one; "
+            f"the model's {inner.name} takes no sparse matrix here, and {steps[-1].name!r} gives one; "
             "fit the pipeline with dense output"
         )
     return whole

@@ -5,6 +5,7 @@ columns that matters has its own back end, made at first use.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from quickwood.errors import InputError
@@ -14,6 +15,8 @@ from quickwood.model.backends import Backend, Classes, Shortcut, open_backend
 from quickwood.model.pipeline import Steps
 from quickwood.model.settings import Settings
 from quickwood.tables.dtypes import column_dtypes
+
+MOST_BACKENDS = 16  # Each has its own copy of the trees. The oldest makes way.
 
 
 class Route(NamedTuple):
@@ -39,17 +42,24 @@ class PlanAfterSteps:
 
 class Router:
     def __init__(
-        self, backend: Backend, settings: Settings, steps: Steps | None, compiled_steps: Steps | None
+        self, backend: Backend, settings: Settings, steps: Steps | None, fallback_steps: Steps | None
     ) -> None:
-        """`steps` run in Python. `compiled_steps` do so only for input that their tables do not cover."""
-        self._backend, self._settings, self._steps, self._compiled_steps = (
+        """`steps` run in Python. `fallback_steps` do so only for input that their tables do not cover."""
+        self._backend, self._settings, self._steps, self._fallback_steps = (
             backend,
             settings,
             steps,
-            compiled_steps,
+            fallback_steps,
         )
         model = backend.forest
-        self._whole = model if isinstance(model, Composite) and (model.precisions or compiled_steps) else None
+        self._whole = (
+            model
+            if isinstance(model, Composite)
+            and (model.column_steps or fallback_steps or model.encoding.ignored_columns)
+            else None
+        )
+        if self._whole:
+            self._narrow_steps = lru_cache(MOST_BACKENDS)(self._whole.narrow_steps)
         self._others: dict[tuple[bool, ...] | None, Backend] = {}
 
     @property
@@ -76,13 +86,13 @@ class Router:
         if not hasattr(type(route.rows), "tocsr"):
             if (dtypes := column_dtypes(self._backend.reader.schema, route.rows)) is None:
                 return route
-            narrow = whole.narrow_steps(dtypes, is_polars=type(route.rows).__module__.startswith("polars."))
+            narrow = self._narrow_steps(dtypes, type(route.rows).__module__.startswith("polars."))
             if narrow is not None and not any(narrow):
                 return route
         if narrow is not None:
             return route._replace(backend=self.other(whole, narrow))
-        if self._compiled_steps:
-            bare = _through(self._compiled_steps, route._replace(backend=self.other(whole, None)))
+        if self._fallback_steps:
+            bare = _through(self._fallback_steps, route._replace(backend=self.other(whole, None)))
             return bare._replace(input_route=route)
         if hasattr(type(route.rows), "tocsr"):
             return route  # Its reader says why not.
@@ -93,11 +103,13 @@ class Router:
 
     def other(self, whole: Composite, narrow: tuple[bool, ...] | None) -> Backend:
         """Return the back end for these of `Composite.precisions`, or with None, for the forest alone."""
-        if narrow not in self._others:
+        if (backend := self._others.get(narrow)) is None:
             with BUILD_LOCK:
+                if len(self._others) >= MOST_BACKENDS:
+                    del self._others[next(iter(self._others))]
                 model = whole.forests[0] if narrow is None else whole.with_narrow(narrow)
-                self._others.setdefault(narrow, open_backend(model, self._settings))
-        return self._others[narrow]
+                backend = self._others.setdefault(narrow, open_backend(model, self._settings))
+        return backend
 
 
 def _through(steps: Steps, route: Route) -> Route:

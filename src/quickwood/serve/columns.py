@@ -8,13 +8,13 @@ import numpy as np
 
 from quickwood.errors import InputError
 from quickwood.forest import Categories, Composite, Ensemble
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT32, Array
 from quickwood.model.pipeline import Steps
 from quickwood.model.pipeline.files import input_of, transform_table
 from quickwood.serve.tensors import TEXT
 from quickwood.tables.arrays import with_nulls
 from quickwood.tables.dtypes import ABSENT, NARROW, Dtypes
-from quickwood.tables.schema import FLOAT32, Schema
+from quickwood.tables.schema import Schema
 
 MATRIX = "input"
 MOST_DICT_ROWS = 32  # So few are read sooner as dicts than as an Arrow table.

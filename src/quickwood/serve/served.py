@@ -41,7 +41,7 @@ class Served:
         self._explain = partial(last.explain, features=features)  # Its tables are built at the first call.
         self._why_unexplainable = why_unexplainable(forest)
         try:
-            self.feature_names = feature_names(forest, model.steps, model.compiled_steps, features)
+            self.feature_names = feature_names(forest, model.steps, model.fallback_steps, features)
         except OptionError as error:
             self._why_unexplainable = with_flags(error.message)
         if not self._why_unexplainable:

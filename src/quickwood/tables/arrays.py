@@ -6,10 +6,10 @@ import numpy as np
 
 from quickwood.errors import InputError
 from quickwood.forest import Rows
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT32, FLOAT64, Array
 from quickwood.tables.columns import IGNORED, NUMERIC_KINDS, SMALL, Column, Converted, join, numpy_column
 from quickwood.tables.fields import CategoryField, Field, IgnoredField
-from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
+from quickwood.tables.schema import Schema
 
 
 def read_array(schema: Schema, given: Array) -> Array | Rows:

@@ -14,9 +14,9 @@ import numpy as np
 
 from quickwood.errors import InputError
 from quickwood.forest import Rows
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT32, FLOAT64, Array
 from quickwood.tables.fields import Field, IgnoredField
-from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
+from quickwood.tables.schema import Schema
 
 # Up to this many cells are converted at once, which lets a call take the native entry point.
 SMALL = 2**15

@@ -7,24 +7,27 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from quickwood.forest.column_steps import NARROW_EXTENSION
+from quickwood.forest.arrays import FLOAT32, FLOAT64
+from quickwood.forest.precision import NARROW_EXTENSION, SPARSE_COLUMN
 from quickwood.forest.rows import is_resident
-from quickwood.tables.schema import FLOAT32, FLOAT64, Schema
+from quickwood.tables.schema import Schema
 
 Dtypes: TypeAlias = tuple[np.dtype[Any], ...]
 
 OBJECT, ABSENT = np.dtype(object), np.dtype(bool)
-NARROW = frozenset("efbBhH")  # As `dtype.char` spells float16, float32, and integers of 8 and 16 bits.
-PANDAS_NUMBERS = frozenset({"ndarray", "IntegerArray", "FloatingArray", "ArrowExtensionArray"})
+# As `dtype.char` spells float16, float32, integers of 8 and 16 bits, and the two kinds of pandas' own.
+NARROW = frozenset("efbBhHV")
+NARROW_OR_UNSIGNED = NARROW | frozenset("?ILQ")
+PANDAS_NUMBERS = frozenset({"ndarray", "IntegerArray", "FloatingArray", "ArrowExtensionArray", "SparseArray"})
 NARROW_IN_POLARS = frozenset({"f16", "f32", "i8", "u8", "i16", "u16"})
 
 
 def column_dtypes(schema: Schema, X: Any) -> Dtypes | None:
     """Return the dtype of each of the model's columns, or None if none that is read is narrow.
 
-    Text and categories are objects. pandas' nullable, sparse and Arrow-backed numbers are float64, to which
-    scikit-learn converts them, though the narrow ones are marked. An ignored column still widens those that
-    travel with it until it is dropped; one that is absent is Boolean, which widens nothing.
+    Text and categories are objects. pandas' nullable and Arrow-backed numbers are float64, to which
+    scikit-learn converts them, but narrow and sparse ones are marked. An ignored column still widens those
+    that travel with it until it is dropped; one that is absent is Boolean, which widens nothing.
 
     A Polars or Arrow column has the dtype that `np.asarray` gives it. Beware that scikit-learn does not look
     at such a frame's dtypes: a step that asks for floats, as a scaler does, makes even float32 float64.
@@ -55,19 +58,20 @@ def _finder_for(kind: type) -> Callable[[Schema, Any], Dtypes | None]:
     return _of_arrow if is_from("pyarrow", "Table", "RecordBatch") else _of_other
 
 
+def _narrow_for(schema: Schema) -> frozenset[str]:
+    return NARROW_OR_UNSIGNED if schema.minds_all_integers else NARROW
+
+
 def _if_narrow(schema: Schema, labels: list[Any], dtype_at: Callable[[int], np.dtype[Any]]) -> Dtypes | None:
     positions = schema.locate(labels)
-    if not any(
-        at is not None and (dtype_at(at).char in NARROW or dtype_at(at) is NARROW_EXTENSION)
-        for at in positions
-    ):
+    if not any(at is not None and dtype_at(at).char in _narrow_for(schema) for at in positions):
         return None
     found = schema.with_ignored(positions, labels)
     return tuple(ABSENT if at is None else dtype_at(at) for at in found)
 
 
 def _uniform(schema: Schema, dtype: np.dtype[Any]) -> Dtypes | None:
-    return (dtype,) * schema.n_columns if dtype.char in NARROW else None
+    return (dtype,) * schema.n_columns if dtype.char in _narrow_for(schema) and dtype.kind != "V" else None
 
 
 def _number_or_object(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -100,29 +104,37 @@ def _of_pandas(schema: Schema, frame: Any) -> Dtypes | None:
         given = list(frame.dtypes)
     else:
         arrays = [block.values for block in blocks]
-        if not any(_is_narrow_in_pandas(it.dtype) for it in arrays if type(it).__name__ in PANDAS_NUMBERS):
+        if not any(
+            _is_narrow_in_pandas(schema, it.dtype) for it in arrays if type(it).__name__ in PANDAS_NUMBERS
+        ):
             return None
         given = list(frame._mgr.get_dtypes())
 
     def dtype_at(at: int) -> np.dtype[Any]:
         if isinstance(dtype := given[at], np.dtype):
             return _number_or_object(dtype)
+        if type(dtype).__name__ == "SparseDtype":
+            return SPARSE_COLUMN
         return (
-            NARROW_EXTENSION if _is_narrow_in_pandas(dtype) else FLOAT64 if dtype.kind in "biuf" else OBJECT
+            NARROW_EXTENSION
+            if _is_narrow_in_pandas(schema, dtype)
+            else FLOAT64
+            if dtype.kind in "biuf"
+            else OBJECT
         )
 
     return _if_narrow(schema, frame.columns.tolist(), dtype_at)
 
 
-def _is_narrow_in_pandas(dtype: Any) -> bool:
+def _is_narrow_in_pandas(schema: Schema, dtype: Any) -> bool:
     own = dtype if isinstance(dtype, np.dtype) else getattr(dtype, "numpy_dtype", OBJECT)
-    return own.char in NARROW
+    return own.char in _narrow_for(schema) or type(dtype).__name__ == "SparseDtype"
 
 
 def _of_polars(schema: Schema, frame: Any) -> Dtypes | None:
     # `frame.dtypes` builds each Enum's categories. Should the private way go, only speed is lost.
     spell = getattr(getattr(frame, "_df", None), "dtype_strings", None)
-    if spell and NARROW_IN_POLARS.isdisjoint(spell()):
+    if spell and not schema.minds_all_integers and NARROW_IN_POLARS.isdisjoint(spell()):
         return None
     kinds = [type(dtype).__name__ for dtype in frame.dtypes]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from quickwood.forest import Rows
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT32, FLOAT64, Array
 from quickwood.tables.arrow_frames import arrow_column, sliced_column
 from quickwood.tables.columns import (
     IGNORED,
@@ -24,7 +24,7 @@ from quickwood.tables.fields import Dictionary, Field
 from quickwood.tables.native import objects
 from quickwood.tables.pandas_row import values_of
 from quickwood.tables.records import RecordReader
-from quickwood.tables.schema import FLOAT32, FLOAT64, Positions, Schema
+from quickwood.tables.schema import Positions, Schema
 
 
 def read_pandas(schema: Schema, frame: Any, records: RecordReader | None = None) -> Array | Rows:

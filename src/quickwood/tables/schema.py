@@ -9,11 +9,11 @@ import numpy as np
 
 from quickwood.errors import CATEGORY_LISTS, InputError
 from quickwood.forest import Ensemble
+from quickwood.forest.arrays import FLOAT32, FLOAT64
 from quickwood.forest.category_numbers import array_refusal, forgotten_columns
 from quickwood.tables.fields import CategoryField, Field, ForgottenField, IgnoredField
 from quickwood.tables.hashed import HashedField
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 Positions: TypeAlias = Sequence[int | None]
 
 
@@ -37,6 +37,7 @@ class Schema:
         self.has_hashes = any(known.hashed for known in encoding.categories.values())
         self.valued_columns = encoding.valued_columns
         self.ignored_columns = frozenset(encoding.ignored_columns)
+        self.minds_all_integers = forest.minds_all_integers
         self.n_required = self.n_columns - (len(self.ignored_columns) if self.names else 0)
         self._tied_fields: dict[tuple[int, int], CategoryField] = {}  # By column and list.
         self._last_located: tuple[list[str], Positions] | None = None

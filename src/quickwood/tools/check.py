@@ -17,6 +17,7 @@ from quickwood.model import CompileOptions, Model, Settings, split_steps, with_c
 from quickwood.model.variants import bare_forest, with_settings
 from quickwood.system.progress import progress_bar
 from quickwood.system.reports import Part, Report, Table
+from quickwood.system.silence import silenced
 from quickwood.tools.codebook import CELLS_AT_ONCE, Codebook
 from quickwood.tools.comparison import Comparison, Tally, scores_of, their_answers
 from quickwood.tools.probing import composite_probes, forest_probes, without_refused
@@ -186,7 +187,7 @@ class _Run:
         def run(narrow: range, matrix: Array) -> None:
             their_answers(source, raw_rows.rows_of(matrix, narrow))
 
-        with warnings.catch_warnings(action="ignore"):  # Of unseen categories and huge values.
+        with silenced():  # Of unseen categories and huge values.
             for matrix, narrow in composite_probes(model, sample):
                 try:
                     self._add_probes(source, models, raw_rows.rows_of(matrix, narrow))

@@ -35,7 +35,7 @@ class FileExplainer:
     ) -> None:
         require_explainable(model.forest, background is not None)
         (self._steps, self._model), self._forest = split_steps(model), model.forest
-        self._names = feature_names(model.forest, model.steps, model.compiled_steps, features)
+        self._names = feature_names(model.forest, model.steps, model.fallback_steps, features)
         self._interactions, self._features, self._memory_limit = interactions, features, memory_limit
         self._background: Any = None
         self._background_kind: str | None = None

@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,10 @@ from lightgbm import LGBMRegressor
 from sklearn import preprocessing as steps
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBRegressor
 
@@ -156,7 +159,11 @@ class Shifted(steps.StandardScaler):
         return np.roll(super().transform(X), 1, axis=1)
 
 
-@pytest.mark.parametrize("step", [Shifted(), steps.FunctionTransformer(np.sin), steps.Normalizer()], ids=repr)
+@pytest.mark.parametrize(
+    "step",
+    [Shifted(), steps.FunctionTransformer(np.sin), steps.FunctionTransformer(np.square), steps.Normalizer()],
+    ids=repr,
+)
 def test_what_is_not_known_to_be_monotone_in_one_column_is_not_folded(step):
     source = make_pipeline(step, xgboost()).fit(NUMERIC, TARGET)
     model = qw.compile(source)
@@ -175,6 +182,14 @@ def test_what_is_not_known_to_be_monotone_in_one_column_is_not_folded(step):
             "columns of these types",
         ),
         (steps.FunctionTransformer(np.log1p), lambda X: X.astype("Float32"), "columns of these types"),
+        (
+            steps.FunctionTransformer(np.log1p),
+            lambda X: X.assign(rooms=X.rooms > 3),
+            "columns of these types",
+        ),
+        (steps.FunctionTransformer(np.negative), lambda X: X.astype(np.uint32), "columns of these types"),
+        (steps.MaxAbsScaler(), lambda X: X.astype(pd.SparseDtype(float, 0.0)), "columns of these types"),
+        (steps.FunctionTransformer(np.negative), lambda X: X.astype(np.int32), None),
         (steps.FunctionTransformer(np.log1p), lambda X: X.astype(np.int16), None),
         (steps.StandardScaler(), lambda X: X.astype(np.int16), None),
         (steps.StandardScaler(), lambda X: X.astype("Float32"), None),
@@ -301,3 +316,34 @@ def test_an_unseen_number_is_refused_though_no_tree_reads_its_column(handling, u
     assert_same_bits(model.predict(ROWS), source.predict(ROWS))
     with pytest.raises(qw.InputError, match="'rooms' holds 9"):
         model.predict(ROWS.assign(rooms=9))
+
+
+def test_a_fraction_that_an_imputer_would_cut_short_stays_in_python():
+    source = make_pipeline(SimpleImputer(missing_values=1, strategy="constant", fill_value=2.5), xgboost())
+    source.fit(NUMERIC, TARGET)
+    assert "cut short among integers" in str(qw.compile(source).plan)
+
+
+def test_a_linear_member_keeps_the_slope_of_a_timestamp():
+    nanoseconds = 1.7e18 + 6e14 * np.linspace(0, 1, len(TARGET))[:, None]
+    source = VotingRegressor([("trees", xgboost()), ("line", make_pipeline(steps.StandardScaler(), Ridge()))])
+    source.fit(nanoseconds, np.sort(TARGET))
+    np.testing.assert_allclose(compiled(source).predict(nanoseconds), source.predict(nanoseconds), rtol=1e-9)
+
+
+def test_a_function_on_a_wide_frame_has_one_rule_for_all_its_columns():
+    X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(100, 200)).astype(np.float32)).rename(
+        columns=str
+    )
+    source = make_pipeline(steps.FunctionTransformer(np.log1p), xgboost()).fit(X, X["3"])
+    model = compiled(source)
+    assert len(model.forest.precisions) == 1
+    for rows in (X, X.astype(np.float64), X.astype({"7": np.float64})):
+        assert_same_bits(model.predict(rows), source.predict(rows))
+
+
+def test_compiling_in_several_threads_leaves_the_warning_filters_alone(source):
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(qw.compile, [source] * 6))
+    assert warnings.filters == before

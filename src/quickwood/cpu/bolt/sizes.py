@@ -13,7 +13,7 @@ from quickwood.cpu.encode import Encoder
 from quickwood.cpu.engine import Context
 from quickwood.cpu.reducers import LeafSums
 from quickwood.forest import Forest
-from quickwood.forest.formulas import FLOAT32
+from quickwood.forest.arrays import FLOAT32
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import Blob
 from quickwood.jit.target import Target

@@ -25,7 +25,7 @@ from quickwood.forest import (
     composite_reference,
     reference,
 )
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import FLOAT32, FLOAT64, Array
 from quickwood.forest.column_steps import ColumnSteps, ColumnTable, Outcome
 from quickwood.forest.folding import Column, fold, only_refusals
 from quickwood.forest.splits import round_down
@@ -35,7 +35,6 @@ from quickwood.tables import CompositeReader
 from quickwood.tables.dtypes import column_dtypes
 
 MOST_REPLACEMENTS = 16  # For one input. With more, the host would be running the steps.
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class FoldedSteps:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest import Composite, Function, Link, Output
-from quickwood.forest.arrays import Array, require
-from quickwood.forest.formulas import FLOAT64, Interpolation
+from quickwood.forest.arrays import FLOAT64, Array, require
+from quickwood.forest.formulas import Interpolation
 from quickwood.forest.joining import Builder, Included, side_by_side
 from quickwood.importers.meta.members import (
     BOTH_CLASSES,
-    Models,
+    WholeModels,
     Wrapper,
     first_method,
     labels_of,
@@ -41,7 +41,7 @@ def read(source: Any) -> Wrapper:
     return Wrapper(members, partial(_join, source))
 
 
-def _join(source: Any, models: Models) -> Composite:
+def _join(source: Any, models: WholeModels) -> Composite:
     builder, members = side_by_side(models, "calibrated classifier")
     folds = zip(source.calibrated_classifiers_, members, strict=True)
     parts = [_calibrated(builder, fold, member) for fold, member in folds]

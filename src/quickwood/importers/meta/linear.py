@@ -21,11 +21,11 @@ from quickwood.forest import (
     Reduction,
     Trees,
 )
-from quickwood.forest.arrays import Array, require
-from quickwood.forest.formulas import FLOAT64
+from quickwood.forest.arrays import FLOAT64, Array, require
+from quickwood.forest.composite import WholeModel
 from quickwood.forest.joining import Builder, side_by_side
 from quickwood.forest.trees import LinearLeaves
-from quickwood.importers.meta.members import Model, Models, Ready, Wrapper, labels_of, origin_of
+from quickwood.importers.meta.members import Ready, WholeModels, Wrapper, labels_of, origin_of
 from quickwood.importers.wrappers import is_kind
 
 # Others, such as the generalised models, have `coef_` too and predict otherwise.
@@ -96,7 +96,7 @@ def member_of(source: Any, weights: Array, intercepts: Array) -> Ready:
     )
 
 
-def _join(source: Any, models: Models) -> Model:
+def _join(source: Any, models: WholeModels) -> WholeModel:
     (model,) = models.values()
     if isinstance(model, Forest) and (link := _link_of(source, model.n_outputs)):
         return replace(model, link=link)

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from quickwood.forest import Composite, Labels, Link, Output
-from quickwood.forest.arrays import Array, require
-from quickwood.forest.formulas import FLOAT64
+from quickwood.forest.arrays import FLOAT64, Array, require
+from quickwood.forest.composite import WholeModel
 from quickwood.forest.joining import Builder, Included, side_by_side
 from quickwood.importers.meta.members import (
-    Model,
-    Models,
+    WholeModels,
     Wrapper,
     labels_of,
     looked_up,
@@ -49,7 +48,7 @@ def read_voting_classifier(source: Any) -> Wrapper:
     return Wrapper(named(source), partial(_average, source, "predict_proba", Link(labels=labels_of(source))))
 
 
-def _average(source: Any, method: str, link: Link, models: Models) -> Composite:
+def _average(source: Any, method: str, link: Link, models: WholeModels) -> Composite:
     builder, members = side_by_side(models, "vote")
     weights = source._weights_not_none
     trial = np.ones(len(members), np.result_type(*(response_dtype(it, method) for it in models.values())))
@@ -58,7 +57,7 @@ def _average(source: Any, method: str, link: Link, models: Models) -> Composite:
     return _finish(builder, members, parts, weights, link, origin_of(source), dtype)
 
 
-def _count_votes(source: Any, models: Models) -> Composite:
+def _count_votes(source: Any, models: WholeModels) -> Composite:
     """The scores are the weight of the votes for each class."""
     builder, members = side_by_side(models, "vote")
     ballots, parts = np.eye(len(source.classes_)), []
@@ -78,7 +77,7 @@ def _count_votes(source: Any, models: Models) -> Composite:
     return builder.finish(totals, link, origin_of(source))
 
 
-def _blend(weights: Weights, origin: str, models: Models) -> Composite:
+def _blend(weights: Weights, origin: str, models: WholeModels) -> Composite:
     _check_alike(models)
     builder, members = side_by_side(models, "blend")
     labels = [it.link.labels for it in models.values() if it.link.labels]
@@ -94,7 +93,7 @@ def _blend(weights: Weights, origin: str, models: Models) -> Composite:
     return _finish(builder, members, parts, weights, link, origin)
 
 
-def _check_alike(models: Models) -> None:
+def _check_alike(models: WholeModels) -> None:
     (first_name, first), *_ = models.items()
     for name, model in models.items():
         require(
@@ -108,7 +107,7 @@ def _check_alike(models: Models) -> None:
         )
 
 
-def _describe(model: Model) -> str:
+def _describe(model: WholeModel) -> str:
     if model.link.labels is None:
         return f"a regressor of {model.n_outputs} output{'s' * (model.n_outputs > 1)}"
     # Libraries differ in whether they keep the label 1 as an integer or a float.

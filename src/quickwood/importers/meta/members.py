@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quickwood.forest import Composite, Forest, Labels, Link, Output
-from quickwood.forest.arrays import Array, expect, require
-from quickwood.forest.formulas import FLOAT64, Interpolation, Linked
+from quickwood.forest.arrays import FLOAT64, Array, expect, require
+from quickwood.forest.composite import WholeModel
+from quickwood.forest.formulas import Interpolation, Linked
 from quickwood.forest.joining import Builder, Included
 
-Model: TypeAlias = Forest | Composite
-Models: TypeAlias = Mapping[str, Model]
+WholeModels: TypeAlias = Mapping[str, WholeModel]
 
 # Under this link, one probability becomes those of both classes.
 BOTH_CLASSES = Link(labels=Labels(classes=(np.arange(2),), predict_dtype=None))
@@ -23,7 +23,7 @@ BOTH_CLASSES = Link(labels=Labels(classes=(np.arange(2),), predict_dtype=None))
 @dataclass(frozen=True)
 class Wrapper:
     members: Mapping[str, object]  # They read the wrapper's input. Names are for people.
-    join: Callable[[Models], Model]
+    join: Callable[[WholeModels], WholeModel]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Stack:
     """A wrapper that is known only once its final estimator, which reads other members, is imported."""
 
     final: object
-    around: Callable[[Model], Wrapper]
+    around: Callable[[WholeModel], Wrapper]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def first_method(estimator: object, *methods: str) -> str:
     return next((method for method in methods if hasattr(estimator, method)), methods[-1])
 
 
-def require_method(model: Model, method: str) -> None:
+def require_method(model: WholeModel, method: str) -> None:
     labels = model.link.labels
     is_given = {
         "predict": True,
@@ -101,7 +101,7 @@ def response(builder: Builder, member: Included, method: str) -> Array:
     return np.concatenate([looked_up(builder, slot, names[:, None]) for slot, names in targets])
 
 
-def response_dtype(model: Model, method: str) -> np.dtype[Any]:
+def response_dtype(model: WholeModel, method: str) -> np.dtype[Any]:
     labels = model.link.labels
     gives_labels = method == "predict" and labels and labels.predict_dtype is not None
     return np.dtype(labels.predict_dtype) if labels and gives_labels else model.score_dtype
@@ -124,7 +124,7 @@ def mean_raw(
     return members[0].raw if len(members) == 1 else builder.mean([it.raw for it in members], weights, dtype)
 
 
-def _raw_kind(model: Model) -> object:
+def _raw_kind(model: WholeModel) -> object:
     links = [model.link]
     if isinstance(model, Composite) and not np.array_equal(model.raw, model.scores):
         links = [forest.link for forest in model.forests]

@@ -8,7 +8,7 @@ import numpy as np
 from quickwood.forest import Composite, Function, Labels, Link, Output
 from quickwood.forest.arrays import Array, require
 from quickwood.forest.joining import Builder, Included, side_by_side
-from quickwood.importers.meta.members import Models, Wrapper, labels_of, numbered, origin_of, response
+from quickwood.importers.meta.members import WholeModels, Wrapper, labels_of, numbered, origin_of, response
 from quickwood.importers.wrappers import is_kind
 
 
@@ -16,7 +16,7 @@ def read_regressors(source: Any) -> Wrapper:
     return Wrapper(numbered("estimators_", source.estimators_), partial(_join_regressors, source))
 
 
-def _join_regressors(source: Any, models: Models) -> Composite:
+def _join_regressors(source: Any, models: WholeModels) -> Composite:
     builder, members = side_by_side(models, "multi-output regressor")
     return builder.finish(
         np.concatenate([response(builder, member, "predict") for member in members]),
@@ -35,7 +35,7 @@ def read_classifiers(source: Any) -> Wrapper:
     return Wrapper(numbered("estimators_", source.estimators_), partial(_join_classifiers, source))
 
 
-def _join_classifiers(source: Any, models: Models) -> Composite:
+def _join_classifiers(source: Any, models: WholeModels) -> Composite:
     builder, members = side_by_side(models, "multi-output classifier")
     own = [model.link.labels for model in models.values() if model.link.labels]
     dtypes = [it.predict_dtype for it in own if it.predict_dtype is not None and not it.predicts_a_column]
@@ -76,7 +76,7 @@ def _is_constant(estimator: object) -> bool:
     return is_kind(estimator, "_ConstantPredictor")
 
 
-def _join_one_vs_rest(source: Any, models: Models) -> Composite:
+def _join_one_vs_rest(source: Any, models: WholeModels) -> Composite:
     builder, members = side_by_side(models, "one-vs-rest classifier")
     varying = [it for it in source.estimators_ if not _is_constant(it)]
     has_decisions, has_probabilities = (
@@ -122,5 +122,5 @@ def _gather(builder: Builder, estimators: list[Any], members: list[Included], me
     )
 
 
-def _common_dtype(models: Models) -> np.dtype[Any]:
+def _common_dtype(models: WholeModels) -> np.dtype[Any]:
     return np.result_type(*(model.score_dtype for model in models.values()))

@@ -9,15 +9,15 @@ import numpy as np
 
 from quickwood.errors import option
 from quickwood.forest import Composite, Forest, Link
-from quickwood.forest.arrays import Array, expect, require
-from quickwood.forest.formulas import FLOAT64, WeightedSum
+from quickwood.forest.arrays import FLOAT64, Array, expect, require
+from quickwood.forest.composite import WholeModel
+from quickwood.forest.formulas import WeightedSum
 from quickwood.forest.joining import Builder, on_one_input
 from quickwood.importers.meta import linear
 from quickwood.importers.meta.members import (
-    Model,
-    Models,
     Ready,
     Stack,
+    WholeModels,
     Wrapper,
     fitted,
     named,
@@ -66,7 +66,7 @@ def _scaling(steps: Sequence[Step], n_columns: int) -> tuple[Array, Array]:
     return slopes, offsets
 
 
-def _answers(source: Any, models: Models) -> tuple[Builder, Array, np.dtype[Any], Model | None]:
+def _answers(source: Any, models: WholeModels) -> tuple[Builder, Array, np.dtype[Any], WholeModel | None]:
     """Return a builder, the slots and dtype of the members' answers, and the member for the input."""
     builder, models = on_one_input(models, "stack")
     answers, dtypes = [], []
@@ -79,7 +79,9 @@ def _answers(source: Any, models: Models) -> tuple[Builder, Array, np.dtype[Any]
     return builder, np.concatenate(answers), np.result_type(np.float32, *dtypes), passed
 
 
-def _join_linear(source: Any, final: Any, weights: Array, intercepts: Array, models: Models) -> Model:
+def _join_linear(
+    source: Any, final: Any, weights: Array, intercepts: Array, models: WholeModels
+) -> WholeModel:
     builder, answers, dtype, passed = _answers(source, models)
     terms = np.tile(answers, (len(weights), 1))
     if passed:
@@ -90,7 +92,7 @@ def _join_linear(source: Any, final: Any, weights: Array, intercepts: Array, mod
     return _as_stack(source, linear.finish(builder, final, scores, dtype))
 
 
-def _around_forest(source: Any, steps: Sequence[Step], final: Model) -> Wrapper:
+def _around_forest(source: Any, steps: Sequence[Step], final: WholeModel) -> Wrapper:
     require(
         not any(it.encoding.categories for it in (final, *final.forests)),
         "the stack's final estimator has category columns; fit it on numbers alone",
@@ -121,7 +123,7 @@ def _on_input_alone(final: Forest, n_answers: int) -> Forest:
     return replace(final, encoding=encoding)
 
 
-def _join_forest(source: Any, steps: Sequence[Step], final: Model, models: Models) -> Model:
+def _join_forest(source: Any, steps: Sequence[Step], final: WholeModel, models: WholeModels) -> WholeModel:
     builder, inputs, dtype, passed = _answers(source, models)
     for _, scaler in steps:
         scale, centre = unscaling(scaler)

@@ -10,10 +10,10 @@ import numpy as np
 
 from quickwood.forest import Forest, Labels, Link, Output
 from quickwood.forest.arrays import Array, require
+from quickwood.forest.composite import WholeModel
 from quickwood.forest.joining import side_by_side
 from quickwood.importers.meta.members import (
-    Model,
-    Models,
+    WholeModels,
     Wrapper,
     first_method,
     fitted,
@@ -55,7 +55,7 @@ def _wrapper(source: Any, estimator: object, method: str, threshold: Any, pos_la
     return Wrapper(fitted({"estimator_": estimator}), join)
 
 
-def _join(labels: Labels, method: str, threshold: Any, origin: str, models: Models) -> Model:
+def _join(labels: Labels, method: str, threshold: Any, origin: str, models: WholeModels) -> WholeModel:
     (model,) = models.values()
     require_method(model, method)
     own, dtype = model.link.labels, model.score_dtype

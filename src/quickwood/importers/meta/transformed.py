@@ -11,9 +11,10 @@ import numpy as np
 from quickwood.errors import ModelError
 from quickwood.forest import Forest, Function, Link
 from quickwood.forest.arrays import Array
+from quickwood.forest.composite import WholeModel
 from quickwood.forest.formulas import Interpolation
 from quickwood.forest.joining import Builder, side_by_side
-from quickwood.importers.meta.members import Model, Models, Wrapper, fitted, origin_of, response
+from quickwood.importers.meta.members import WholeModels, Wrapper, fitted, origin_of, response
 from quickwood.importers.meta.scalers import SCALERS, class_of, unscaling
 from quickwood.importers.wrappers import transforming_steps
 
@@ -59,7 +60,7 @@ def _flattened(transformer: Any) -> list[Any]:
     return [transformer]
 
 
-def _join(source: Any, transformers: list[Any], models: Models) -> Model:
+def _join(source: Any, transformers: list[Any], models: WholeModels) -> WholeModel:
     (model,) = models.values()
     is_column = model.n_outputs == 1 and source._training_dim == 2
     if isinstance(model, Forest) and model.link.is_identity and not model.link.labels:

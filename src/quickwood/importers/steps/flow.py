@@ -1,6 +1,6 @@
 """The columns between two steps: where each comes from, and in what dtype it travels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from quickwood.errors import ModelError
-from quickwood.forest.column_steps import Precision
+from quickwood.forest.precision import Precision
 from quickwood.importers.steps.operations import Imputer, Operation
 
 # What columns travel in, if that may be a Polars frame: the "input" as it was passed, or always "polars".
@@ -114,6 +114,11 @@ class Flow:
         """Return these columns in the one dtype that holds them all."""
         return replace(self, precisions=(_common(self.precisions),) * len(self))
 
+    def requiring(self, change: Callable[[Precision], Precision]) -> Self:
+        """Add a condition without which no table serves."""
+        changed = {id(it): it and change(it) for it in {id(it): it for it in self.precisions}.values()}
+        return replace(self, precisions=tuple(changed[id(it)] for it in self.precisions))
+
     def through(self, operation: Operation) -> Self:
         """Return an operation's outputs. It computes each column in that one's dtype, so see `as_matrix`."""
         if len(self) != operation.n_columns:
@@ -149,24 +154,14 @@ def _common(precisions: Sequence[Precision | None]) -> Precision | None:
     parts = [precision for precision in distinct if precision]
     if len(parts) < len(distinct):
         return None
-    return Precision(
-        columns=tuple(sorted({column for part in parts for column in part.columns})),
-        widened=tuple(sorted({group for part in parts for group in part.widened})),
-        promoted=tuple(sorted({group for part in parts for group in part.promoted})),
-        unsettled=tuple(sorted({column for part in parts for column in part.unsettled})),
-        on_pandas=tuple(sorted({column for part in parts for column in part.on_pandas})),
-        with_float32=any(part.with_float32 for part in parts),
-        polars_columns=None
-        if any(part.polars_columns is None for part in parts)
-        else tuple(sorted({column for part in parts for column in part.polars_columns or ()})),
-    )
+    return Precision.common_to(parts)
 
 
 def _after(operation: Operation, given: Precision | None) -> tuple[Precision | None, Precision | None]:
     """Return the precision in which an operation computes, and that of its outputs."""
     from_integers, from_narrow, from_wide = operation.output_dtypes
     computing = given if operation.computes else None
-    if computing and not (computing.widened or computing.promoted or computing.with_float32):  # Integers?
+    if computing and not computing.is_float:
         is_promoting = from_integers == np.float32 and from_wide != np.float32
         if is_promoting and not computing.columns:
             raise UncompiledStepError("a step computes in float16")

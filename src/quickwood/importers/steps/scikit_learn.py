@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,12 @@ UFUNCS: dict[np.ufunc, Sequence[Range]] = {
     ),
     **dict.fromkeys([np.negative, np.positive, np.sign, np.floor, np.ceil, np.trunc, np.rint], EVERYWHERE),
     **dict.fromkeys([np.arcsin, np.arccos, np.arctanh], ((-1.0, 1.0),)),
-    **dict.fromkeys([np.absolute, np.fabs, np.square], ((-LARGEST, 0.0), (0.0, LARGEST))),
+    **dict.fromkeys([np.absolute, np.fabs], ((-LARGEST, 0.0), (0.0, LARGEST))),
     np.log1p: ((-1.0, LARGEST),),
     np.arccosh: ((1.0, LARGEST),),
 }
+# They act on each column of a frame in its own dtype. In a wider one, the columns must share a dtype.
+MOST_SEPARATE_COLUMNS = 64
 
 
 def on_arrays(step: Any, **changes: Any) -> Any:
@@ -92,6 +95,10 @@ def _function(step: Any, flow: Flow) -> Flow:
     if not isinstance(step.func, np.ufunc) or step.func not in UFUNCS or step.kw_args:
         name = getattr(step.func, "__name__", type(step.func).__name__)
         raise UncompiledStepError(f"the function {name} is not one of NumPy's monotone functions")
+    if len(flow) > MOST_SEPARATE_COLUMNS and len(set(map(id, flow.precisions))) > 1:
+        flow = flow.as_matrix().requiring(lambda it: replace(it, uniform=(*it.uniform, it.columns)))
+    if step.func is np.negative:
+        flow = flow.requiring(lambda it: it if it.is_float else replace(it, signed=it.columns))
     operation = Monotone(
         transform=on_arrays(step, feature_names_out=None).transform,
         transform_for=partial(_on_columns, on_arrays(step, feature_names_out=None)),
@@ -108,13 +115,22 @@ def _imputer(imputer: Any, flow: Flow) -> Flow:
     # A column that was empty in training is left out, unless the imputer keeps those.
     fills = imputer.statistics_.tolist()
     kept = [at for at, fill in enumerate(fills) if fill == fill or imputer.keep_empty_features]
+    marker, keeps_integers = _marker_of(imputer), imputer.strategy in ("most_frequent", "constant")
+    if (
+        keeps_integers
+        and _is_whole(marker)
+        and not all(_is_whole(fills[at]) or type(fills[at]) is str for at in kept)
+    ):
+        raise UncompiledStepError(
+            "SimpleImputer fills in a fraction, which it would cut short among integers"
+        )
     filling = Imputer(
         transform=on_arrays(imputer, add_indicator=False, indicator_=None).transform,
         n_columns=len(fills),
         positions=kept,
         takes_sparse=flow.is_sparse,
         takes_objects=imputer._fit_dtype.kind == "O",
-        marker=_marker_of(imputer),
+        marker=marker,
     )
     filled = flow.as_matrix().through(filling)
     if not imputer.add_indicator:
@@ -137,6 +153,10 @@ def _indicator(indicator: Any, flow: Flow, takes_objects: bool | None = None) ->
         indicates=True,
     )
     return flow.as_matrix().through(indicating)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Real) and float(value).is_integer()
 
 
 def _marker_of(step: Any) -> Any:

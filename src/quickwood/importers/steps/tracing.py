@@ -4,7 +4,6 @@ Only classes that are known to act on one column at a time are followed: nothing
 a step, and a subclass may do anything. To add a class, give its library's module in `LIBRARIES` a reader.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,6 +18,7 @@ from quickwood.errors import QuickwoodError
 from quickwood.importers.steps.flow import Flow, UncompiledStepError
 from quickwood.importers.steps.operations import Monotone
 from quickwood.importers.wrappers import Step, first_of, is_skipped, transforming_steps
+from quickwood.system.silence import silenced
 
 # Each library's module here has `READERS`, from a class's name to a function like `through`.
 LIBRARIES = {
@@ -32,7 +32,7 @@ MOST_COLUMNS = 2**16  # A wider table is nearly always sparse, and then the step
 @contextmanager
 def trying_steps() -> Iterator[None]:
     """Steps are called on extreme values. One that fails in a way that was not foreseen stays in Python."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with silenced(), np.errstate(all="ignore"):
         try:
             yield
         except QuickwoodError:

@@ -4,7 +4,6 @@ They are read as floats. But a cell such as 7 may have been an integer or text i
 or a look-up would tell these apart. So the steps are tried on each reading, and a difference is refused.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ from quickwood.errors import InputError, NotANumberError
 from quickwood.forest.arrays import EXACT_INTEGERS, Array
 from quickwood.model.pipeline.files import PipelineInput, transform_table
 from quickwood.model.pipeline.steps import Steps
+from quickwood.system.silence import silenced
 
 FIRST_ROWS = 256  # Every trial has these, to show which outputs vary.
 MOST_VALUES = 2**12  # A column with more holds quantities, and is tried no further.
@@ -82,7 +82,7 @@ class UnknownTypes:
         for at in columns:
             parts[at] = parts[at].cast("int64").cast(kind)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with silenced():
                 rows = pa.table(parts, table.column_names)
                 return transform_table(self._steps, rows, self._expected.last.encoding.n_columns)
         except Exception:  # The user's code may raise anything for a type that it was not written for.

@@ -11,8 +11,8 @@ from quickwood.cpu.bolt.sizes import compression_of
 from quickwood.cpu.capacity import detect_caches, plan_capacity, with_last_level
 from quickwood.errors import Message, OptionError, Placeholder, option
 from quickwood.forest import Composite, Forest
+from quickwood.forest.arrays import FLOAT32, FLOAT64
 from quickwood.forest.composite_probes import refused_cells
-from quickwood.forest.formulas import FLOAT32, FLOAT64
 from quickwood.forest.schedule import Schedule
 from quickwood.model import CompileOptions, Model
 from quickwood.model.settings import positive_whole
