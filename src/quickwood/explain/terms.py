@@ -56,8 +56,8 @@ def terms_of(model: Forest | Composite) -> tuple[list[Term], Array]:
             own = (stage.weights[..., None] * own[:, None] / stage.divisor).reshape(-1, len(bias))
         elif not isinstance(stage, Linked) or stage.steps:
             raise ModelError(
-                f"{REFUSAL}its raw score is not a weighted sum of its forests', for a link or a calibrator "
-                f"lies between them; {ONE_BY_ONE}"
+                f"{REFUSAL}its raw score is not a weighted sum of its forests', since it goes through "
+                f"their probabilities or votes; {ONE_BY_ONE}"
             )
         for slot, weights in zip(stage.inputs.tolist(), own, strict=True):
             weight_of[slot] += weights

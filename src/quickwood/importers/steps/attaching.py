@@ -8,7 +8,6 @@ import numpy as np
 
 from quickwood.forest import Categories, Composite, Encoding, Forest
 from quickwood.forest.arrays import Array
-from quickwood.forest.composite import UNREAD
 from quickwood.forest.formulas import WeightedSum
 from quickwood.forest.joining import Builder
 from quickwood.importers.steps.categories import Listed, listed_columns
@@ -81,7 +80,7 @@ def attach(
         absent_entries="refuse",
     )
     builder = Builder(encoding, SPARSE_REFUSAL)
-    inputs = np.array([it.source if at in direct else UNREAD for at, it in enumerate(flow)])
+    inputs = np.array([it.source for it in flow])  # One that no tree reads still says where it comes from.
     if used:
         inputs[list(used)] = builder.add(steps)
     if lines:

@@ -14,7 +14,7 @@ from quickwood.importers.steps.frame_encoders import encode
 from quickwood.importers.steps.frames import FrameStep
 
 
-def _tables(mapping: Any) -> Mapping[Hashable, Any]:
+def tables_of(mapping: Any) -> Mapping[Hashable, Any]:
     """Return an encoder's pandas table for each column, from either form in which it may keep them."""
     return mapping if isinstance(mapping, Mapping) else {it["col"]: it["mapping"] for it in mapping}
 
@@ -51,7 +51,7 @@ def _categories(index: Any, groups: Mapping[Any, Any]) -> list[Any]:
 
 
 def _ordinal(encoder: Any, flow: Flow) -> Flow:
-    tables = _tables(encoder.mapping)
+    tables = tables_of(encoder.mapping)
     if any((table.dropna() % 1).any() for table in tables.values()):
         raise UncompiledStepError("OrdinalEncoder rounds its fractions only in a batch with no unknown value")
     if encoder.handle_missing == "error" and not tables.keys() >= set(encoder.cols):
@@ -63,11 +63,11 @@ def _by_ordinal(encoder: Any, flow: Flow) -> Flow:
     """It numbers the categories, and has a table of one output or several for each number."""
     made = [
         (name, column)
-        for column, table in _tables(encoder.mapping).items()
+        for column, table in tables_of(encoder.mapping).items()
         if isinstance(table, pd.DataFrame)
         for name in table.columns
     ]
-    return _encoded(encoder, flow, _tables(encoder.ordinal_encoder.mapping), made)
+    return _encoded(encoder, flow, tables_of(encoder.ordinal_encoder.mapping), made)
 
 
 def _by_category(encoder: Any, flow: Flow) -> Flow:
@@ -82,7 +82,7 @@ def _summary(encoder: Any, flow: Flow) -> Flow:
     made = [
         (encoder._get_col_name(it, quantile), it) for it in encoder.cols for quantile in encoder.quantiles
     ]
-    return _encoded(encoder, flow, _tables(encoder.encoder_list[0].ordinal_encoder.mapping), made)
+    return _encoded(encoder, flow, tables_of(encoder.encoder_list[0].ordinal_encoder.mapping), made)
 
 
 READERS: dict[str, Callable[[Any, Flow], Flow]] = {

@@ -87,7 +87,8 @@ class _Trial:
     def require_booleans_as_numbers(self) -> None:
         for flag in (False, True):
             columns = [at for at, own in enumerate(self._known) if flag in filter(_is_boolean, own)]
-            forms = (self._rows(dict.fromkeys(columns, it))[1:] for it in (flag, float(flag)))
+            forms = [self._rows(dict.fromkeys(columns, it))[1:] for it in (flag, float(flag))]
+            forms += [form.infer_objects() for form in forms]
             if columns and not self._are_alike(forms, with_refusals=True):
                 raise UncompiledStepError(f"{self._step.kind} tells True from 1")
 

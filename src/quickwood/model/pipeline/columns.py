@@ -11,7 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quickwood.forest.arrays import Array
-from quickwood.importers.wrappers import Step, is_kind, is_pipeline, is_skipped, transforming_steps
+from quickwood.importers.wrappers import (
+    Step,
+    is_kind,
+    is_pipeline,
+    is_skipped,
+    output_names,
+    transforming_steps,
+)
+
+ON_PANDAS = ("category_encoders", "feature_engine")  # Their steps take no other frame.
 
 
 @dataclass
@@ -22,6 +31,7 @@ class Column:
     holds_objects: bool = False  # Even where it is not text, as with Booleans that have gaps.
     is_read: bool = False
     is_imputed: bool = False
+    needs_pandas: bool = False
     is_hashed: bool = False  # By one member of an ensemble, which takes no floats there.
     unknown_reader: str | None = None  # The class of a step that takes it and runs the user's own code.
 
@@ -84,6 +94,8 @@ def _through(transformer: Any, flow: Flow) -> Flow:
     elif is_kind(transformer, "_BaseEncoder"):
         for at, column in flow.items():
             _learn_encoded(column, transformer.categories_[at])
+    elif library_of(transformer) in ON_PANDAS and hasattr(transformer, "feature_names_in_"):
+        return _through_frame_step(transformer, flow)
     elif _runs_own_code(transformer):
         for column in flow.values():
             column.unknown_reader = type(transformer).__name__
@@ -118,6 +130,42 @@ def _through_members(branches: Iterable[Any], flow: Flow) -> Flow:
         if at not in read_otherwise:  # An integer hashes as its text does.
             flow[at].words = flow[at].words or []
     return {}
+
+
+def library_of(transformer: object) -> str:
+    return type(transformer).__module__.partition(".")[0]
+
+
+def _through_frame_step(step: Any, flow: Flow) -> Flow:
+    """Such a step changes some columns of a frame, and hands on the others under their names."""
+    given, changed, onward = (
+        list(step.feature_names_in_),
+        getattr(step, "variables_", None) or getattr(step, "cols", ()),
+        {},
+    )
+    known = getattr(step, "encoder_dict_", None) or _categories_by_column(step)
+    fills = getattr(step, "imputer_dict_", {})
+    for at, column in flow.items():
+        column.needs_pandas = True
+        if (name := given[at]) in known:
+            _learn_encoded(column, np.array([*known[name]], object))
+        elif name in fills and column.words is None:
+            column.learn([fills[name]])
+        elif name in changed and not (name in fills or hasattr(step, "features_to_drop_")):
+            column.unknown_reader = type(step).__name__
+            continue
+        if name not in known or type(step).__name__ == "RareLabelEncoder":
+            onward[name] = column
+    names = output_names([Step("", step)]) or ()
+    return {at: onward[name] for at, name in enumerate(names) if name in onward}
+
+
+def _categories_by_column(encoder: Any) -> dict[Any, Any]:
+    """Return those of an encoder of category_encoders, most of which first number them with another."""
+    from quickwood.importers.steps.category_encoders import tables_of
+
+    mapping = getattr(getattr(encoder, "ordinal_encoder", None) or encoder, "mapping", None) or {}
+    return {column: getattr(table, "index", table) for column, table in tables_of(mapping).items()}
 
 
 def _learn_encoded(column: Column, categories: Array) -> None:

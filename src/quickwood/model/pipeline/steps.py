@@ -11,7 +11,7 @@ from quickwood.errors import InputError
 from quickwood.forest.categories import MISSING_TYPES
 from quickwood.forest.rows import is_resident
 from quickwood.importers.wrappers import Step, first_of, output_names
-from quickwood.model.pipeline.columns import Column, is_branches, trace_columns
+from quickwood.model.pipeline.columns import Column, is_branches, library_of, trace_columns
 from quickwood.tables.records import is_labelled
 
 
@@ -89,6 +89,8 @@ class Steps:
             return self._with_integers(rows)
         if self.n_columns is None or hasattr(rows, "tocsr") or is_branches(self.first):
             return rows
+        if library_of(rows) == "polars" and self._misreads(rows):
+            rows = rows.to_arrow()
         if hasattr(rows, "column_names"):  # Arrow's.
             frame = self._frame_of(rows)
             return self.as_table(frame) if names else frame.to_numpy()
@@ -111,6 +113,16 @@ class Steps:
             return pd.DataFrame(rows, columns=names, copy=False)
         columns = zip(*(self._cells_of(row, names) for row in rows), strict=True)
         return pd.DataFrame(dict(zip(names, map(_series_of, self._columns, columns), strict=True)))
+
+    def _misreads(self, frame: Any) -> bool:
+        """Whether the steps would refuse a Polars frame, or see None where training had NaN."""
+        columns = dict(zip(self.column_names or frame.columns, self._columns, strict=False))
+        if any(column.needs_pandas for column in columns.values()):
+            return True
+        if any(column.unknown_reader for column in columns.values()):  # It may be written for Polars.
+            return False
+        worded = (name for name, it in columns.items() if it.words is not None and it.gap is not None)
+        return any(frame[name].null_count() for name in worded if name in frame.columns)
 
     def _with_integers(self, table: Any) -> Any:
         """A file's numbers are read as floats."""
