@@ -132,6 +132,6 @@ def test_anything_else_is_refused_with_its_cause():
     def stacked(builder, light):
         return builder.include(members()["boosted"].forest, "last", light.raw.repeat(3)).raw
 
-    assert "a link or a calibrator" in refusal(linked)
+    assert "goes through their probabilities or votes" in refusal(linked)
     assert "later forests read earlier" in refusal(stacked)
     assert "a linear model in it" in refusal(lambda builder, light: builder.mean([light.raw, np.array([0])]))
