@@ -12,6 +12,8 @@ from quickwood.cli import main
 from tests.cascades import N_COLUMNS, random_layers, rows_for
 from tests.tables.trained import people
 
+pytestmark = pytest.mark.extended
+
 LAYERS = "mixed, binary"
 
 

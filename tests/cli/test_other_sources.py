@@ -19,6 +19,8 @@ from sklearn.pipeline import make_pipeline
 
 from tests.model.pipeline.fitted import FOREST, PIPELINES, TARGET, TRAINING, fitted, table
 
+pytestmark = pytest.mark.extended
+
 ROWS = table(40, seed=1)
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
 NUMBERS = ["age", "grade"]

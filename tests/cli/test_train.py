@@ -17,6 +17,8 @@ from quickwood.train import RandomForestClassifier, RandomForestRegressor
 from quickwood.train.folds import deal_folds
 from tests.tables.arff_text import as_arff
 
+pytestmark = pytest.mark.extended
+
 
 def labelled(n_rows=120):
     random = np.random.default_rng(0)

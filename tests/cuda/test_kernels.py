@@ -29,6 +29,7 @@ pytestmark = pytest.mark.usefixtures("device")
 
 @pytest.mark.parametrize("kernel", [*KERNELS, None])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.extended
 def test_scores_match_in_any_batch_and_layout(kernel, case):
     forest, rows, scores = prepared(case)
     predict = (compile_for_gpu(forest, kernel) if kernel else qw.compile(forest, device="cuda")).predict_raw

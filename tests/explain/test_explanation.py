@@ -127,8 +127,10 @@ def test_a_saved_or_pickled_model_explains_alike(tmp_path):
 
 
 def cascade():
-    first = RandomForestClassifier(2).fit(X, X[:, 0] > 50)
-    second = RandomForestClassifier(2).fit(np.hstack([X, first.predict_proba(X)]), X[:, 0] > 50)
+    """Its second forest can only read the first one's probabilities."""
+    first = RandomForestClassifier(2, random_state=0).fit(X, X[:, 0] > 50)
+    later = np.hstack([np.zeros(X.shape), first.predict_proba(X)])
+    second = RandomForestClassifier(2, random_state=0).fit(later, X[:, 0] > 50)
     return qw.compile(qw.Cascade([[first], [second]]))
 
 

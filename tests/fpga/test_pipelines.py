@@ -29,6 +29,8 @@ from tests.model.pipeline.test_random_pipelines import DTYPES, taken_rows
 from tests.model.pipeline.typical import typical_pipeline
 from tests.system_tools import require_tool
 
+pytestmark = pytest.mark.extended
+
 FEW = {"n_estimators": 6, "max_depth": 4, "n_jobs": 1}
 
 

@@ -240,6 +240,7 @@ def test_classes_out_of_order_are_refused(names):
 
 
 @pytest.mark.parametrize("name", ["regressor", "boosting"])
+@pytest.mark.extended
 def test_shap(name):
     shap = pytest.importorskip("shap")
     source, model, _ = fitted(name)

@@ -60,6 +60,7 @@ def test_a_forests_results_follow_from_its_raw_scores(name, dtype):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.extended
 def test_a_cascades_results_follow_from_its_raw_scores(shape):
     layers = random_layers(shape)
     assert_one_pass_gives_every_result(qw.compile(qw.Cascade(layers)), rows_for(layers, N_ROWS, np.float64))

@@ -16,6 +16,8 @@ from tests.serve.running import Server
 from tests.serve.triton import Triton
 from tests.stores import COLOURS, STORES, amounts, coded, fitted, forgetful, sales
 
+pytestmark = pytest.mark.extended
+
 # A server is started by a command, so its answers give options as flags.
 DOUBT = "could be a value or a code.*--categories"
 NO_LIST = "did not keep the categories of training.*--categories"

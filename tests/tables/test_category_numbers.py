@@ -45,6 +45,7 @@ def fitted(library, values=STORES):
 
 @each_library
 @pytest.mark.parametrize("values", [STORES, ("1", "2", "3"), (2, 1, 0), (0.5, 1.5, 2.5)])
+@pytest.mark.extended
 def test_numbers_alone_are_refused_where_values_and_codes_differ(library, values):
     if library == "xgboost" and isinstance(values[0], float):
         values = (0, 1, 3)  # XGBoost takes no floats as categories.

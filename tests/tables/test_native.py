@@ -286,6 +286,7 @@ def test_nothing_is_leaked_or_freed():
     assert (abs(after[1] - before[1]) < 250).all()
 
 
+@pytest.mark.extended
 def test_a_native_result_holds_its_dtype_only_while_it_lives():
     model = qw.compile(on_people("histogram")[0]).warm_up()
     call, record = model.backend.shortcut(Output.RAW).call, records_of(people(1))[0]

@@ -31,7 +31,7 @@ NAMED_FORMS = {
     "polars": pl.DataFrame,
     "arrow": pa.table,
     "dicts": lambda columns: pa.table(columns).to_pylist(),
-    "tuples": lambda columns: [namedtuple("Row", columns)(**it) for it in pa.table(columns).to_pylist()],
+    "tuples": lambda columns: [*map(namedtuple("Row", columns), *columns.values())],
     "structured": lambda columns: pd.DataFrame(columns).to_records(index=False),
 }
 

@@ -17,6 +17,8 @@ from quickwood.train import CompactForestClassifier, RandomForestClassifier
 from quickwood.train.compact.nodes import MAX_STEP
 from tests.train.tables import NOMINAL, awkward_rows, mixed_frame, trees_of
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.mark.extended
 @parametrize_with_checks(

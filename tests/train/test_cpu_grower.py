@@ -16,6 +16,7 @@ def grow(growth, n_trees, n_threads=1):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.extended
 def test_every_target_grows_the_plain_twins_trees(case, monkeypatch):
     growth = growth_of(**CASES[case])
     expected = [grow_tree(growth, tree) for tree in range(2)]

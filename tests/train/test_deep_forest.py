@@ -15,6 +15,8 @@ from quickwood.model import forest_of
 from quickwood.train import DeepForestClassifier
 from tests.train.tables import DRAWN, mixed_frame
 
+pytestmark = pytest.mark.extended
+
 
 def small(**options):
     return DeepForestClassifier(**{"n_estimators": 10, "n_folds": 3, "random_state": 0} | options)

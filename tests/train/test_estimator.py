@@ -148,6 +148,7 @@ def test_a_numeric_array_holds_the_codes_of_text(estimator, names):
     ],
     ids=["numerals", "some numerals", "another order", "an unused category", "an enum", "a dictionary"],
 )
+@pytest.mark.extended
 def test_a_number_that_might_mean_either_of_two_categories_is_refused(estimator, column):
     frame = {pd.Series: pd.DataFrame, pl.Series: pl.DataFrame}.get(type(column), pa.table)({"a": column})
     assert_array_equal(estimator.fit(frame, Y).predict(frame), Y)

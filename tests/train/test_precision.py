@@ -56,6 +56,7 @@ def test_an_offset_changes_nothing_in_any_kind_of_table(form):
 
 
 @pytest.mark.parametrize("name", train.__all__)
+@pytest.mark.extended
 def test_an_offset_changes_nothing_for_any_estimator_even_once_saved(name, tmp_path):
     noise = np.random.default_rng(0).integers(9, size=300)
     plain, y = np.column_stack([STEPS[:300], noise]), Y[:300] ^ (noise == 0)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +18,6 @@ OBJECT, ABSENT = np.dtype(object), np.dtype(bool)
 # As `dtype.char` spells float16, float32, integers of 8 and 16 bits, and the two kinds of pandas' own.
 NARROW = frozenset("efbBhHV")
 NARROW_OR_UNSIGNED = NARROW | frozenset("?ILQ")
-PANDAS_NUMBERS = frozenset({"ndarray", "IntegerArray", "FloatingArray", "ArrowExtensionArray", "SparseArray"})
 NARROW_IN_POLARS = frozenset({"f16", "f32", "i8", "u8", "i16", "u16"})
 
 
@@ -103,10 +102,14 @@ def _of_pandas(schema: Schema, frame: Any) -> Dtypes | None:
     if blocks is None:
         given = list(frame.dtypes)
     else:
-        arrays = [block.values for block in blocks]
-        if not any(
-            _is_narrow_in_pandas(schema, it.dtype) for it in arrays if type(it).__name__ in PANDAS_NUMBERS
-        ):
+        narrow, numbers = _narrow_for(schema), _pandas_numbers()
+        for block in blocks:
+            if (kind := type(cells := block.values)) is np.ndarray:
+                if cells.dtype.char in narrow:
+                    break
+            elif kind in numbers and _is_narrow_in_pandas(schema, cells.dtype):
+                break
+        else:
             return None
         given = list(frame._mgr.get_dtypes())
 
@@ -124,6 +127,14 @@ def _of_pandas(schema: Schema, frame: Any) -> Dtypes | None:
         )
 
     return _if_narrow(schema, frame.columns.tolist(), dtype_at)
+
+
+@cache
+def _pandas_numbers() -> frozenset[type]:
+    arrays = sys.modules["pandas"].arrays
+    return frozenset(
+        {arrays.IntegerArray, arrays.FloatingArray, arrays.ArrowExtensionArray, arrays.SparseArray}
+    )
 
 
 def _is_narrow_in_pandas(schema: Schema, dtype: Any) -> bool:

@@ -14,6 +14,7 @@ from quickwood.tables.native.arrow import KINDS
 from quickwood.tables.schema import Positions, Schema
 
 UNUSUAL = object()  # For a cell that would mean something else in a record. No native reader takes it.
+ARROW_TEXT = pd.arrays.ArrowStringArray
 PLAIN_ARROW_TYPES = frozenset(pa.type_for_alias(name).id for name in KINDS)
 
 
@@ -24,16 +25,21 @@ def values_of(schema: Schema, frame: Any, positions: Positions) -> tuple[Any, ..
         blocks = [block.values for block in manager.blocks]
         numbers, places = manager.blknos.tolist(), manager.blklocs.tolist()
         values: list[Any] = []
-        for at, field in zip(positions, schema.fields, strict=True):
-            if at is None:
-                values.append(None)
-            elif (kind := type(cells := blocks[numbers[at]])) is np.ndarray:
-                value = cells.item(places[at], 0) if cells.dtype.kind in "biufO" else UNUSUAL
+        for at in positions:
+            cells: Any = None if at is None else blocks[numbers[at]]
+            if (kind := type(cells)) is ARROW_TEXT:
+                values.append(cells._pa_array[0].as_py())
+            elif kind is np.ndarray and cells.dtype.kind in "biuf":
+                values.append(cells.item(places[at], 0))
+            elif kind is np.ndarray:
+                value = cells.item(places[at], 0) if cells.dtype == object else UNUSUAL
                 values.append(UNUSUAL if value is None and schema.tells_none_from_null else value)
-            elif kind is pd.Categorical and field.is_numeric:  # It may be read by its codes.
+            elif (
+                kind is pd.Categorical and schema.fields[len(values)].is_numeric
+            ):  # It may be read by its codes.
                 return ()
             else:
-                values.append(_READERS.get(kind, _unusual)(cells, 0))
+                values.append(None if at is None else _READERS.get(kind, _unusual)(cells, 0))
     except AttributeError:
         return ()
     return tuple(values)
@@ -68,7 +74,7 @@ _READERS: dict[type, Callable[[Any, int], Any]] = {
     np.ndarray: _from_numpy,
     pd.Categorical: _from_categorical,
     pd.arrays.StringArray: _from_python_text,
-    pd.arrays.ArrowStringArray: lambda cells, row: cells._pa_array[row].as_py(),
+    ARROW_TEXT: lambda cells, row: cells._pa_array[row].as_py(),
     pd.arrays.ArrowExtensionArray: _from_arrow,
     pd.arrays.IntegerArray: _from_nullable,
     pd.arrays.FloatingArray: _from_nullable,

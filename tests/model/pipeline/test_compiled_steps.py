@@ -197,6 +197,7 @@ def test_what_is_not_known_to_be_monotone_in_one_column_is_not_folded(step):
         (SelectKBest(f_regression, k=3), lambda X: X.astype(np.float32), None),
     ],
 )
+@pytest.mark.extended
 def test_input_of_other_types_gets_the_sources_answer_or_a_refusal(step, convert, refusal, tmp_path):
     rows = convert(NUMERIC)
     source = make_pipeline(step, steps.MaxAbsScaler(), xgboost()).fit(rows, TARGET)
@@ -245,7 +246,7 @@ def test_linear_leaves_take_imputed_and_encoded_values_but_not_scaled_ones():
 
 def test_rounding_that_turns_a_step_back_is_kept():
     X = np.random.default_rng(0).lognormal(3, 1.2, (3000, 1))
-    step = steps.QuantileTransformer(output_distribution="normal")
+    step = steps.QuantileTransformer(output_distribution="normal", random_state=0)
     source = make_pipeline(step, RandomForestRegressor(1, bootstrap=False)).fit(X, np.arange(len(X)))
     model = compiled(source)
     edges = model.forest.column_steps[0].tables[0].edges
@@ -272,6 +273,7 @@ def test_a_margin_the_importances_and_the_options_reach_the_forest(source):
     )
 
 
+@pytest.mark.extended
 def test_thousands_of_categories_are_compiled():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
@@ -283,10 +285,13 @@ def test_thousands_of_categories_are_compiled():
         assert_same_bits(compiled(source).predict(X), source.predict(X))
 
 
+@pytest.mark.extended
 def test_a_deep_forest_keeps_its_float32_kernel():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(3000, 3)), rng.normal(size=3000)
-    source = make_pipeline(steps.StandardScaler(), RandomForestRegressor(20, max_features=1)).fit(X, y)
+    source = make_pipeline(
+        steps.StandardScaler(), RandomForestRegressor(20, max_features=1, random_state=0)
+    ).fit(X, y)
     model = compiled(source, engine="walk:interleaved-blocked")
     assert "rows: walk:interleaved-blocked" in str(model.plan)
     for rows in (X, X.astype(np.float32)):
@@ -299,7 +304,7 @@ def test_a_wide_table_is_compiled_for_the_columns_in_use_and_a_wider_one_is_not(
         X = scipy.sparse.hstack(
             [rng.normal(size=(60, 4)), scipy.sparse.csr_matrix((60, width - 4))]
         ).toarray()
-        source = make_pipeline(steps.MaxAbsScaler(), RandomForestRegressor(2)).fit(X, X[:, 2])
+        source = make_pipeline(steps.MaxAbsScaler(), RandomForestRegressor(2, random_state=0)).fit(X, X[:, 2])
         model = qw.compile(source)
         assert ("more than 65,536 columns" in str(model.plan)) == (width > 2**16)
         assert_same_bits(model.predict(X), source.predict(X))
@@ -342,6 +347,7 @@ def test_a_function_on_a_wide_frame_has_one_rule_for_all_its_columns():
         assert_same_bits(model.predict(rows), source.predict(rows))
 
 
+@pytest.mark.extended
 def test_compiling_in_several_threads_leaves_the_warning_filters_alone(source):
     before = list(warnings.filters)
     with ThreadPoolExecutor(3) as pool:

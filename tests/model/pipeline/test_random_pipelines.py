@@ -16,7 +16,7 @@ DTYPES = {
     "float32": dict.fromkeys(NUMBERS + WHOLE, np.float32),
     "mixed": dict.fromkeys(["height", "debt"], np.float32),
 }
-SEEDS = [*range(12), *(pytest.param(seed, marks=pytest.mark.extended) for seed in (*range(12, 36), 104))]
+SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.extended) for seed in (*range(3, 30), 104))]
 
 
 def taken_rows(model, rows):
@@ -50,7 +50,7 @@ def test_a_random_pipeline_gives_its_sources_bits(seed):
         assert_same_bits(stored.predict(rows), expected)
 
 
-@pytest.mark.parametrize("seed", [*SEEDS[::3], 59])
+@pytest.mark.parametrize("seed", [*SEEDS[::3], pytest.param(59, marks=pytest.mark.extended)])
 def test_a_polars_frame_gives_the_bits_that_the_source_gives_it(seed):
     source = random_pipeline(seed)
     model = qw.compile(source)

@@ -18,6 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import quickwood as qw
 from tests.model.pipeline.random_pipelines import NUMBERS, TARGET, TEXTS, TRAINING
 
+pytestmark = pytest.mark.extended
+
 X = TRAINING[NUMBERS + TEXTS].fillna(dict.fromkeys(NUMBERS, 1.0))
 
 
