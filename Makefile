@@ -23,6 +23,7 @@ test test-newest test-oldest: export OMP_WAIT_POLICY = passive
 NEWEST = scikit-learn lightgbm catboost numpy pandas polars scipy skops onnx onnxruntime ydf conifer \
 	category-encoders feature-engine
 NEWEST_TESTS = tests/importers tests/model/pipeline tests/train --ignore tests/importers/test_onnx.py \
+	--ignore tests/importers/test_onnx_steps.py \
 	--ignore tests/model/pipeline/test_imbalanced_learn.py
 # Recent releases of Arrow need NumPy 2, and do not tell the installer so.
 OLDEST = 'llvmlite==0.44.*' 'numpy==1.26.*' 'pyarrow==16.*' scikit-learn
@@ -132,7 +133,7 @@ $(DOCS_VENV)/.ready: pyproject.toml
 # The releases of xgboost-cpu lag behind those of xgboost, whose NCCL is large and serves only several GPUs.
 $(NEWEST_VENV)/.ready: pyproject.toml Makefile
 	$(call create,$(NEWEST_VENV),$(NEWEST_PYTHON))
-	$(call install,$(NEWEST_VENV)) --upgrade --editable . pytest pytest-xdist $(NEWEST)
+	$(call install,$(NEWEST_VENV)) --upgrade --editable '.[serve]' pytest pytest-xdist $(NEWEST)
 	$(call install,$(NEWEST_VENV)) --upgrade --no-deps xgboost
 	$(call provide_openmp,$(NEWEST_VENV))
 	@touch $@
