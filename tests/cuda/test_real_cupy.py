@@ -18,15 +18,16 @@ import quickwood as qw
 from quickwood.cuda import cupy_device, programs
 from quickwood.cuda.plan import LaunchSettings, Plan
 from quickwood.errors import DeviceError
-from quickwood.forest import Function, Labels, Link, Output, stack_layers
+from quickwood.forest import Function, Labels, Link, Output
+from quickwood.forest.schedule import Schedule
 from quickwood.forest.splits import Splits
 from quickwood.train.costs import Criterion
 from quickwood.train.cuda.programs import bags_program, levels_program
-from tests.cascades import random_layers
 from tests.cuda.cases import CASES
 from tests.cuda.host_device import H100
 from tests.cuda.nvrtc import INEXACT
 from tests.forests import random_forest
+from tests.random_composites import random_composite
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.skipif(cupy.is_available(), reason="the other tests use this GPU")
@@ -56,7 +57,9 @@ PROGRAMS = {
     "direct, to leaves": lambda: trees("categories", "direct", finds_leaves=True),
     "finish": classes,
     "labels": lambda: programs.labels_program((np.arange(3),)),
-    "cascade": lambda: programs.cascade_program(stack_layers(random_layers("all float32")), F64, F32),
+    "moves": lambda: programs.moving_program(F64, F64, F32, np.arange(3)),
+    "column tables": lambda: programs.columns_program(Schedule(random_composite(0)).columns),
+    "formula": lambda: programs.formula_program(random_composite(0).stages[-1]),
     "bags": bags_program,
     "levels, float32": lambda: levels_program(Criterion.GINI, F32),
     **{f"levels, {each.name}": lambda each=each: levels_program(each, F64) for each in Criterion},
