@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.forest.cuts import LARGEST
 from quickwood.importers.steps.flow import Flow, UncompiledStepError
 from quickwood.importers.steps.frame_encoders import encode
 from quickwood.importers.steps.frames import FrameStep, as_frame, with_inferred_text
 from quickwood.importers.steps.operations import (
     EVERYWHERE,
-    LARGEST,
     LEAST,
     POSITIVE,
     Imputer,

@@ -14,10 +14,10 @@ import numpy as np
 
 from quickwood.forest.arrays import FLOAT64, Array, offsets_of, owners_of
 from quickwood.forest.column_steps import just_below
+from quickwood.forest.cuts import LARGEST
 from quickwood.forest.splits import round_down
 from quickwood.importers.steps.bisection import crossings
 
-LARGEST = float(np.finfo(np.float64).max)
 LEAST = 5e-324  # In a sparse matrix, where zero is absent, it also stands for a zero that is stored.
 EVERYWHERE, POSITIVE, NOT_NEGATIVE = ((-LARGEST, LARGEST),), ((LEAST, LARGEST),), ((0.0, LARGEST),)
 

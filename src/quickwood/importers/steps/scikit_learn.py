@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.forest.cuts import LARGEST
 from quickwood.importers.steps.flow import Flow, UncompiledStepError
 from quickwood.importers.steps.operations import (
     EVERYWHERE,
-    LARGEST,
     NOT_NEGATIVE,
     POSITIVE,
     Encoder,
