@@ -48,21 +48,24 @@ def assemble_trees(
 
     order, tree_start = _preorder(start, left, right)
     at_leaf = is_leaf[order]
-    leaves = order[at_leaf]
+    leaves = order.compress(at_leaf)
     leaf_rows = (np.cumsum(is_leaf) - 1)[leaves]
-    expect(np.all(feature[order[~at_leaf]] >= 0), "a split tests a negative feature number")
-    node_set = np.full(len(order), -1) if category_set is None else np.where(at_leaf, -1, category_set[order])
+    tested = np.where(at_leaf, -1, feature[order])
+    expect(np.count_nonzero(tested < 0) == len(leaves), "a split tests a negative feature number")
+    node_set = np.full(len(order), -1, np.int32)
+    if category_set is not None:
+        node_set = np.where(at_leaf, -1, category_set[order])
     sets = sets or CategorySets()
     require_within(node_set, -1, len(sets), "category set")
-    own_number = leaves - start[np.searchsorted(start, leaves, side="right") - 1]
+    own_number = leaves - np.repeat(start[:-1], (np.diff(tree_start) + 1) // 2)
     return Trees(
         tree_start=tree_start,
         tree_output=tree_output,
-        feature=np.where(at_leaf, -1, feature[order]),
+        feature=tested,
         threshold=np.where(at_leaf | (node_set >= 0), 0.0, threshold[order]),
         missing_left=missing_left[order].astype(bool) & ~at_leaf,
         category_set=node_set,
-        leaf_value=leaf_value[leaf_rows],
+        leaf_value=leaf_value.take(leaf_rows, axis=0),
         leaf_id=own_number if leaf_id is None else leaf_id[leaf_rows],
         cover=None if cover is None else cover[order],
         sets=sets,

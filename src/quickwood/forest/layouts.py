@@ -3,10 +3,11 @@
 import numpy as np
 
 from quickwood.forest.arrays import Array, offsets_of
-from quickwood.forest.splits import Splits
+from quickwood.forest.splits import Splits, distinct
 from quickwood.forest.trees import Trees
 
 MAX_SET_BITS = 2**31
+CACHED_ROWS = 4096  # A block of leaves that stays in cache from one column to the next.
 
 
 def pair_siblings(splits: Splits) -> tuple[Array, Array, Array]:
@@ -80,12 +81,17 @@ def set_bitmap(splits: Splits) -> Array:
 def merge_equal_rows(values: Array) -> tuple[Array, Array]:
     """Return fewer rows, and where each went. A full-grown classifier has one leaf value for each class."""
     bits = values.view(f"u{values.itemsize}")
-    hashes = np.zeros(len(bits), np.uint64)
-    for column in bits.T:
-        hashes = (hashes ^ (hashes >> np.uint64(29)) ^ column) * np.uint64(0x9E3779B97F4A7C15)
-    _, first, number = np.unique(hashes, return_index=True, return_inverse=True)
+    blocks = [slice(start, start + CACHED_ROWS) for start in range(0, len(bits), CACHED_ROWS)]
+    hashes, own = np.zeros(len(bits), np.uint64), np.arange(len(bits))
+    for block in blocks:
+        part = hashes[block]
+        for column in bits[block].T:
+            part ^= (part >> np.uint64(29)) ^ column
+            part *= np.uint64(0x9E3779B97F4A7C15)
+    first, number = distinct(hashes)
     twin = first[number]
-    for column in bits.T:  # A row whose hash only collided stands for itself.
-        twin = np.where(column == column[twin], twin, np.arange(len(bits)))
-    kept, payloads = np.unique(twin, return_inverse=True)
-    return values[kept], payloads.astype(np.int32)
+    for block in blocks:  # A row whose hash only collided stands for itself.
+        if (differs := bits[block] != bits.take(twin[block], axis=0)).any():
+            twin[block] = np.where(differs.any(axis=1), own[block], twin[block])
+    is_kept = twin == own
+    return values[is_kept], (np.cumsum(is_kept, dtype=np.int32) - 1)[twin]

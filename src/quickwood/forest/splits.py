@@ -1,5 +1,6 @@
 """A forest's tests, restated in the precision in which an engine compares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges
 from quickwood.forest.forest import Forest
+
+LEAST_PACKED = 1000  # For fewer tuples, packing them costs more than it saves.
 
 
 def comparison_dtype(forest: Forest, input_dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -31,7 +34,7 @@ def before_rounding(thresholds: Array) -> Array:
 
 def distinct(*keys: Array) -> tuple[Array, Array]:
     """Sort the tuples of `keys` and merge equal ones: return a position for each, and each one's number."""
-    order = np.lexsort(keys[::-1])
+    order = _sorted_order(keys)
     is_new = np.zeros(len(order), bool)
     is_new[:1] = True
     for key in keys:
@@ -40,6 +43,25 @@ def distinct(*keys: Array) -> tuple[Array, Array]:
     number = np.empty(len(order), np.int64)
     number[order] = np.cumsum(is_new) - 1
     return order[is_new], number
+
+
+def _sorted_order(keys: Sequence[Array]) -> Array:
+    """As `lexsort`, first key first. Packed into one word above their position, tuples sort far sooner."""
+    n_tuples = len(keys[0])
+    if n_tuples < LEAST_PACKED:
+        return np.lexsort(keys[::-1])
+    packed, position_bits = np.arange(n_tuples), n_tuples.bit_length()
+    n_bits = position_bits
+    for key in reversed(keys):
+        is_narrow = np.can_cast(key.dtype, np.int64) and int(key.max()) - int(key.min()) < 2**32
+        code = key.astype(np.int64) - int(key.min()) if is_narrow else np.unique(key, return_inverse=True)[1]
+        packed |= code << n_bits
+        n_bits += int(code.max()).bit_length()
+        if n_bits > 63:
+            return np.lexsort(keys[::-1])
+    packed.sort()
+    packed &= 2**position_bits - 1
+    return packed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
