@@ -13,6 +13,7 @@ from quickwood.errors import DamageError, ModelError
 from quickwood.forest.arrays import Array, expect
 
 T = TypeVar("T")
+is_count = re.compile("[0-9]{1,18}").fullmatch
 
 
 def field_names(text: str) -> frozenset[str]:
@@ -86,12 +87,14 @@ class Section:
     def count(self, key: str) -> int:
         """Read a parameter. XGBoost stores them all as text."""
         text = self.text(key)
-        expect(re.fullmatch("[0-9]{1,18}", text), self._is_not(key, "a whole number"))
+        if not is_count(text):
+            raise DamageError(self._is_not(key, "a whole number"))
         return int(text)
 
     def integer(self, key: str) -> int:
         value = self._get(key, int, "a whole number")
-        expect(abs(value) < 2**63, self._is_not(key, "a whole number of 64 bits"))
+        if abs(value) >= 2**63:
+            raise DamageError(self._is_not(key, "a whole number of 64 bits"))
         return value
 
     def number(self, key: str) -> float:
@@ -136,6 +139,8 @@ def to_float32(wide: Array) -> Array:
     midpoint, and rounding again would break a tie that the decimal does not have.
     """
     narrow = wide.astype(np.float32)
+    if wide.dtype == np.float32:
+        return narrow
     beyond = np.nextafter(narrow, np.where(wide > narrow, np.float32(np.inf), np.float32(-np.inf)))
     for index in np.flatnonzero(wide - narrow == beyond - wide):
         midpoint = float(wide[index])

@@ -24,8 +24,12 @@ def number_features(columns: Array, rules: Array | FeatureRule, n_columns: int) 
     expect(0 < n_columns <= MAX_COLUMNS, f"the model claims {n_columns} columns")
     require_within(columns, 0, n_columns, "feature")
     keys = columns.astype(np.int64) * len(FeatureRule) + rules
-    distinct = np.unique(keys)
-    return np.searchsorted(distinct, keys).astype(np.int32), Features(*np.divmod(distinct, len(FeatureRule)))
+    if n_columns <= len(keys):  # Then a table of all keys is no larger than the model, and spares a search.
+        is_used = np.bincount(keys) > 0
+        distinct, feature = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
+    else:
+        distinct, feature = np.unique(keys, return_inverse=True)
+    return feature.astype(np.int32), Features(*np.divmod(distinct, len(FeatureRule)))
 
 
 def spread(values: Array, where: Array, elsewhere: float = -1) -> Array:

@@ -4,18 +4,20 @@ import array
 import json
 import re
 from dataclasses import dataclass
+from itertools import compress, repeat
 from typing import Any, Self
 
 import numpy as np
 
 from quickwood.errors import DamageError
 from quickwood.forest.arrays import Array, expect
-from quickwood.importers.document import decode, field_names, require_known
+from quickwood.importers.document import decode, field_names, is_count, require_known
 
 CATEGORIES_KEY = "pandas_categorical:"
 TRAILER = re.compile(rf"\n(end of trees|feature[ _]importances:|parameters:|{CATEGORIES_KEY})")
 LAST_LINE = re.compile(r"\nshrinkage=\S+\n")
 TRUNCATED = "the model is truncated"
+MOST_DIGITS = 15  # Float64 holds every whole number of so many.
 
 HEADER_FIELDS = field_names(
     """average_output feature_infos feature_names label_index max_feature_idx monotone_constraints num_class
@@ -41,7 +43,8 @@ class Block:
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
-        self.fields = dict(line.partition("=")[::2] for line in text.split("\n") if line.strip())
+        lines = map(str.partition, filter(str.strip, text.split("\n")), repeat("="))
+        self.fields = {key: value for key, _, value in lines}
 
     def __contains__(self, key: str) -> bool:
         return key in self.fields
@@ -53,12 +56,18 @@ class Block:
 
     def count(self, key: str) -> int:
         text = self.text(key).strip()
-        expect(re.fullmatch("[0-9]{1,18}", text), f"{key!r} of {self.name} is not a whole number")
+        if not is_count(text):
+            raise DamageError(f"{key!r} of {self.name} is not a whole number")
         return int(text)
 
 
 def join(blocks: list[Block], key: str, counts: Array, kind: type[int] | type[float]) -> Array:
     """Return one field of several blocks, each of which must hold its count of numbers."""
+    texts = [block.fields.get(key, "") for block in compress(blocks, counts.tolist())]
+    if not any("." in text for text in texts):
+        fits = np.array_equal([text.count(" ") + 1 for text in texts], counts[counts != 0])
+        if fits and (plain := _plain_integers(" ".join(texts))) is not None:
+            return plain.astype(np.int64 if kind is int else np.float64, copy=False)
     numbers: array.array[Any] = array.array("q" if kind is int else "d")
     for block, count in zip(blocks, counts.tolist(), strict=True):
         words = block.text(key).split() if count else []
@@ -70,6 +79,23 @@ def join(blocks: list[Block], key: str, counts: Array, kind: type[int] | type[fl
             expected = "whole numbers" if kind is int else "numbers"
             raise DamageError(f"{key!r} of {block.name} is not a list of {expected}") from None
     return np.asarray(numbers)
+
+
+def _plain_integers(text: str) -> Array | None:
+    """Read whole numbers with one space between them, as most of a model's are. None for any other text."""
+    characters = np.frombuffer(f" {text} ".encode(errors="replace"), np.uint8)
+    spaces = np.flatnonzero(characters == ord(" "))
+    is_negative = characters[spaces[:-1] + 1] == ord("-")
+    n_digits = np.diff(spaces) - 1 - is_negative
+    digits = characters - np.uint8(ord("0"))
+    if np.count_nonzero(digits < 10) != n_digits.sum() or n_digits.min() < 1 or n_digits.max() > MOST_DIGITS:
+        return None
+    numbers = digits[spaces[1:] - 1].astype(np.int64)
+    for place in range(1, n_digits.max()):
+        longer = np.flatnonzero(n_digits > place)
+        numbers[longer] += digits[spaces[longer + 1] - 1 - place].astype(np.int64) * 10**place
+    # As a float, -0 keeps its sign.
+    return None if np.any(is_negative & (numbers == 0)) else np.where(is_negative, -numbers, numbers)
 
 
 @dataclass(frozen=True)

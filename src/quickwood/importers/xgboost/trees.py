@@ -1,6 +1,6 @@
 """XGBoost's trees. A value below the threshold goes left, and a member of a category set goes right."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -32,9 +32,9 @@ def read_trees(
     in_order = all("id" not in tree or tree.integer("id") == index for index, tree in enumerate(trees))
     expect(in_order, "the trees' ids are not in order")
     node_counts = np.array([parameter.count("num_nodes") for parameter in parameters])
-    left = _join(trees, Section.integers, "left_children", node_counts)
-    right = _join(trees, Section.integers, "right_children", node_counts)
-    conditions = to_float32(_join(trees, Section.floats, "split_conditions", node_counts))
+    left = _join(trees, int, "left_children", node_counts)
+    right = _join(trees, int, "right_children", node_counts)
+    conditions = to_float32(_join(trees, float, "split_conditions", node_counts))
     is_split = left != -1
 
     widths = {max(parameter.count("size_leaf_vector"), 1) for parameter in parameters}
@@ -63,7 +63,7 @@ def read_trees(
             members_go_right = tests_set & default_left
             sets = _complemented(sets, category_set[tests_set & ~default_left])
     rules = np.where(tests_set[is_split], FeatureRule.FLOORED, FeatureRule.PLAIN)
-    columns = _join(trees, Section.integers, "split_indices", node_counts)[is_split]
+    columns = _join(trees, int, "split_indices", node_counts)[is_split]
     feature, features = number_features(columns, rules, n_columns)
 
     # No float is below -inf, and no `<=` says so. "Everything is at most +inf" does, with the sides swapped.
@@ -80,25 +80,31 @@ def read_trees(
         threshold=np.where(never_left, np.inf, np.nextafter(conditions, np.float32(-np.inf))),
         missing_left=default_left ^ swapped,
         leaf_value=leaf_value,
-        cover=to_float32(_join(trees, Section.floats, "sum_hessian", node_counts)) if has_cover else None,
+        cover=to_float32(_join(trees, float, "sum_hessian", node_counts)) if has_cover else None,
         category_set=category_set,
         sets=sets,
     )
     return assembled, features
 
 
-def _join(trees: list[Section], read: Callable[[Section, str], Array], key: str, counts: Array) -> Array:
+def _join(trees: list[Section], kind: type[int] | type[float], key: str, counts: Array) -> Array:
     """Return one field of all trees, each of which must hold its count of values."""
-    parts = [read(tree, key) for tree in trees]
-    for tree, part, count in zip(trees, parts, counts.tolist(), strict=True):
-        if len(part) != count:
-            raise DamageError(f"{key!r} of {tree.name} has {len(part)} values; expected {count}")
-    return np.concatenate(parts)
+    parts: list[Any] = [tree.fields.get(key) for tree in trees]
+    dtype = np.dtype(np.int64 if kind is int else np.float32)
+    # A binary file's arrays are converted as they are joined.
+    are_arrays = set(map(type, parts)) == {np.ndarray}
+    if not (are_arrays and all(np.can_cast(it, dtype) for it in {part.dtype for part in parts})):
+        parts = [tree.integers(key) if kind is int else tree.floats(key) for tree in trees]
+        dtype = parts[0].dtype
+    if (wrong := np.flatnonzero(np.fromiter(map(len, parts), int) != counts)).size:
+        at = wrong[0]
+        raise DamageError(f"{key!r} of {trees[at].name} has {len(parts[at])} values; expected {counts[at]}")
+    return np.concatenate(parts, dtype=dtype)
 
 
 def _flags(trees: list[Section], key: str, node_counts: Array, is_split: Array) -> Array:
     """Return the splits where a field is 1. Any value but that and 0 would be a new kind of split."""
-    values = np.where(is_split, _join(trees, Section.integers, key, node_counts), 0)
+    values = np.where(is_split, _join(trees, int, key, node_counts), 0)
     if (unknown := np.flatnonzero(values >> 1)).size:
         raise unknown_field(f"{key}={values[unknown[0]]}", trees[owners_of(node_counts)[unknown[0]]].name)
     return values.astype(bool)
@@ -128,9 +134,9 @@ def _category_sets(trees: list[Section], node_counts: Array, tests_set: Array) -
     expect(np.all((nodes >= 0) & (nodes < node_counts[tree_of_set])), "a category set's node is out of range")
     expect(np.all((members >= 0) & (members < CATEGORY_LIMIT)), "a category is out of range")
 
-    start = offsets_of(_join(trees, Section.integers, "categories_sizes", set_counts))
+    start = offsets_of(_join(trees, int, "categories_sizes", set_counts))
     first_member = offsets_of(np.array([len(members) for members in member_lists]))
-    stated = _join(trees, Section.integers, "categories_segments", set_counts) + first_member[tree_of_set]
+    stated = _join(trees, int, "categories_segments", set_counts) + first_member[tree_of_set]
     expect(np.array_equal(stated, start[:-1]), "the offsets of the model's category sets are damaged")
 
     category_set = np.full(len(tests_set), -1)

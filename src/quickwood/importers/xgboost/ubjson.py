@@ -7,6 +7,7 @@ import struct
 
 import numpy as np
 
+from quickwood.importers.xgboost import lockstep
 from quickwood.importers.xgboost.cursor import Cursor
 
 MAX_NESTING = 32  # XGBoost nests nine deep.
@@ -21,6 +22,8 @@ def parse(data: bytes) -> object:
 
 
 class _Reader(Cursor):
+    _has_met_trees = False
+
     def value(self, depth: int) -> object:
         marker = self.byte()
         if marker in NUMBERS:
@@ -57,8 +60,17 @@ class _Reader(Cursor):
         fields = {}
         while not self.accept(b"}"):
             key = self.text(self.length())
-            fields[key] = self.value(depth)
+            fields[key] = self.trees(depth) if key == "trees" else self.value(depth)
         return fields
+
+    def trees(self, depth: int) -> object:
+        """An attempt in lockstep may search the whole file, so there is only one."""
+        may_try = not self._has_met_trees and depth + lockstep.MAX_NESTING < MAX_NESTING
+        self._has_met_trees = True
+        if may_try and (found := lockstep.read_objects(self.data, self.position)):
+            trees, self.position = found
+            return trees
+        return self.value(depth)
 
     def number(self, marker: int) -> object:
         layout = NUMBERS[marker]
