@@ -154,7 +154,9 @@ class CategoryCoder:
         blob.add(code_start=start, member_codes=codes)
 
     def code(self, call: Call, features: Pointer, coded: Value) -> Value:
-        value = features[call.array("coded_feature")[coded]]
+        return self.code_of(call, features[call.array("coded_feature")[coded]], coded)
+
+    def code_of(self, call: Call, value: Value, coded: Value) -> Value:
         return (self._look_up if self._is_indexed else self._search)(call, value, coded)
 
     def _look_up(self, call: Call, value: Value, coded: Value) -> Value:

@@ -256,10 +256,18 @@ class Pointer:
             name = f"llvm.masked.gather.{zeros.suffix}.v{lanes}p0"
             return kernel.intrinsic(name, arguments, self.dtype, lanes)
         # Indices go through memory, or LLVM would take each from its vector by a shuffle or two.
-        spilled, loaded = kernel.stack(lanes, indices.dtype), kernel.constant(0, self.dtype, lanes)
+        spilled = kernel.stack(lanes, indices.dtype)
         spilled[0] = indices
+        return self.gather_listed(spilled, lanes, unit)
+
+    def gather_listed(self, indices: Pointer, lanes: int, unit: int | None = None) -> Value:
+        """Gather by indices that lie in memory."""
+        kernel, loaded = self.kernel, self.kernel.constant(0, self.dtype, lanes)
+        if kernel.target.has_quick_gathers:
+            narrow = indices.load(0, lanes)
+            return self.gather(narrow.to(np.int32) if narrow.dtype.itemsize < 4 else narrow, unit)
         for lane in range(lanes):
-            index = kernel.value(f"load volatile {type_name(indices.dtype)}, {spilled + lane}", indices.dtype)
+            index = kernel.value(f"load volatile {type_name(indices.dtype)}, {indices + lane}", indices.dtype)
             one = self.gather(index, unit)
             loaded = kernel.value(f"insertelement {loaded}, {one}, i32 {lane}", self.dtype, lanes)
         return loaded
