@@ -12,13 +12,16 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import quickwood as qw
-from quickwood.cpu.bolt import dictionary, table
-from quickwood.cpu.bolt.engine import compress
+from quickwood.cpu.bolt.dictionary import divide
+from quickwood.cpu.bolt.engine import BoltEngine, compress
+from quickwood.cpu.bolt.paths import Paths, cluster_paths
+from quickwood.cpu.bolt.table import slot_bits, table_bytes
 from quickwood.cpu.bolt.workers import DONE, LINE_WORDS, STATES, SUSPECT
 from quickwood.forest import Output, Rows, reference
 from quickwood.forest.splits import Splits
+from quickwood.jit.target import default_target
 from tests.cpu.kernels import F32
-from tests.forests import assert_same_bits, edge_rows, random_forest, with_trees
+from tests.forests import assert_same_bits, edge_rows, random_forest, symmetric_forest, with_trees
 
 FOREST = random_forest(1, leaves=[1, 2, 9, 30, 30, 60] * 5, n_categories=6, n_outputs=2)
 ROWS = edge_rows(FOREST, 700, np.float32)
@@ -59,37 +62,95 @@ def test_every_input_of_a_small_forest(seed, threshold):
     assert_same_bits(model.apply(rows), reference.predict(forest, Output.LEAVES, Rows.of_array(rows)))
 
 
-def test_paths_are_sorted_stored_once_and_clustered_under_the_threshold():
+def test_a_clusters_common_literals_are_all_those_that_its_paths_share():
     forest = tiny_forest(0)
     sizes = []
     for threshold in (0, 2, 6):
         compressed = compress(Splits(forest, F32), threshold)
-        paths, clusters = compressed.paths, compressed.clusters
-        assert paths.literals == sorted(set(paths.literals))
-        assert len(paths.literals) < forest.trees.n_leaves == len(paths.leaves)
-        for (begin, end), common, uncommon in zip(
-            itertools.pairwise(clusters.path_start), clusters.common, clusters.uncommon, strict=True
-        ):
-            members = paths.literals[begin:end]
-            assert all(path[: len(common)] == common for path in members)
-            assert {literal >> 1 for path in members for literal in path[len(common) :]} == set(uncommon)
-            assert len(uncommon) <= threshold
-        sizes.append((len(clusters), clusters.n_keys))
-    assert sizes[0][0] > sizes[1][0] > sizes[2][0]
-    assert sizes[0][1] < sizes[1][1] < sizes[2][1]
+        path_of = dict(zip(compressed.paths.leaf, compressed.paths.literals, strict=True))
+        for cluster in compressed.clusters:
+            members = [path_of[leaf] for subtree in cluster.subtrees for leaf in subtree.leaves]
+            assert set(cluster.common) == set.intersection(*map(set, members))
+            others = set().union(*members) - set(cluster.common)
+            assert sorted(cluster.uncommon) == sorted({literal >> 1 for literal in others})
+            assert len(cluster.uncommon) <= threshold
+        sizes.append(len(compressed.clusters))
+    assert len(set(path_of.values())) >= sizes[0] > sizes[1] > sizes[2]
 
 
-@pytest.mark.parametrize("multiplier", [0, table.MULTIPLIER, 2**64 - 1, 2**63])
-def test_colliding_hashes_and_entry_numbers_count_no_false_positive(monkeypatch, multiplier):
-    """A poor multiplier sends runs of keys to one home, and the filter here rejects nothing."""
-    monkeypatch.setattr(table, "MULTIPLIER", multiplier)
-    monkeypatch.setattr(table, "MOST_LOAD", 1.0)
-    monkeypatch.setattr(table, "_filter_bits", lambda hashes: hashes & 0)
-    forest = random_forest(2, leaves=[12] * 400, n_columns=9)
-    assert len(compress(Splits(forest, F32), 6).clusters) > 2 * 256  # Their lowest bytes repeat.
-    rows = edge_rows(forest, 400, np.float32)
-    leaves = qw.compile(forest, engine=qw.Bolt(6)).apply(rows)
+def test_paths_share_a_literal_that_is_no_prefix():
+    paths = Paths(np.arange(3), [(0, 5), (3, 5)], leaf=[0, 1], tree=[0, 1], reach=[0.25, 0.25])
+    (cluster,) = cluster_paths(paths, threshold=2)
+    assert (cluster.common, cluster.uncommon) == ([5], [0, 1])
+
+
+def test_full_subtrees_share_one_table_of_three_bit_slots():
+    forest = random_forest(0, leaves=[32] * 3, style="balanced", n_columns=50, n_thresholds=10_000)
+    clusters = compress(Splits(forest, F32), 7).clusters
+    (shape,) = {subtree.shape for cluster in clusters for subtree in cluster.subtrees}
+    assert (len(clusters), slot_bits(shape), table_bytes(shape)) == (12, 3, 48)
+
+
+def test_keys_and_slots_wider_than_a_byte():
+    forest = symmetric_forest(3, [11, 2, 9])
+    rows = edge_rows(forest, 200, np.float32)
+    shapes = [it.shape for entry in compress(Splits(forest, F32), 12).clusters for it in entry.subtrees]
+    assert max(map(slot_bits, shapes)) > 8
+    leaves = qw.compile(forest, engine=qw.Bolt(12)).apply(rows)
     assert_same_bits(leaves, reference.predict(forest, Output.LEAVES, Rows.of_array(rows)))
+
+
+@pytest.mark.parametrize("n_rows", [1, 40])
+def test_a_missing_value_is_refused_where_only_an_impossible_path_tests_it(n_rows):
+    forest = random_forest(0, leaves=[8], style="balanced", n_columns=2, allows_missing=False)
+    feature = np.minimum(forest.trees.feature, 0)
+    feature[np.flatnonzero(~forest.trees.is_leaf)[3]] = 1  # Left and then right, of one comparison.
+    forest = with_trees(forest, feature=feature, threshold=np.zeros(15), missing_left=np.zeros(15, bool))
+    rows = np.zeros((n_rows, 2), np.float32)
+    rows[-1, forest.encoding.feature_column[1]] = np.nan
+    with pytest.raises(qw.QuickwoodError, match="is missing"):
+        qw.compile(forest, engine="bolt").predict(rows)
+
+
+@pytest.mark.parametrize("parts", [(4, 1), (1, 4)])
+def test_each_part_evaluates_only_its_own_comparisons(parts):
+    splits = Splits(random_forest(0, leaves=[200] * 4, n_columns=50, n_thresholds=10_000), F32)
+
+    def n_evaluated(*parts):
+        program = BoltEngine(qw.Bolt(7, *parts)).build(splits, default_target(), F32, Output.LEAVES)
+        return program.blob.view(np.int64)[program.header.index("n_places")]
+
+    assert n_evaluated(*parts) < 1.2 * n_evaluated(1, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_categories": 5, "missing_value": 3, "zero_band": 1e-35},
+        pytest.param({"dtype": np.float64, "linear": True}, marks=pytest.mark.extended),
+    ],
+)
+def test_bytes_are_read_as_they_are_and_give_the_results_of_floats(options, monkeypatch):
+    forest = random_forest(4, **options)
+    rng = np.random.default_rng(0)
+    forest = with_trees(forest, threshold=rng.choice([-1, 0, 2.5, 3, 127, 128, 255], forest.trees.n_nodes))
+    rows = rng.choice([0, 1, 2, 3, 4, 127, 128, 129, 255], (100, forest.encoding.n_columns)).astype(np.uint8)
+    scores = reference.predict(forest, Output.RAW, Rows.of_array(rows.astype(np.float32)))
+    model = qw.compile(forest, engine="bolt")
+    with pytest.raises(qw.QuickwoodError, match="columns"):
+        model.predict(rows[:, 1:])
+    monkeypatch.setattr(model.backend.reader, "convert", None)
+    assert_same_bits(model.predict(rows), scores)
+    monkeypatch.setattr(model.backend, "run_rows", None)  # From now on, the native entry point serves them.
+    assert_same_bits(model.predict(np.asfortranarray(rows)), scores)
+    assert_same_bits(model.predict(rows[:3]), scores[:3])
+    assert_same_bits(model.predict(rows[7]), scores[7])
+
+
+def test_a_byte_that_means_missing_is_refused():
+    forest = random_forest(0, leaves=[40], missing_value=3, allows_missing=False)
+    with pytest.raises(qw.QuickwoodError, match="is missing"):
+        qw.compile(forest, engine="bolt").predict(np.full((2, 7), 3, np.uint8))
 
 
 @pytest.mark.parametrize("spin", [False, True])
@@ -184,10 +245,11 @@ def test_a_pickle_keeps_the_settings_but_never_spins(four_cores):
     assert not workers()
 
 
-def test_dictionary_parts_are_balanced_by_cost():
-    costs = np.random.default_rng(0).pareto(2, 500)
-    loads = np.bincount(dictionary.balance(costs, 4), costs)
-    assert loads.max() < 1.01 * loads.min()
+def test_parts_are_runs_of_about_equal_weight():
+    weights = np.random.default_rng(0).pareto(2, 500).tolist()
+    parts = divide(weights, weights, 4)
+    assert [*itertools.chain(*parts)] == weights
+    assert all(abs(sum(part) - sum(weights) / 4) <= max(weights) for part in parts)
 
 
 @pytest.mark.parametrize("limit", [5_000, 50])

@@ -6,6 +6,7 @@ import pytest
 from quickwood.cpu.bitslice.circuits import circuits_of
 from quickwood.cpu.bitslice.wires import Wires
 from quickwood.cpu.bolt.engine import compress
+from quickwood.cpu.bolt.table import pack_slots
 from quickwood.cpu.planner import ENGINES, kernel_name
 from quickwood.cpu.quickscorer.engine import QuickScorer
 from quickwood.cpu.walk.vectorized import VectorizedWalk
@@ -75,6 +76,11 @@ def test_vectorized_levels():
 
 
 def test_bolt_clusters():
-    clusters = compress(FOUR_LEAVES, threshold=1).clusters
-    assert (clusters.common, clusters.uncommon) == ([(0,), (1,)], [[1], [2]])  # A, B and C are 0, 1 and 2.
-    assert clusters.required.tolist() == [0, 1, 0, 1]
+    clusters = compress(FOUR_LEAVES, threshold=1).clusters  # A, B and C are 0, 1 and 2.
+    assert [(it.common, it.uncommon) for it in clusters] == [([0], [1]), ([1], [2])]
+    assert [subtree.leaves for it in clusters for subtree in it.subtrees] == [[0, 1], [2, 3]]
+
+
+def test_bolt_slots():
+    ((subtree,),) = (it.subtrees for it in compress(THREE_LEAVES, threshold=2).clusters)
+    assert pack_slots(subtree.shape).tolist() == [0 | 2 << 2 | 1 << 4 | 2 << 6]

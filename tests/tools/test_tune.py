@@ -90,7 +90,7 @@ def test_bolt_can_win_with_a_threshold_and_parts(monkeypatch):
 
 def test_thresholds_whose_table_fits_the_cache_come_first(monkeypatch):
     pretend(monkeypatch, lambda plan: 1)
-    search, _ = searched(qw.compile(SMALL, engine="bolt"), cache_bytes=2048, cores=1)
+    search, _ = searched(qw.compile(SMALL, engine="bolt"), cache_bytes=170, cores=1)
     assert [n for (n,) in bolt_settings(search, "cluster_threshold")] == [4, 3, 2, 5, 6, 7, 8, 9, 10]
 
 

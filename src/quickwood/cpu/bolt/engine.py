@@ -1,27 +1,31 @@
-"""Bolt's choice of threshold, its limit on memory, and what it costs."""
+"""Bolt's limit on memory, what it costs, and how it is divided into parts."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from quickwood.cpu.bolt.dictionary import HIT_CYCLES, TERM_CYCLES, expected_hits
+from quickwood.cpu.bolt.comparisons import TILE_ROWS
+from quickwood.cpu.bolt.dictionary import divide
 from quickwood.cpu.bolt.kernel import BoltEmitter
 from quickwood.cpu.bolt.options import DEFAULT_MEMORY_LIMIT, Bolt
-from quickwood.cpu.bolt.paths import Clusters, Paths, cluster_paths, enumerate_paths
-from quickwood.cpu.bolt.table import slot_bits
+from quickwood.cpu.bolt.paths import Cluster, Paths, cluster_paths, enumerate_paths
+from quickwood.cpu.bolt.table import table_bytes
 from quickwood.cpu.engine import Context, Cost, Engine, read_cycles
 from quickwood.errors import Message, Placeholder, option
 from quickwood.forest.layouts import MAX_SET_BITS, set_bit_starts
 from quickwood.forest.splits import Splits
-from quickwood.jit.blob import LINE_BYTES
 from quickwood.jit.target import Target
 
-CACHED_TABLE_BYTES = 2**20
-DEFAULT_THRESHOLDS = (7, 6, 5, 4, 3)
-SLOT_BYTES, TERM_BYTES = 6, 10  # The most that they take in a table of up to 2^32 results.
-LINES_PER_LOOKUP = 3  # The filter, the tags and the result.
-ROW_CYCLES = 40  # Tuned by timing, beside one cycle for each comparison and feature.
+# Cycles, from counts of instructions at three a cycle. For a row, and for each of its features and look-ups:
+ROW_CYCLES, FEATURE_CYCLES, HIT_CYCLES = 40.0, 1.2, 6.0
+# For a tile: a comparison, an entry with its share of making keys, and a common literal.
+COMPARISON_CYCLES, ENTRY_CYCLES, LITERAL_CYCLES = 7.0, 20.0, 1.0
+LINES_PER_HIT = 2  # The slot and the result.
+NUMBER_BYTES = 4  # The most that a number of the dictionary or of a table takes.
+ENTRY_NUMBERS, TABLE_NUMBERS = 3, 5  # Beside their lists.
+LISTED_LITERAL_BYTES, LISTING_ROOM = 10, 8  # Listing the paths may briefly take this many times the limit.
 TOO_LARGE = Placeholder(
     "change them with engine=Bolt(cluster_threshold=..., memory_limit=...)",
     "lower it with --cluster-threshold (for a server, in quickwood compile)",
@@ -31,14 +35,24 @@ TOO_LARGE = Placeholder(
 @dataclass(frozen=True, eq=False)
 class Compressed:
     paths: Paths
-    clusters: Clusters
+    clusters: list[Cluster]
 
-    @property
+    @cached_property
     def most_bytes(self) -> int:
-        """About the most that the dictionary and the table take."""
-        clusters = self.clusters
-        entries = TERM_BYTES * sum(map(len, clusters.common)) + 4 * clusters.threshold * len(clusters)
-        return entries + (SLOT_BYTES << slot_bits(clusters.n_keys)) + 12 * len(self.paths.leaves)
+        """About the most that the dictionary and the tables take."""
+        subtrees = [subtree for cluster in self.clusters for subtree in cluster.subtrees]
+        n_numbers = sum(len(it.common) + len(it.uncommon) + ENTRY_NUMBERS for it in self.clusters)
+        n_numbers += TABLE_NUMBERS * len(subtrees) + len(self.paths.leaf)
+        return NUMBER_BYTES * n_numbers + sum(map(table_bytes, {subtree.shape for subtree in subtrees}))
+
+    @cached_property
+    def n_literals(self) -> int:
+        return sum(len(cluster.common) for cluster in self.clusters)
+
+    @cached_property
+    def n_hits(self) -> float:
+        """About how many look-ups a row makes."""
+        return sum(map(_hits, self.clusters))
 
 
 _compressed: WeakKeyDictionary[Splits, dict[int, Compressed]] = WeakKeyDictionary()
@@ -52,65 +66,63 @@ def compress(splits: Splits, threshold: int) -> Compressed:
     return known[threshold]
 
 
-def _rough_bytes(splits: Splits, threshold: int) -> tuple[int, int]:
-    """Return the sizes of the dictionary and the table, as if each cluster were a full subtree."""
-    trees = splits.trees
-    n_clusters = -(-trees.n_leaves // (threshold + 1))
-    mean_depth = trees.depth[trees.is_leaf].sum(dtype=np.int64) / max(trees.n_leaves, 1)
-    return int(n_clusters * mean_depth * TERM_BYTES), SLOT_BYTES * n_clusters << min(threshold, trees.n_nodes)
+def _hits(cluster: Cluster) -> float:
+    return sum(subtree.hits for subtree in cluster.subtrees)
+
+
+def _tile_cycles(cluster: Cluster) -> float:
+    """Return about what an entry adds to the work on a tile."""
+    scanning = ENTRY_CYCLES + LITERAL_CYCLES * len(cluster.common) + COMPARISON_CYCLES * len(cluster.uncommon)
+    return scanning + TILE_ROWS * HIT_CYCLES * _hits(cluster)
 
 
 @dataclass(frozen=True)
 class BoltEngine(Engine):
     name = "bolt"
-    method = "matches each row against a dictionary of clustered paths, and looks its leaves up in a table"
-    is_automatic = False  # It has not been measured to beat the others on any forest.
+    method = "matches rows against a dictionary of clustered paths, and looks their leaves up in tables"
+    is_automatic = False  # Listing every path makes it slow to build, and it seldom beats all the others.
     options: Bolt = field(default_factory=Bolt)
 
-    def threshold(self, splits: Splits) -> int:
-        if self.options.cluster_threshold is not None:
-            return self.options.cluster_threshold
-        room = min(CACHED_TABLE_BYTES, (self.options.memory_limit or DEFAULT_MEMORY_LIMIT) // 8)
-        return next(
-            (n for n in DEFAULT_THRESHOLDS if _rough_bytes(splits, n)[1] <= room), DEFAULT_THRESHOLDS[-1]
-        )
-
     def compressed(self, splits: Splits) -> Compressed:
-        return compress(splits, self.threshold(splits))
+        return compress(splits, self.options._threshold)
 
     def why_unsupported(self, splits: Splits, target: Target) -> str | None:
         if set_bit_starts(splits)[-1] > MAX_SET_BITS:
             return "its category sets are too large"
-        limit, threshold = self.options.memory_limit or DEFAULT_MEMORY_LIMIT, self.threshold(splits)
-        # Listing the paths takes time and memory too, so a forest far past the limit is not listed.
-        needed = sum(_rough_bytes(splits, threshold))
-        if needed <= 8 * limit and _rough_bytes(splits, 0)[0] <= 8 * max(limit, DEFAULT_MEMORY_LIMIT):
-            needed = compress(splits, threshold).most_bytes
-        else:
-            needed = max(needed, _rough_bytes(splits, 0)[0])
+        limit, trees = self.options.memory_limit or DEFAULT_MEMORY_LIMIT, splits.trees
+        needed = LISTED_LITERAL_BYTES * int(trees.depth[trees.is_leaf].sum(dtype=np.int64))
+        # A forest far past the limit is not listed. Every leaf takes a result, whatever the threshold.
+        if needed <= LISTING_ROOM * max(limit, DEFAULT_MEMORY_LIMIT):
+            needed = NUMBER_BYTES * trees.n_leaves
+            if needed <= LISTING_ROOM * limit:
+                needed = self.compressed(splits).most_bytes
         if needed > limit:
-            needs = option("cluster_threshold", threshold) + f" it needs about {needed:,} bytes"
+            needs = option("cluster_threshold", self.options._threshold) + f" it needs about {needed:,} bytes"
             return Message("at ", needs, f"; the limit is {limit:,}: ", TOO_LARGE)
         return None
 
     def estimate(self, splits: Splits, target: Target) -> Cost:
         compressed = self.compressed(splits)
-        paths, clusters, options = compressed.paths, compressed.clusters, self.options
-        comparing = (len(paths.comparison_node) + splits.n_features) * options._n_parts
-        scanning = (
-            TERM_CYCLES * sum(map(len, clusters.common)) + HIT_CYCLES * expected_hits(paths, clusters).sum()
-        )
+        reading = FEATURE_CYCLES * splits.n_features + read_cycles(splits)
         return Cost(
-            per_row=comparing + float(scanning) * options.table_parts + read_cycles(splits) + ROW_CYCLES
+            per_row=ROW_CYCLES + reading + HIT_CYCLES * compressed.n_hits,
+            per_tile=COMPARISON_CYCLES * len(compressed.paths.comparison_node)
+            + ENTRY_CYCLES * len(compressed.clusters)
+            + LITERAL_CYCLES * compressed.n_literals,
+            tile_rows=TILE_ROWS,
         )
 
     def lines_per_row(self, splits: Splits, all_lines: float) -> float:
-        """It scans the whole dictionary, but reads the table only where an entry matches."""
-        compressed = self.compressed(splits)
-        n_terms = sum(map(len, compressed.clusters.common))
-        n_hits = float(expected_hits(compressed.paths, compressed.clusters).sum())
-        return TERM_BYTES * n_terms / LINE_BYTES + LINES_PER_LOOKUP * n_hits
+        """A tile scans the whole dictionary, but a row reads only the tables of its matches."""
+        return all_lines + LINES_PER_HIT * self.compressed(splits).n_hits
 
     def lay_out(self, context: Context) -> BoltEmitter:
-        compressed = self.compressed(context.splits)
-        return BoltEmitter(context, compressed.paths, compressed.clusters, self.options)
+        """An entry owns its tables, so table parts divide entries too: by size, and not by work."""
+        compressed, options = self.compressed(context.splits), self.options
+        sizes = [sum(1 + table_bytes(it.shape) for it in cluster.subtrees) for cluster in compressed.clusters]
+        parts = [
+            part
+            for share in divide(compressed.clusters, sizes, options.table_parts)
+            for part in divide(share, [*map(_tile_cycles, share)], options.dictionary_parts)
+        ]
+        return BoltEmitter(context, compressed.paths, parts)

@@ -1,86 +1,63 @@
 """The Bolt kernel: compare, scan the dictionary, look up each match, and add the leaves in order.
 
-With d dictionary parts and t table parts there are d x t parts. Each evaluates the comparisons, scans its
-share of the dictionary, and looks up only the keys that hash into its share of the table. Exactly one finds
-each tree's leaf, so the results do not depend on the parts.
+Each part takes the three steps for its own entries. Exactly one entry finds each tree's leaf, so the results
+do not depend on the parts. They are written to the scratch as [tile][tree][row], where parts seldom share a
+cache line, and the caller adds them once a *block* of tiles is done.
 """
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from quickwood.cpu.bolt import workers
+from quickwood.cpu.bolt.comparisons import TILE_ROWS, Comparisons
 from quickwood.cpu.bolt.dictionary import Dictionary
-from quickwood.cpu.bolt.options import Bolt
-from quickwood.cpu.bolt.paths import Clusters, Paths
-from quickwood.cpu.bolt.table import Table
-from quickwood.cpu.channels import Channels
+from quickwood.cpu.bolt.paths import Cluster, Paths
+from quickwood.cpu.bolt.table import Tables
 from quickwood.cpu.engine import Context, Emitter
 from quickwood.cpu.program import Call
 from quickwood.cpu.reducers import Found
-from quickwood.forest.arrays import owners_of
-from quickwood.jit.blob import LINE_BYTES, least_width, round_up
+from quickwood.jit.blob import round_up
 from quickwood.jit.values import Pointer, Value
 
-FOUND_BYTES = 64 * 1024  # The leaves of a block of rows, which workers hand to the caller.
+FOUND_BYTES = 64 * 1024  # The results of a block, which workers hand to the caller.
 
 
 class BoltEmitter(Emitter):
-    def __init__(self, context: Context, paths: Paths, clusters: Clusters, options: Bolt) -> None:
-        splits, target, blob, trees = context.splits, context.target, context.blob, context.splits.trees
-        self._dtype, self._reducer = splits.dtype, context.reducer
-        self._channels = Channels(splits, target, context.encoder, blob)
-        self.dictionary = Dictionary(
-            splits, target, self._channels, paths, clusters, options.dictionary_parts, blob
-        )
-        self.table = Table(paths, clusters, self.dictionary.entry_of_cluster, self.dictionary.n_entries, blob)
-        self.pairs = {
-            "pair_tree": least_width(owners_of(trees.leaf_counts)[paths.leaves]),
-            "pair_payload": least_width(context.reducer.payloads[paths.leaves]),
-        }
-        self._is_shared = options._n_parts > 1
-        self.row_scratch_bytes = round_up(4 * trees.n_trees, LINE_BYTES)
-        self.block_rows = max(FOUND_BYTES // max(self.row_scratch_bytes, 1), 1) if self._is_shared else 1
-        part_bytes = self._channels.row_bytes + round_up(self.dictionary.bits_bytes, LINE_BYTES)
-        blob.add(
-            **self.pairs,
-            n_parts=options._n_parts,
-            table_parts=options.table_parts,
-            block_rows=self.block_rows,
-        )
-        blob.add(part_bytes=part_bytes, found_bytes=self.row_scratch_bytes, mailboxes=0, own_address=0)
-        blob.reserve("parts", options._n_parts * part_bytes, np.uint8)
-        blob.reserve("found", 0, np.int32)
+    def __init__(self, context: Context, paths: Paths, parts: Sequence[Sequence[Cluster]]) -> None:
+        blob, self._reducer, self._is_shared = context.blob, context.reducer, len(parts) > 1
+        self._comparisons = Comparisons(context, paths, parts)
+        self.dictionary = Dictionary(parts, self._comparisons, blob)
+        self.tables = Tables(self.dictionary.subtrees, context.reducer.payloads, blob)
+        self.row_scratch_bytes = context.splits.trees.n_trees * self.tables.result_dtype.itemsize
+        shared_rows = round_up(FOUND_BYTES // (self.row_scratch_bytes + 1) + 1, TILE_ROWS)
+        self.block_rows = shared_rows if self._is_shared else TILE_ROWS
+        blob.add(n_parts=len(parts), block_rows=self.block_rows, mailboxes=0, own_address=0)
+        blob.reserve("found", 0, self.tables.result_dtype)
 
     def emit(self, call: Call) -> None:
         kernel, block_rows = call.kernel, call.number("block_rows")
-
-        def payload(tree: Value, row: Value) -> Value:
-            return call.array("found").skip(row * call.number("found_bytes"))[tree]
-
         for first_row in kernel.range(0, call.n_rows, block_rows):
             n_rows = kernel.minimum(block_rows, call.n_rows - first_row)
             if self._is_shared:
                 self._share(call, first_row, n_rows)
             else:
-                self._find(call, kernel.constant(0, np.int64), first_row, kernel.constant(1, np.int64))
-            self._reducer.reduce(call, Found(0, call.number("n_trees"), first_row, n_rows, payload))
+                self._find(call, kernel.constant(0, np.int64), first_row, n_rows)
+            for tile in _tiles(call, first_row, n_rows):
+                self._reduce(call, *tile)
 
     def _find(self, call: Call, part: Value, first_row: Value, n_rows: Value) -> None:
-        """Write the payloads that one part finds for a block of rows."""
-        table_parts = call.number("table_parts") if self._is_shared else call.kernel.constant(1, np.int64)
-        channels = (call.array("parts") + part * call.number("part_bytes")).cast(self._dtype)
-        bits = channels.skip(call.number("row_bytes")).cast(np.uint32)
+        """Write the results that one part finds for a block of rows."""
+        for first, count, found in _tiles(call, first_row, n_rows):
+            self._comparisons.evaluate(call, part, first, count)
+            for table, rows, keys in self.dictionary.scan(call, part, count):
+                self.tables.look_up(call, table, rows, keys, found, count)
 
-        def take_pair(pair: Value) -> None:
-            found[call.array("pair_tree")[pair]] = call.array("pair_payload")[pair].to(np.int32)
+    def _reduce(self, call: Call, first_row: Value, n_rows: Value, found: Pointer) -> None:
+        def payload(tree: Value, row: Value) -> Value:
+            return found[tree * n_rows + row].to(np.int32) - 1
 
-        def take_key(key: Value) -> None:
-            self.table.look_up(call, key, part % table_parts, table_parts, take_pair)
-
-        for row in call.kernel.range(n_rows):
-            found = call.array("found").skip(row * call.number("found_bytes"))
-            self._channels.fill(call, first_row + row, 1, channels)
-            self.dictionary.compare(call, channels, bits)
-            self.dictionary.scan(call, part // table_parts, bits, take_key)
+        self._reducer.reduce(call, Found(0, call.number("n_trees"), first_row, n_rows, payload))
 
     def _share(self, call: Call, first_row: Value, n_rows: Value) -> None:
         """As a caller, see all parts done; as a worker, do one and return."""
@@ -115,6 +92,13 @@ class BoltEmitter(Emitter):
             for part in kernel.range(n_parts):
                 _wait(call, _state(mailbox, part))
             (mailbox + workers.LOCK).release(kernel.constant(0, np.int64))
+
+
+def _tiles(call: Call, first_row: Value, n_rows: Value) -> Iterator[tuple[Value, Value, Pointer]]:
+    """Yield the first row of each tile of a block, its number of rows, and the place of its results."""
+    for row in call.kernel.range(0, n_rows, TILE_ROWS):
+        found = call.array("found") + row * call.number("n_trees")
+        yield first_row + row, call.kernel.minimum(TILE_ROWS, n_rows - row), found
 
 
 def _state(mailbox: Pointer, part: Value) -> Pointer:

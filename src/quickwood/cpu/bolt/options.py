@@ -6,6 +6,7 @@ from numbers import Integral
 from quickwood.errors import OptionError, option
 
 MAX_THRESHOLD = 16
+DEFAULT_THRESHOLD = 7  # Three levels of a tree, whose table fits a cache line.
 MAX_PARTS = 256
 DEFAULT_MEMORY_LIMIT = 2**28
 
@@ -15,14 +16,14 @@ class Bolt:
     """The Bolt engine with chosen settings, for `compile(engine=...)`. None of them changes a result.
 
     Bolt groups the trees' paths into clusters. It tests a row against a dictionary of those clusters, and
-    looks the leaves of each match up in a hash table.
+    looks the leaves of each match up in that cluster's table.
 
     Args:
         cluster_threshold: The most comparisons, 0 to 16, that a cluster's paths may differ in. More makes
-            the dictionary smaller and the table larger. None: 3 to 7, to keep the table near 1 MiB.
+            the dictionary smaller and the tables larger. None: 7.
         dictionary_parts: How many workers share the dictionary (structure parallelism).
-        table_parts: How many workers share the table (model parallelism).
-        memory_limit: The most bytes for the dictionary and the table. None: 256 MiB.
+        table_parts: How many workers share the tables (model parallelism).
+        memory_limit: The most bytes for the dictionary and the tables. None: 256 MiB.
         spin: Keep workers spinning, each on a whole core, so that even one row is shared among them.
     """
 
@@ -50,6 +51,10 @@ class Bolt:
         if self._n_parts > MAX_PARTS:
             product = option("dictionary_parts") + " times " + option("table_parts")
             raise OptionError(product + f" is {self._n_parts}; the limit is {MAX_PARTS}, so lower one")
+
+    @property
+    def _threshold(self) -> int:
+        return DEFAULT_THRESHOLD if self.cluster_threshold is None else self.cluster_threshold
 
     @property
     def _n_parts(self) -> int:

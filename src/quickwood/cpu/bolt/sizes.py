@@ -1,7 +1,7 @@
 """What Bolt's compact layouts save.
 
 The plain layout has the same entries and slots, with a byte for each bit of a mask or of its value, and 32
-bits for every number.
+bits for every number. Each of its slots holds a result and the number of its entry.
 """
 
 from typing import Any
@@ -20,14 +20,14 @@ from quickwood.jit.target import Target
 
 PLAIN_NUMBER_BYTES = 4
 KIND_OF_ARRAY = {
-    "term_masks": "masks",
-    "term_words": "masks",
-    "live_entries": "masks",
-    "term_values": "feature_values",
-    "key_bits": "feature_values",
-    "tags": "entry_ids",
-    "bloom": "bloom_filter",
-}  # The rest lead from a slot to its leaves.
+    "common": "masks",
+    "common_start": "masks",
+    "uncommon": "feature_values",
+    "uncommon_start": "feature_values",
+    "part_group_start": "entry_ids",
+    "entry_table_start": "entry_ids",
+    "table_start": "entry_ids",
+}  # The rest lead from a key to its leaves.
 
 
 def compression_of(
@@ -40,24 +40,23 @@ def compression_of(
     layout = engine.lay_out(Context(splits, target, encoder, LeafSums(splits, encoder, blob), blob))
     compressed = engine.compressed(splits)
     paths, clusters = compressed.paths, compressed.clusters
-    sizes = {
-        name: {"compact": 0, "plain": 0}
-        for name in ("masks", "feature_values", "results", "entry_ids", "bloom_filter")
+    n_keys = sum(len(cluster.subtrees) << len(cluster.uncommon) for cluster in clusters)
+    mask_bytes = len(clusters) * len(paths.comparison_node)
+    plain = {
+        "masks": mask_bytes,
+        "feature_values": mask_bytes + PLAIN_NUMBER_BYTES * sum(len(it.uncommon) for it in clusters),
+        "results": PLAIN_NUMBER_BYTES * n_keys,
+        "entry_ids": PLAIN_NUMBER_BYTES * n_keys,
     }
-    for name, array in (layout.dictionary.arrays | layout.table.arrays | layout.pairs).items():
-        size = sizes[KIND_OF_ARRAY.get(name, "results")]
-        size["compact"] += array.nbytes
-        size["plain"] += array.size * max(array.itemsize, PLAIN_NUMBER_BYTES)
-    sizes["masks"]["plain"] = len(clusters) * len(paths.comparison_node)
-    sizes["feature_values"]["plain"] = sizes["masks"]["plain"] + (
-        PLAIN_NUMBER_BYTES * len(clusters) * clusters.threshold
-    )
+    sizes = {name: {"compact": 0, "plain": n_bytes} for name, n_bytes in plain.items()}
+    for name, array in (layout.dictionary.arrays | layout.tables.arrays).items():
+        sizes[KIND_OF_ARRAY.get(name, "results")]["compact"] += array.nbytes
     sizes["total"] = {form: sum(it[form] for it in sizes.values()) for form in ("compact", "plain")}
     return {
-        "cluster_threshold": clusters.threshold,
-        "n_paths": len(paths.leaves),
-        "n_shared_paths": len(paths.leaves) - len(paths.literals),
+        "cluster_threshold": engine.options._threshold,
+        "n_paths": splits.trees.n_leaves,
+        "n_shared_paths": len(paths.literals) - len(set(paths.literals)),
         "n_entries": len(clusters),
-        "n_keys": layout.table.n_keys,
+        "n_keys": n_keys,
         "bytes": sizes,
     }

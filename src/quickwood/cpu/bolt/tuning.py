@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from quickwood.cpu.bolt.options import MAX_PARTS, MAX_THRESHOLD, Bolt
 
 THRESHOLDS = range(2, 11)
-USUAL_THRESHOLD = 7  # About what the engine chooses when it is given none.
-SLOT_BYTES = 6
+SLOT_BITS = 4  # About the most, at these thresholds. Tables of one shape share their slots, and so take less.
 # Building Bolt, with room for a slow machine: its kernel, each leaf's path, and each key.
-KERNEL_SECONDS, LEAF_SECONDS, KEY_SECONDS = 0.3, 30e-6, 1e-6
+KERNEL_SECONDS, LEAF_SECONDS, KEY_SECONDS = 0.3, 30e-6, 0.1e-6
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,11 @@ class BoltSpace:
     most_threads: int
 
     def other_thresholds(self, bolt: Bolt) -> Iterator[Bolt]:
-        """Around a given threshold; otherwise first the shortest dictionary whose table fits the cache."""
+        """Around a given threshold; otherwise first the shortest dictionary whose tables fit the cache."""
         if (given := bolt.cluster_threshold) is not None:
             order = [given + step for step in (1, -1, 2, -2) if 0 <= given + step <= MAX_THRESHOLD]
         else:
-            fitting = [n for n in THRESHOLDS if SLOT_BYTES * self._n_keys(n) <= self.cache_bytes]
+            fitting = [n for n in THRESHOLDS if SLOT_BITS * self._n_keys(n) <= 8 * self.cache_bytes]
             order = [*reversed(fitting), *(n for n in THRESHOLDS if n not in fitting)]
         return (replace(bolt, cluster_threshold=threshold, spin=False) for threshold in order)
 
@@ -40,8 +39,7 @@ class BoltSpace:
                 yield replace(bolt, dictionary_parts=a, table_parts=b, spin=False)
 
     def build_seconds(self, bolt: Bolt) -> float:
-        threshold = USUAL_THRESHOLD if bolt.cluster_threshold is None else bolt.cluster_threshold
-        return KERNEL_SECONDS + LEAF_SECONDS * self.n_leaves + KEY_SECONDS * self._n_keys(threshold)
+        return KERNEL_SECONDS + LEAF_SECONDS * self.n_leaves + KEY_SECONDS * self._n_keys(bolt._threshold)
 
     def _n_keys(self, threshold: int) -> int:
         return -(-self.n_leaves // (threshold + 1)) << threshold

@@ -2,7 +2,7 @@
 
 A *team* is a calling thread and its workers, which share a *mailbox* in memory. The caller posts a block of
 rows there, and opens each part. Worker w takes the parts whose number is w modulo the team's size, so it
-touches only its own share of the dictionary and the table. The caller takes its own, and then any that is
+touches only its own share of the dictionary and the tables. The caller takes its own, and then any that is
 still open: results never depend on a worker being there, which also makes a `fork` harmless.
 """
 

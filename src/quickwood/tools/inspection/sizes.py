@@ -10,7 +10,7 @@ def compression_parts(report: dict[str, Any]) -> Iterator[Part]:
     counts = [
         (
             "paths",
-            "{n_paths:,}, of which {n_shared_paths:,} repeat another and are not stored".format_map(report),
+            "{n_paths:,}, of which {n_shared_paths:,} repeat another and share its entry".format_map(report),
         ),
         ("dictionary", "{n_entries:,} entries at cluster threshold {cluster_threshold}".format_map(report)),
         ("table", f"{report['n_keys']:,} keys"),
