@@ -19,7 +19,7 @@ from quickwood.cpu.program import COMPACT, SCATTERED, SPARSE
 from quickwood.cpu.reducers import ColumnCounts
 from quickwood.cpu.shortcut import Shortcut
 from quickwood.forest import Ensemble, Forest, Output, Rows, reference
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import UINT8, Array
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit import layout, python
 from quickwood.jit.blob import aligned_bytes, round_up
@@ -191,6 +191,8 @@ class CpuBackend(Backend):
         n_threads = n_threads or threads.granted_cores()
         pool = pool_for(engine, min(n_threads, threads.granted_cores()))
         super().__init__(forest, partial(make_plan, splits, self._target, engine, n_threads), pool)
+        if (engine == "bolt" or isinstance(engine, Bolt)) and not forest.encoding.lookups:
+            self.shortcut_dtypes = (*INPUT_DTYPES, UINT8)
         if engine != "auto":  # An engine that was asked for may refuse the forest, and should say so now.
             self._plan = self._planner()
 

@@ -1,6 +1,6 @@
 """The native entry point for plain arrays, which skips Python's checks and conversions.
 
-It takes a float32 or float64 `ndarray` of the right width, finds a *route* for its dtype and row count,
+It takes an `ndarray` of the right width, finds a *route* for its dtype and row count,
 and returns the finished result. For anything else it returns None, and Python takes over: an unusual
 input, a batch worth splitting among threads, a refused value, or a kernel that is not built yet.
 
@@ -16,6 +16,7 @@ import numpy as np
 from quickwood.cpu.driver import BLOCK_ROWS
 from quickwood.cpu.loaded import Loaded
 from quickwood.forest import Ensemble, Output
+from quickwood.forest.arrays import FLOAT32, FLOAT64, UINT8
 from quickwood.forest.category_numbers import takes_arrays_as_they_are
 from quickwood.jit import compiler, layout, python
 from quickwood.jit.blob import LINE_BYTES
@@ -24,7 +25,8 @@ from quickwood.jit.target import GENERIC
 from quickwood.jit.values import Pointer, Value
 
 STACK_BYTES = 16 * 1024  # Scratch up to this size lies on the stack, which spares `malloc`.
-MOST_ROUTES = 6  # For each dtype.
+ROUTED_DTYPES: tuple[np.dtype[Any], ...] = FLOAT32, FLOAT64, UINT8
+MOST_ROUTES = 6  # For each of those.
 
 _ROUTE_FIELDS = (
     "least_rows",
@@ -40,7 +42,10 @@ _ROUTE = np.dtype([(name, np.int64) for name in _ROUTE_FIELDS])
 _HEADER_FIELDS = ("n_columns", "dtype", "row_ndim", "width", "driver", "blob", "fixed_bytes", "row_bytes")
 _DICT_FIELDS = ("array_entry_point", "takes_arrays", "read_dict")
 _STATE = np.dtype(
-    [*((name, np.int64) for name in _HEADER_FIELDS + _DICT_FIELDS), ("routes", _ROUTE, (2, MOST_ROUTES))]
+    [
+        *((name, np.int64) for name in _HEADER_FIELDS + _DICT_FIELDS),
+        ("routes", _ROUTE, (len(ROUTED_DTYPES), MOST_ROUTES)),
+    ]
 )
 
 
@@ -68,7 +73,7 @@ class Shortcut:
         self, dtype: np.dtype[Any], rows: range, most_locked_rows: int, driver: Loaded, kernel: Loaded
     ) -> None:
         """Serve calls of so many rows from now on. Larger ones than `most_locked_rows` release the GIL."""
-        routes = self._state["routes"][int(dtype == np.float64)]
+        routes = self._state["routes"][ROUTED_DTYPES.index(dtype)]
         free = np.flatnonzero(routes["kernel"] == 0)
         if not (rows and len(free) and layout.is_known()):
             return
@@ -141,12 +146,14 @@ def _entry_point() -> int:
 
     interpreter.return_none_if(~interpreter.is_a(interpreter.argument, "ndarray"))
     array = python.ArrayObject(kernel, interpreter.argument)
-    is_batch, is_double = array.ndim == 2, array.has_dtype(np.float64)
-    interpreter.return_none_if(~((is_batch | (array.ndim == 1)) & (is_double | array.has_dtype(np.float32))))
+    is_batch, kind = array.ndim == 2, kernel.constant(-1, np.int64)
+    for number, dtype in enumerate(ROUTED_DTYPES):
+        kind = kernel.where(array.has_dtype(dtype), number, kind)
+    interpreter.return_none_if(~(is_batch | (array.ndim == 1)) | (kind < 0))
     interpreter.return_none_if(array.shape[array.ndim - 1] != header["n_columns"])
     n_rows = kernel.where(is_batch, array.shape[0], 1)
     strides = array.strides[0], array.strides[array.ndim - 1]
-    routes = state.field("routes").cast(_ROUTE) + is_double.to(np.int64) * MOST_ROUTES
+    routes = state.field("routes").cast(_ROUTE) + kind * MOST_ROUTES
     route = _find_route(kernel, interpreter, routes, n_rows)
 
     shape = kernel.stack(2, np.int64)

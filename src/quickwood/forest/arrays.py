@@ -9,6 +9,7 @@ from quickwood.errors import DamageError, ModelError
 
 Array: TypeAlias = NDArray[Any]
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+UINT8 = np.dtype(np.uint8)
 EXACT_INTEGERS = 2**53  # Float64 holds every whole number up to this.
 FEWER_NODES = "train fewer or shallower trees"
 

@@ -16,7 +16,7 @@ class Rows:
     """A batch that is converted a block at a time, so that memory does not grow with it."""
 
     n_rows: int
-    dtype: np.dtype[Any]  # float32 or float64
+    dtype: np.dtype[Any]  # float32 or float64; or uint8, for a back end that reads bytes
     # Gives rows [begin, end) as a 2-D array of `dtype`, with any strides. Threads may call it at once.
     read: Callable[[int, int], Array]
     compact: bool = False  # Blocks hold only `Forest.used_columns`, in that order.

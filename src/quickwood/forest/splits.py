@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from quickwood.forest.arrays import Array, offsets_of, owners_of, ranges
+from quickwood.forest.arrays import FLOAT32, UINT8, Array, offsets_of, owners_of, ranges
 from quickwood.forest.forest import Forest
 
 LEAST_PACKED = 1000  # For fewer tuples, packing them costs more than it saves.
 
 
 def comparison_dtype(forest: Forest, input_dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.float32) if forest.encoding.rounds_to_float32 else input_dtype
+    return FLOAT32 if forest.encoding.rounds_to_float32 or input_dtype == UINT8 else input_dtype
 
 
 @np.errstate(over="ignore")

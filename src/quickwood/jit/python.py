@@ -84,7 +84,8 @@ class ArrayObject:
 
     def has_dtype(self, dtype: DTypeLike) -> Value:
         order, number = self._dtype[layout.DTYPE_BYTE_ORDER], self._dtype + layout.DTYPE_NUMBER
-        return ((order == ord("=")) | (order == ord("<"))) & (number.cast(np.int32)[0] == np.dtype(dtype).num)
+        is_native = (order == ord("=")) | (order == ord("<")) | (order == ord("|"))
+        return is_native & (number.cast(np.int32)[0] == np.dtype(dtype).num)
 
 
 class Interpreter:

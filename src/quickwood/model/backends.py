@@ -12,7 +12,8 @@ from quickwood.cpu import cpu_backend
 from quickwood.cpu.planner import Plan
 from quickwood.errors import InputError, option
 from quickwood.forest import Composite, Forest, Output, Rows
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import UINT8, Array
+from quickwood.forest.category_numbers import takes_arrays_as_they_are
 from quickwood.forest.rows import is_resident
 from quickwood.jit.target import default_target, host_cpu
 from quickwood.model.settings import Settings
@@ -100,13 +101,17 @@ class Backend(ABC):
         convert = partial(labels_at, classes) if classes else None
         if type(X) is dict:
             shortcut.take_dicts(self.reader.native_dict_reader)
-        rows = self.reader.convert(X)
+        rows = X if self._takes_bytes(X) else self.reader.convert(X)
         if not isinstance(rows, Rows):
             if base_margin is None and (result := shortcut.call_converted(rows)) is not None:
                 return convert(result) if convert else result
             rows = Rows.of_array(rows)
         result = self.run_rows(shortcut.output, rows, self._read_margin(base_margin, rows.n_rows), convert)
         return result[0] if rows.single else result
+
+    def _takes_bytes(self, X: Any) -> bool:
+        """Whether this is an array of bytes that the kernels read as it is."""
+        return False
 
     @abstractmethod
     def wait_for(self, result: Any) -> None:
@@ -176,6 +181,16 @@ class OnCpu(Backend):
         convert: Callable[[Array], Array] | None = None,
     ) -> Array:
         return self.kernels.run(output, rows, margin, convert)
+
+    def _takes_bytes(self, X: Any) -> bool:
+        return (
+            type(X) is np.ndarray
+            and X.dtype == UINT8
+            and UINT8 in self.kernels.shortcut_dtypes
+            and X.ndim in (1, 2)
+            and X.shape[-1] == self.forest.encoding.n_columns
+            and takes_arrays_as_they_are(self.forest)
+        )
 
     def wait_for(self, result: Any) -> None:
         pass
