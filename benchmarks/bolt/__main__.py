@@ -8,6 +8,7 @@ from benchmarks.bolt.race import Subjects
 SECTIONS = {
     "headline": engines.headline,
     "shapes": engines.shapes,
+    "bytes": engines.byte_rows,
     "thresholds": engines.thresholds,
     "cascade": engines.cascades,
     "parallelism": parallelism.measure,

@@ -1,6 +1,7 @@
 """The sections that race Bolt, on one thread, against the peers and against quickwood's other engines."""
 
 import os
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -55,6 +56,12 @@ def shapes(subjects: Subjects) -> dict[str, Any]:
     return {subject.name: _both_calls(subject) for subject in each}
 
 
+def byte_rows(subjects: Subjects) -> dict[str, Any]:
+    """MNIST's pixels as the paper takes them, a byte each."""
+    each = (subjects.forest("MNIST", 10, depth) for depth in THRESHOLD_DEPTHS)
+    return {f"{it.name}, bytes": _both_calls(replace(it, rows=it.rows.astype(np.uint8))) for it in each}
+
+
 def cascades(subjects: Subjects) -> dict[str, Any]:
     return {subject.name: _both_calls(subject) for subject in map(subjects.cascade, DATASETS)}
 
@@ -74,7 +81,7 @@ def splits_of(subject: Subject) -> Splits:
 
 
 def leaf_finder(splits: Splits, options: qw.Bolt) -> Program:
-    """Return Bolt's program for `apply`: its blob has the dictionary and the table, but no leaf values."""
+    """Return Bolt's program for `apply`: its blob has the dictionary and the tables, but no leaf values."""
     return BoltEngine(options).build(splits, default_target(), FLOAT32, Output.LEAVES)
 
 

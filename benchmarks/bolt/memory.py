@@ -1,4 +1,4 @@
-"""How much of Bolt's dictionary and table one worker touches, by the number of table parts."""
+"""How much of Bolt's dictionary and tables one worker touches, by the number of table parts."""
 
 import pickle
 import subprocess

@@ -14,7 +14,7 @@ from benchmarks.experiments import write_page
 from benchmarks.markdown import figure, table
 from benchmarks.results import Results
 
-ENGINE_RACES = ("headline", "shapes", "thresholds", "cascade")
+ENGINE_RACES = ("headline", "shapes", "bytes", "thresholds", "cascade")
 
 
 def publish(results: Results, path: Path) -> str:
@@ -55,9 +55,10 @@ def _headline(cases: Results) -> str:
     (case,) = cases.values()
     lines = (
         ("One row from Python", ONE_ROW, case["peer"]),
+        ("One row from Python", ONE_ROW, INTERLEAVED),
         ("One row from Python", ONE_ROW, AUTO),
-        ("Inside native code", BATCH, INTERLEAVED),
-        ("Inside native code", BATCH, AUTO),
+        ("A batch", BATCH, INTERLEAVED),
+        ("A batch", BATCH, AUTO),
     )
     rows = []
     for title, calls, rival in lines:
@@ -138,6 +139,7 @@ _engines = _times([(calls, engine) for calls in (ONE_ROW, BATCH) for engine in (
 TABLES: dict[str, Callable[[Results], str]] = {
     "headline": _headline,
     "shapes": _engines,
+    "bytes": _engines,
     "thresholds": _thresholds,
     "cascade": _engines,
     "parallelism": _times(
