@@ -14,7 +14,7 @@ import quickwood as qw
 from benchmarks.bolt.engines import leaf_finder, splits_of
 from benchmarks.bolt.race import Subject, Subjects
 
-CASES = (("MNIST", 8, 12), ("Covertype", 8, 12), ("Reuters", 12, 12), ("MNIST", 8, None))
+CASES = (("MNIST", 12, 16), ("Covertype", 12, 16), ("MNIST", 12, None))
 TABLE_PARTS = (1, 2, 4, 8)
 WORKER = Path(__file__).with_name("memory_worker.py")
 
