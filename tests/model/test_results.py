@@ -12,6 +12,7 @@ from quickwood.model.results import (
     result_functions,
     result_kinds,
     result_names,
+    results_of,
 )
 from tests.cascades import SHAPES, random_layers, rows_for
 from tests.forests import assert_same_bits, edge_rows, random_forest
@@ -42,6 +43,9 @@ def assert_one_pass_gives_every_result(model, X):
     raw, functions = model.predict_raw(X), result_functions(model, forest)
     for kind in ("raw", *result_kinds(forest)):
         assert_same_bits(from_raw(forest, raw, kind), functions[kind](X))
+    kinds = result_kinds(forest)
+    for kind, result in zip(kinds, results_of(functions, forest, X, len(X), kinds), strict=True):
+        assert_same_bits(result, functions[kind](X))
     many, few = (result_columns(model, forest, rows, len(rows)) for rows in (X, X[:9]))
     assert len(many) == len(result_names(forest))
     for shared, separate in zip(many, few, strict=True):

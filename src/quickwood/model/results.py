@@ -8,6 +8,7 @@ import numpy as np
 
 from quickwood.forest import Ensemble, Output, reference
 from quickwood.forest.arrays import Array
+from quickwood.forest.output_steps import steps_from_raw
 from quickwood.model.backends import labels_at
 from quickwood.model.model import Model
 
@@ -50,8 +51,25 @@ def results_of(
     shared = [kind for kind in kinds if kind in ("raw", *result_kinds(forest))]
     if n_rows < LEAST_SHARED_ROWS or len(shared) < 2 or not forest.outputs_follow_raw:
         return [functions[kind](rows) for kind in kinds]
+    if sorted(kinds) == ["prediction", "probabilities"] and not _decides_on_raw(forest):
+        # The link then runs once, in native code. In NumPy it can take as long as the trees.
+        found = functions["probabilities"](rows)
+        return [_labels_from(forest, found) if kind == "prediction" else found for kind in kinds]
     raw = functions["raw"](rows)
     return [from_raw(forest, raw, kind) if kind in shared else functions[kind](rows) for kind in kinds]
+
+
+def _decides_on_raw(forest: Ensemble) -> bool:
+    return bool(forest.link.labels and forest.link.labels.from_raw)
+
+
+def _labels_from(forest: Ensemble, probabilities: Array) -> Array:
+    """The link's own outputs are the last columns: a lone one has its complement before it."""
+    assert forest.link.labels
+    decision = steps_from_raw(forest, Output.CLASS_INDEX)[-1:]
+    index = reference.apply_steps(decision, probabilities[:, -forest.n_outputs :])
+    shape = len(index), *forest.row_shape_of(Output.CLASS_INDEX)
+    return labels_at(forest.link.labels.classes, index.reshape(shape))
 
 
 def from_raw(forest: Ensemble, raw: Array, kind: str) -> Array:
@@ -88,9 +106,18 @@ def result_columns(model: Model, forest: Ensemble, rows: Any, n_rows: int) -> li
 
 def as_columns(forest: Ensemble, results: Sequence[Array]) -> list[Any]:
     """Return Arrow arrays from a result for each of `result_kinds`."""
-    import pyarrow as pa
-
     columns = [column for result in results for column in np.ascontiguousarray(np.atleast_2d(result.T))]
     # An empty array of labels may not show its type.
-    types = [pa.array(classes).type for classes in forest.link.labels.classes] if forest.link.labels else []
-    return [pa.array(column, types[at] if at < len(types) else None) for at, column in enumerate(columns)]
+    types = [_arrow_array(names).type for names in forest.link.labels.classes] if forest.link.labels else []
+    return [_arrow_array(column, types[at] if at < len(types) else None) for at, column in enumerate(columns)]
+
+
+def _arrow_array(values: Array, kind: Any = None) -> Any:
+    """As `pyarrow.array`, which imports pandas if that is installed. Numbers need not wait for that."""
+    import pyarrow as pa
+
+    if values.dtype.kind in "iuf" and values.flags.c_contiguous:
+        own = pa.from_numpy_dtype(values.dtype)
+        if values.dtype.isnative and (kind is None or kind == own):
+            return pa.Array.from_buffers(own, len(values), [None, pa.py_buffer(values)])
+    return pa.array(values, kind)

@@ -17,6 +17,7 @@ from quickwood.tables.native.lookup import is_available
 from quickwood.tables.schema import Schema
 
 FEW = 32  # Up to this many cells are quicker to read as Python values than through Arrow's kernels.
+NUMPY_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "bBhHiIqQefd")}
 
 
 class TableReader:
@@ -84,13 +85,18 @@ def arrow_column(cells: Any, field: Field, dtype: np.dtype[Any]) -> Column:
     kind = cells.type
     is_plain = field.is_numeric and (types.is_floating(kind) or types.is_integer(kind))
     if is_plain and isinstance(cells, pa.Array) and not cells.null_count:
-        view: Array = cells.to_numpy()
-        return view
+        return _view_of(cells)
     if types.is_dictionary(kind):
         field.takes_codes(None)  # Each chunk may number its values differently.
     return sliced_column(
         lambda span: cells.slice(span.start, span.stop - span.start), field, dtype, may_refuse=not is_plain
     )
+
+
+def _view_of(numbers: Any) -> Array:
+    """As `to_numpy`, which imports pandas if that is installed."""
+    dtype = NUMPY_DTYPES[numbers.type.id]
+    return np.frombuffer(numbers.buffers()[1] or b"", dtype, len(numbers), numbers.offset * dtype.itemsize)
 
 
 def sliced_column(
