@@ -8,7 +8,7 @@ from benchmarks.results import Results
 
 
 def publish(results: Results, path: Path) -> str:
-    writers = {"exported": _exported, "loading": _loading, "streaming": _streaming}
+    writers = {"exported": _exported, "loading": _loading, "command": _command, "streaming": _streaming}
     tables = {name: write(results[name]) for name, write in writers.items() if name in results}
     return write_page(path, results, tables, {})
 
@@ -35,6 +35,23 @@ def _loading(cases: Results) -> str:
         for name, case in cases.items()
     )
     return table(["Source", *columns, "Speed-up"], rows)
+
+
+def _command(cases: list[Results]) -> str:
+    columns = {
+        "File MB": "file_mb",
+        "Command": "command_s",
+        "Line of Polars": "polars_line_s",
+        "PyArrow alone": "arrow_alone_s",
+        "Polars alone": "polars_alone_s",
+    }
+
+    def ratios(case: Results) -> list[str]:
+        others = case["polars_line_s"], min(case["arrow_alone_s"], case["polars_alone_s"])
+        return [f"**{case['command_s'] / seconds:.1f}x**" for seconds in others]
+
+    rows = ([case["workload"], case["format"], *_figures(case, columns), *ratios(case)] for case in cases)
+    return table(["Workload", "Format", *columns, "Of the line", "Of the faster alone"], rows)
 
 
 def _streaming(series: Results) -> str:

@@ -15,6 +15,7 @@ import pyarrow.parquet
 import quickwood as qw
 from benchmarks.portability.subjects import Subjects
 from benchmarks.results import Results
+from benchmarks.workloads import Trained
 
 WORKLOAD = "lgb-200x255"
 PIECE_ROWS = 1_000_000  # About a row group of PyArrow's default size.
@@ -47,10 +48,14 @@ def _write_parquet(path: Path, piece: pa.Table, n_pieces: int) -> None:
 WRITERS = {"CSV": _write_csv, "Parquet": _write_parquet}
 
 
+def piece_of(trained: Trained) -> pa.Table:
+    rows = trained.rows[np.random.default_rng(0).integers(len(trained.rows), size=PIECE_ROWS)]
+    return pa.table({f"Column_{position}": column for position, column in enumerate(rows.T)})
+
+
 def measure(subjects: Subjects) -> Results:
     trained = subjects.trained(WORKLOAD)
-    rows = trained.rows[np.random.default_rng(0).integers(len(trained.rows), size=PIECE_ROWS)]
-    piece = pa.table({f"Column_{position}": column for position, column in enumerate(rows.T)})
+    piece = piece_of(trained)
     figures: Results = {name: [] for name in WRITERS}
     with tempfile.TemporaryDirectory(dir=subjects.cache) as folder:  # The usual place may be in memory.
         model, data = Path(folder) / "model.qwf", Path(folder) / "rows"
