@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import joblib
@@ -154,6 +155,40 @@ def test_a_late_failure_leaves_nothing_and_spoils_nothing(run, files, tmp_path, 
     (tmp_path / name).write_text("prediction\nprecious\n")
     assert "line 2002" in run(*arguments, "-o", tmp_path / name).refusal
     assert (tmp_path / name).read_text() == "prediction\nprecious\n"
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_threads_are_counted_and_change_no_output_or_error(predict_with, tmp_path, small_batches, name):
+    frame, path = pd.DataFrame(numbers(4000), columns=list("abcde")), tmp_path / name
+    save = frame.to_parquet if name.endswith("parquet") else frame.to_csv
+    source, started = GradientBoostingRegressor(n_estimators=2).fit(X, X[:, 0]), set()
+
+    def outputs():
+        for n_threads in (1, 3):
+            started.clear()
+            threading.setprofile(lambda *_: started.add(threading.get_ident()))
+            try:
+                yield predict_with(source, "--threads", n_threads, data=path)
+            finally:
+                threading.setprofile(None)
+            assert min(n_threads - 1, 1) <= len(started) < n_threads
+
+    save(path, index=False)
+    alone, together = outputs()
+    assert len(alone.table) == 4000 and together == alone
+    frame.loc[[1500, 2100, 3900], "a"] = np.nan
+    save(path, index=False)
+    alone, together = outputs()
+    assert together == alone and ("line 1502," if name == "rows.csv" else "row 1501,") in alone.refusal
+
+
+@pytest.mark.extended
+def test_a_parquet_file_of_numbers_loads_neither_pandas_nor_arrows_functions(files, tmp_path):
+    pq.write_table(pa.table(list(np.nan_to_num(X).T), list("abcde")), tmp_path / "rows")
+    script = "import sys; from quickwood.cli import main; assert not main(sys.argv[1:]); print(*sys.modules)"
+    arguments = "predict", files / "numbers.ubj", tmp_path / "rows", "-o", tmp_path / "out.parquet"
+    loaded = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
+    assert not {"pandas", "pyarrow.compute"}.intersection(loaded)
 
 
 def test_replacing_a_file_keeps_its_link_and_mode(run, files, tmp_path):

@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -41,6 +40,8 @@ def quickwood(
 ) -> None:
     """Run a trained decision forest with its own library's answers, many times faster."""
     if show_version or context.invoked_subcommand is None:
+        from importlib.metadata import version
+
         typer.echo(f"quickwood {version('quickwood')}" if show_version else context.get_help())
         raise typer.Exit
 

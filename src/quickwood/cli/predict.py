@@ -1,15 +1,19 @@
 """`quickwood predict`: from a file of rows to a file of predictions."""
 
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
 
 from quickwood.cli import options, outputs
+from quickwood.cpu import Bolt
 from quickwood.model import compile, split_steps
 from quickwood.model.results import result_columns, result_names
 from quickwood.system.files import whole_output
+from quickwood.system.overlap import map_in_order
 from quickwood.system.progress import progress_bar
+from quickwood.system.threads import granted_cores
 from quickwood.tools.reading import DataFile, open_rows
 
 OUTPUT_HELP = "Where to write: .csv, .csv.gz or .parquet. Without it, CSV goes to standard output."
@@ -31,7 +35,7 @@ def predict(
     """Predict every row of a CSV, ARFF or Parquet file."""
     import pyarrow as pa
 
-    from quickwood.tables.files import check_distinct, table_writer, with_empty_rows
+    from quickwood.tables.files import Batch, check_distinct, table_writer, with_empty_rows
 
     output = None if str(output) == "-" else output
     if output:
@@ -42,16 +46,24 @@ def predict(
     kept = list(dict.fromkeys(keep or ()))
     names = [*kept, *result_names(forest)]
     check_distinct(names)
+    # Bolt in parts has threads of its own, which take up the whole allowance.
+    n_threads = 1 if isinstance(model.settings.engine, Bolt) else model.settings.threads or granted_cores()
+
+    def score(batch: Batch) -> tuple[int, Any]:
+        with batch.placing_errors():
+            results = result_columns(model, forest, batch.features, len(batch.places))
+        rows = with_empty_rows(pa.table([*batch.kept, *results], names), batch.n_empty_before)
+        return len(batch.places), writer.encode(rows)
+
     with (
         open_rows(DataFile(data, csv), steps, forest, kept) as table,
         whole_output(output) as file,
-        table_writer(file, output) as write,
+        table_writer(file, output) as writer,
         progress_bar("predicting") as report,
+        closing(map_in_order(score, table.batches, n_threads)) as scored,
     ):
         n_rows = 0
-        for batch in table.batches:
-            with batch.placing_errors():
-                results = result_columns(model, forest, batch.features, len(batch.places))
-            write(with_empty_rows(pa.table([*batch.kept, *results], names), batch.n_empty_before))
-            n_rows += len(batch.places)
+        for n_scored, encoded in scored:
+            writer.append(encoded)
+            n_rows += n_scored
             report(n_rows, table.share_read(n_rows))

@@ -5,15 +5,15 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
 from quickwood.errors import with_flags
 from quickwood.system.reports import Part, Report, as_text, parts_of, printable
 
 
 def say(kind: str, message: str) -> None:
     """Print an error or a warning as one line."""
+    from rich.console import Console  # A command that has nothing to say starts sooner.
+    from rich.text import Text
+
     message = " ".join(with_flags(message).strip().splitlines())
     label = (f"{kind}:", "bold red" if kind == "error" else "yellow")
     Console(stderr=True).print(Text.assemble(label, " ", printable(message)), soft_wrap=True)

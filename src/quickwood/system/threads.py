@@ -4,10 +4,14 @@ import contextlib
 import math
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Self, TypeVar
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -55,14 +59,56 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)
 
 
+class Team:
+    """So many threads, the caller's included. Work that they run is shared among them, and no others."""
+
+    def __init__(self, n_threads: int) -> None:
+        self.pool = ThreadPoolExecutor(n_threads - 1, thread_name_prefix="quickwood")
+        self._has_stopped = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Give up all work, each piece at its next task."""
+        self._has_stopped = True
+        self.pool.shutdown(cancel_futures=True)
+
+    def run(self, work: Callable[[Item], Result], item: Item) -> Result:
+        token = _team.set(self)
+        try:
+            return work(item)
+        finally:
+            _team.reset(token)
+
+    def submit(self, work: Callable[[Item], Result], item: Item) -> Future[Result]:
+        """Offer work to the other threads. If none begins it, the caller must cancel it and run it."""
+        try:
+            return self.pool.submit(self.run, work, item)
+        except RuntimeError:  # The system has no thread to spare, so later work must not queue for one.
+            self.pool.shutdown(wait=False)
+            return Future()
+
+    def until_stopped(self, tasks: Iterator[int]) -> Iterator[int]:
+        for task in tasks:
+            if self._has_stopped:
+                raise CancelledError
+            yield task
+
+
+_team: ContextVar[Team | None] = ContextVar("team", default=None)
+
+
 def share(work: Callable[[Iterator[int]], None], tasks: range, n_threads: int) -> None:
     """Call `work` on up to so many threads, this one included, dealing the tasks out as each asks.
 
     If tasks fail, the error of the earliest is raised, whatever the number of threads.
     """
     n_helpers = min(n_threads, len(tasks)) - 1
+    team = _team.get()
+    pool, checked = (team.pool, team.until_stopped) if team else (_pool, iter)
     if n_helpers < 1:
-        work(iter(tasks))
+        work(checked(iter(tasks)))
         return
     waiting: SimpleQueue[int] = SimpleQueue()
     for task in tasks:
@@ -78,14 +124,14 @@ def share(work: Callable[[Iterator[int]], None], tasks: range, n_threads: int) -
     def take_part() -> None:
         taken = [-1]
         try:
-            work(deal(taken))
+            work(checked(deal(taken)))
         except Exception as error:
             errors[taken[0]] = error
 
     helpers: list[Future[None]] = []
     try:
         with contextlib.suppress(RuntimeError):  # Python is exiting, or the system has no thread to spare.
-            helpers.extend(_pool.submit(take_part) for _ in range(n_helpers))
+            helpers.extend(pool.submit(take_part) for _ in range(n_helpers))
         take_part()
     finally:
         for _ in deal([-1]):  # After an interrupt, leave the helpers nothing more to do.

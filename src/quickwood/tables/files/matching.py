@@ -4,10 +4,13 @@ import difflib
 import re
 import reprlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from quickwood.errors import InputError, option
-from quickwood.tables.files.csv_layout import Layout
 from quickwood.tables.schema import Positions, Schema, loose_name
+
+if TYPE_CHECKING:
+    from quickwood.tables.files.csv_layout import Layout
 
 INDEX_NAMES = ("", "unnamed: 0")  # What pandas and R call the row numbers that they save.
 NUMBERED = re.compile(r"column_([1-9][0-9]{0,8})")  # The names given to a file without a header.
@@ -43,7 +46,7 @@ def locate_labelled(
     return positions if with_ignored else schema.without_ignored(positions)
 
 
-def locate_in_csv(schema: Schema, layout: Layout, kept: Sequence[int], is_stated: bool) -> Positions:
+def locate_in_csv(schema: Schema, layout: "Layout", kept: Sequence[int], is_stated: bool) -> Positions:
     """Return the positions of the model's columns. `is_stated`: the user said that there is no header."""
     if (names := layout.header) is None:
         return schema.without_ignored(_by_position(schema, layout, is_stated))
@@ -53,7 +56,7 @@ def locate_in_csv(schema: Schema, layout: Layout, kept: Sequence[int], is_stated
     return schema.without_ignored(_without_kept(schema, named, kept))
 
 
-def _by_position(schema: Schema, layout: Layout, is_stated: bool) -> list[int]:
+def _by_position(schema: Schema, layout: "Layout", is_stated: bool) -> list[int]:
     width, rows = layout.width, layout.first_rows
     n_columns, numbered = schema.n_columns, _numbered_positions(schema)
     ends_in_separator = width == n_columns + 1 and not any(any(row.cells[-1:]) for row in rows)

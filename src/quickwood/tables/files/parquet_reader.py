@@ -1,18 +1,21 @@
 """Reading a Parquet file a batch at a time, and only the columns that are needed."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from quickwood.tables.arrow_frames import stand_in
-from quickwood.tables.fields import Field
+from quickwood.tables.fields import CategoryField, Field
 from quickwood.tables.files.batch import Batch, Choose, WholeTable, placing_errors
-from quickwood.tables.files.category_cells import CategoryReader, category_reader, holds_text
 from quickwood.tables.files.matching import find_column, locate_labelled
 from quickwood.tables.hashed import HashedField
 from quickwood.tables.schema import Schema
+
+if TYPE_CHECKING:
+    from quickwood.tables.files.category_cells import CategoryReader
 
 BATCH_CELLS = 2**19
 LEAST_BATCH_ROWS = 512
@@ -30,12 +33,9 @@ def read_parquet(schema: Schema, file: Any, keep: Sequence[str]) -> Iterator[Bat
     names = schema.names or [str(at) for at in range(schema.n_columns)]
     columns = [labels[at] for at in wanted] if selects else None
     if file.metadata.num_rows:
-        size = max(BATCH_CELLS // len(wanted), LEAST_BATCH_ROWS)
-        # One row group at a time: given them all, Arrow holds on to what it has read.
-        groups = ([group] for group in range(file.num_row_groups))
-        parts = (part for group in groups for part in file.iter_batches(size, group, columns, False))
+        parts = _parts_of(file, columns, max(BATCH_CELLS // len(wanted), LEAST_BATCH_ROWS))
     else:
-        parts = (part for part in [file.read(columns)])
+        parts = iter([file.read(columns)])
     readers = [_reader_of(field) for field in schema.fields]
     own, file_types = (
         locate_labelled(schema, labels, kept, _index_of(file), with_ignored=True),
@@ -59,13 +59,24 @@ def read_parquet(schema: Schema, file: Any, keep: Sequence[str]) -> Iterator[Bat
         first_row += part.num_rows
 
 
-def _reader_of(field: Field) -> CategoryReader | None:
+def _parts_of(file: Any, columns: list[str] | None, most_rows: int) -> Iterator[Any]:
+    """One row group at a time: given them all, Arrow holds on to what it has read."""
+    for group in range(file.num_row_groups):
+        n_rows = max(file.metadata.row_group(group).num_rows, 1)
+        n_parts = math.ceil(n_rows / most_rows)  # Of even size, as a few last rows would need another kernel.
+        yield from file.iter_batches(math.ceil(n_rows / n_parts), [group], columns, use_threads=False)
+
+
+def _reader_of(field: Field) -> "CategoryReader | None":
     """Hashes allow only guesses, so a typed file is the way to say exactly what such a category is."""
-    is_listed = holds_text(field) and not isinstance(field, HashedField)
-    return category_reader(field, has_nulls=True) if is_listed else None
+    if not isinstance(field, CategoryField) or isinstance(field, HashedField):
+        return None
+    from quickwood.tables.files.category_cells import category_reader, holds_text  # It is slow to import.
+
+    return category_reader(field, has_nulls=True) if holds_text(field) else None
 
 
-def _respelled(reader: CategoryReader | None, cells: Any) -> Any:
+def _respelled(reader: "CategoryReader | None", cells: Any) -> Any:
     if reader is None:
         return cells
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type

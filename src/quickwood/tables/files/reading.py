@@ -1,4 +1,8 @@
-"""Opening a table file, or standard input, as batches in a model's columns or as one table."""
+"""Opening a table file, or standard input, as batches in a model's columns or as one table.
+
+The readers of text are imported when a file needs them. They load Arrow's compute functions and, through
+those, pandas if it is installed, which take as long as reading a million rows of Parquet.
+"""
 
 import gzip
 import io
@@ -19,11 +23,7 @@ import pyarrow.parquet
 
 from quickwood.errors import InputError, option
 from quickwood.forest import Ensemble
-from quickwood.tables.files.arff_header import OPENING, is_comment
-from quickwood.tables.files.arff_reader import read_arff, read_whole_arff
 from quickwood.tables.files.batch import Batch, Choose, CsvOptions, WholeTable
-from quickwood.tables.files.csv_reader import read_csv
-from quickwood.tables.files.csv_whole import read_whole_csv
 from quickwood.tables.files.parquet_reader import read_parquet, read_whole_parquet
 from quickwood.tables.schema import Schema
 
@@ -46,6 +46,8 @@ class _Text:
 
     @property
     def is_arff(self) -> bool:
+        from quickwood.tables.files.arff_header import OPENING
+
         return bool(self.head and OPENING.match(self.head[-1]))
 
 
@@ -67,6 +69,9 @@ def open_table(
                 "Parquet", guarded(batches), lambda n_rows: n_rows / max(file.metadata.num_rows, 1)
             )
             return
+        from quickwood.tables.files.arff_reader import read_arff
+        from quickwood.tables.files.csv_reader import read_csv
+
         if file.is_arff:
             batches = read_arff(schema, file.head, file.rest, keep)
         else:
@@ -81,6 +86,9 @@ def read_whole(
     with _opened(path, options) as file, _refusing_damage(options):
         if not isinstance(file, _Text):
             return read_whole_parquet(file, choose)
+        from quickwood.tables.files.arff_reader import read_whole_arff
+        from quickwood.tables.files.csv_whole import read_whole_csv
+
         if file.is_arff:
             return read_whole_arff(file.head, file.rest, choose, file.share_read)
         return read_whole_csv(file.head, file.rest, options, choose)
@@ -98,6 +106,8 @@ def _opened(path: Path, options: CsvOptions) -> Iterator[Any]:
             if not source.seekable():  # Parquet is read from its end.
                 pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, source)
+            elif str(path) != "-":  # Through Python's file, each read would wait for the GIL.
+                source = stack.enter_context(pa.OSFile(os.fsencode(path)))
             yield _parquet_file(source)
             return
         size = os.fstat(source.fileno()).st_size if source.seekable() else 0
@@ -122,6 +132,8 @@ def _damaged(file: str, error: Exception) -> InputError:
 
 def _past_comments(text: TextIO) -> list[str]:
     """Return the lines up to and with the first that is not an ARFF comment."""
+    from quickwood.tables.files.arff_header import is_comment
+
     head: list[str] = []
     for line in islice(text, MOST_COMMENT_LINES):
         head.append(line if head else line.removeprefix("\ufeff"))
