@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from quickwood.cpu.bitslice.wires import TILE_ROWS
 from quickwood.cpu.planner import CYCLES_PER_MICROSECOND, THREAD_MICROSECONDS
 from quickwood.errors import InputError, OptionError, option
+from quickwood.explain.batch import Batch
 from quickwood.explain.games import Game
 from quickwood.explain.native import WORD_ROWS
 from quickwood.explain.players import Players
-from quickwood.explain.summand import Batch, Summand
+from quickwood.explain.summand import Summand
+from quickwood.explain.summaries import COUNT_CYCLES, SUMMARY_BYTES, KeptSummaries, Summary
 from quickwood.explain.terms import Term, require_explainable, terms_of
 from quickwood.forest import Composite, Encoding, Forest
 from quickwood.forest.arrays import Array
@@ -20,6 +22,7 @@ from quickwood.jit.blob import round_up
 from quickwood.system import threads
 
 MEMORY_LIMIT = 2**32
+BLOCK_BYTES = 2**27  # The most that a thread spends on taking more rows at once than it must.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class Explainer:
         self._model, self.features, self._n_threads = model, features, n_threads or threads.granted_cores()
         terms, self._bias = terms_of(model)
         self._summands = [Summand(term, self._players_of(term), len(self._bias)) for term in terms]
+        self._summaries = KeptSummaries()
 
     def warm_up(self) -> None:
         self.expected_scores()
@@ -66,11 +70,16 @@ class Explainer:
             raise InputError(f"the values would take {size:,.0f} GB; explain fewer rows at a time") from None
         if not rows.n_rows:
             return values, data
-        games = [it.game(background, by_pairs) for it in self._summands]
+        limit = _checked(memory_limit)
+        games = self._games(background, by_pairs, limit)
         deciders = [it.decider(model, rows.dtype) for it in self._summands]
         deciding_bytes = max((it.working_bytes for it in deciders), default=1)
-        step, n_threads = self._fit(games, deciding_bytes, rows.n_rows, memory_limit)
-        task_rows = min(round_up(-(-rows.n_rows // n_threads**2), step), TILE_ROWS)
+        step, n_threads = self._fit(games, deciding_bytes, rows.n_rows, limit)
+        if step > WORD_ROWS:  # The rows of a task share work, so the tasks are as few as the threads allow.
+            n_tasks = round_up(-(-rows.n_rows // step), n_threads)
+            task_rows = round_up(-(-rows.n_rows // n_tasks), WORD_ROWS)
+        else:
+            task_rows = min(round_up(-(-rows.n_rows // n_threads**2), step), TILE_ROWS)
 
         def work(starts: Iterator[int]) -> None:
             for begin in starts:
@@ -78,7 +87,11 @@ class Explainer:
                 if data is not None:
                     data[begin:][: len(block), model.used_columns if rows.compact else slice(None)] = block
                 for summand, decider, game in zip(self._summands, deciders, games, strict=True):
-                    decisions = decider.decide(block, rows, begin)
+                    tiles = [
+                        decider.decide(block[at:][:TILE_ROWS], rows, begin + at)
+                        for at in range(0, len(block), TILE_ROWS)
+                    ]
+                    decisions = np.hstack(tiles) if len(tiles) > 1 else tiles[0]
                     for first in range(0, len(block), step):
                         n_rows = min(step, len(block) - first)
                         summand.add(game.credits(decisions, first, n_rows), values[begin + first :][:n_rows])
@@ -91,6 +104,30 @@ class Explainer:
         require_explainable(self._model)
         return sum((it.expected_scores() for it in self._summands), self._bias)
 
+    def _games(self, background: Batch | None, by_pairs: bool, limit: int) -> list[Game]:
+        if background is None:
+            return [it.by_cover(by_pairs) for it in self._summands]
+        summaries = self._summaries.of(background, partial(self._summarise, background, limit))
+        return [
+            it.against(background, own, by_pairs) for it, own in zip(self._summands, summaries, strict=True)
+        ]
+
+    def _summarise(self, background: Batch, limit: int) -> list[Summary]:
+        n_splits = sum(it.n_splits for it in self._summands) or 1
+        return [
+            it.summarise(
+                background,
+                SUMMARY_BYTES * it.n_splits // n_splits,
+                min(limit, BLOCK_BYTES),
+                self._threads_for(COUNT_CYCLES * it.n_splits * min(background.rows.n_rows, TILE_ROWS)),
+            )
+            for it in self._summands
+        ]
+
+    def _threads_for(self, cycles: float) -> int:
+        n_worthwhile = int(cycles / (2 * THREAD_MICROSECONDS * CYCLES_PER_MICROSECOND))
+        return max(min(self._n_threads, n_worthwhile), 1)
+
     def _players_of(self, term: Term) -> Players:
         if (
             (of_input := self.features.of_input) is not None
@@ -100,19 +137,30 @@ class Explainer:
             return Players(term.forest, of_input[self._model.source_columns[term.member.inputs]])
         return Players(term.forest)
 
-    def _fit(
-        self, games: Sequence[Game], deciding_bytes: int, n_rows: int, memory_limit: int | None
-    ) -> tuple[int, int]:
+    def _fit(self, games: Sequence[Game], deciding_bytes: int, n_rows: int, limit: int) -> tuple[int, int]:
         """Return how many rows a thread values at once, and how many threads there are."""
-        limit = MEMORY_LIMIT if memory_limit is None else memory_limit
-        if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
-            raise OptionError(option("memory_limit") + f" must be a positive number of bytes, not {limit!r}")
-        cycles = n_rows * sum(game.row_cycles for game in games)
-        n_worthwhile = int(cycles / (2 * THREAD_MICROSECONDS * CYCLES_PER_MICROSECOND))
-        n_threads = max(min(self._n_threads, n_worthwhile, n_rows // 16), 1)
+        n_threads = min(self._threads_for(n_rows * sum(it.row_cycles for it in games)), max(n_rows // 16, 1))
+
+        def bytes_for(step: int) -> int:
+            n_copies = 1 if step <= TILE_ROWS else 2 * step // TILE_ROWS  # The tiles, apart and joined.
+            working_bytes = max((it.working_bytes(min(step, n_rows)) for it in games), default=0)
+            return n_copies * deciding_bytes + working_bytes
+
+        step = max((it.most_rows for it in games), default=WORD_ROWS)
+        while step > WORD_ROWS:
+            if step // 2 < n_rows // n_threads and bytes_for(step) <= min(BLOCK_BYTES, limit // n_threads):
+                return step, n_threads
+            step //= 2
         for step in (WORD_ROWS, 16, 1):
-            n_bytes = deciding_bytes + max((it.working_bytes(min(step, n_rows)) for it in games), default=0)
-            if (n_fitting := int(limit) // n_bytes) >= (n_threads if step == WORD_ROWS else 1):
+            n_bytes = bytes_for(step)
+            if (n_fitting := limit // n_bytes) >= (n_threads if step == WORD_ROWS else 1):
                 return step, min(n_threads, n_fitting)
         cause = f"explaining one row takes {n_bytes:,} bytes, more than the " + option("memory_limit")
         raise OptionError(cause + f" of {limit:,}; raise it")
+
+
+def _checked(memory_limit: int | None) -> int:
+    limit = MEMORY_LIMIT if memory_limit is None else memory_limit
+    if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
+        raise OptionError(option("memory_limit") + f" must be a positive number of bytes, not {limit!r}")
+    return int(limit)

@@ -1,4 +1,4 @@
-"""The two ways to say what a forest gives when a player is unknown. Each values a word of rows at a time."""
+"""The two ways to say what a forest gives when a player is unknown."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -8,16 +8,22 @@ import numpy as np
 from quickwood.cpu.bitslice.wires import TILE_ROWS
 from quickwood.cpu.loaded import Loaded
 from quickwood.explain import native
+from quickwood.explain.native import WORD_ROWS
+from quickwood.explain.pattern_values import credits_width, valuing_bytes
+from quickwood.explain.patterns import Steps
 from quickwood.explain.quadrature import LONE_ROW, slot_length
 from quickwood.explain.schedule import Schedule
 from quickwood.forest.arrays import Array
 from quickwood.jit.blob import aligned_bytes, round_up
 
 LEAST_GROUPED_ROWS = 3  # Fewer are quicker one at a time.
+# Rows that share the valuing of their patterns. More would no longer have their patterns in the L2 cache.
+PATTERN_ROWS = 4096
 
 
 class Game(ABC):
     row_cycles: float  # A rough guess, which decides on threads.
+    most_rows = WORD_ROWS  # That `credits` is best given at once.
 
     def __init__(self, n_cells: int, n_outputs: int) -> None:
         self._n_cells, self._n_outputs = n_cells, n_outputs
@@ -28,7 +34,7 @@ class Game(ABC):
 
     @abstractmethod
     def credits(self, decisions: Array, first: int, n_rows: int) -> Array:
-        """Return (n_rows, n_cells, n_outputs) for rows from `first` on, all in one word."""
+        """Return (n_rows, n_cells, n_outputs) for rows from `first` on: within a word, or from its start."""
 
 
 class ByCover(Game):
@@ -63,23 +69,23 @@ class ByCover(Game):
         return credits.reshape(self._n_outputs, self._n_cells, width).T[:n_rows]
 
 
-class AgainstBackground(Game):
-    """An unknown player takes its value from each background row in turn."""
+class BySearch(Game):
+    """An unknown player takes its value from each background row in turn. The credits are their sum."""
 
     def __init__(
         self,
         n_cells: int,
         n_outputs: int,
         kernel: Loaded,
+        is_searched: Array,
         n_background: int,
         decide: Callable[[int], Array],
-        n_nodes: int,
     ) -> None:
         """`decide` gives the decisions of the tile that starts at a background row."""
         super().__init__(n_cells, n_outputs)
-        self._kernel, self._n_background, self._decide = kernel, n_background, decide
+        self._kernel, self._is_searched = kernel, is_searched
+        self._n_background, self._decide = n_background, decide
         self._first_tile = self._tile(0)
-        self.row_cycles = 30.0 * n_nodes * -(-n_background // TILE_ROWS)
 
     @staticmethod
     def n_words(n_background: int) -> int:
@@ -102,6 +108,50 @@ class AgainstBackground(Game):
     def credits(self, decisions: Array, first: int, n_rows: int) -> Array:
         credits = np.zeros((n_rows, self._n_cells, self._n_outputs))
         scratch = aligned_bytes(self._kernel.program.fixed_scratch_bytes)
+        scratch[: len(self._is_searched)] = self._is_searched
         for tile in self._tiles():
-            native.run(self._kernel, decisions, first, n_rows, tile, credits, scratch)
-        return credits / self._n_background
+            for row in range(0, n_rows, WORD_ROWS):
+                own = credits[row : row + WORD_ROWS]
+                native.run(self._kernel, decisions, first + row, len(own), tile, own, scratch)
+        return credits
+
+
+class ByPatterns(Game):
+    """It gives the same sum as `BySearch`, for the trees whose patterns were counted."""
+
+    most_rows = PATTERN_ROWS
+
+    def __init__(self, n_cells: int, n_outputs: int, kernel: Loaded, steps: Steps, counts: Array) -> None:
+        super().__init__(n_cells, n_outputs)
+        self._kernel, self._steps, self._counts = kernel, steps, counts
+
+    def working_bytes(self, n_rows: int) -> int:
+        return super().working_bytes(credits_width(n_rows)) + valuing_bytes(self._steps, n_rows)
+
+    def credits(self, decisions: Array, first: int, n_rows: int) -> Array:
+        credits = aligned_bytes(8 * self._n_outputs * self._n_cells * credits_width(n_rows)).view(np.float64)
+        credits[:] = 0
+        scratch = aligned_bytes(valuing_bytes(self._steps, n_rows))
+        native.run(self._kernel, decisions, first, n_rows, self._counts, credits, scratch)
+        return credits.reshape(self._n_outputs, self._n_cells, -1).T[:n_rows]
+
+
+class AgainstBackground(Game):
+    """The mean over a background, from games that each take some of the trees."""
+
+    def __init__(
+        self, n_cells: int, n_outputs: int, parts: list[Game], n_background: int, row_cycles: float
+    ) -> None:
+        super().__init__(n_cells, n_outputs)
+        self._parts, self._n_background, self.row_cycles = parts, n_background, row_cycles
+        self.most_rows = max((it.most_rows for it in parts), default=WORD_ROWS)
+
+    def working_bytes(self, n_rows: int) -> int:
+        return sum(it.working_bytes(n_rows) for it in self._parts)
+
+    def credits(self, decisions: Array, first: int, n_rows: int) -> Array:
+        credits = np.zeros((n_rows, self._n_cells, self._n_outputs))
+        for part in self._parts:
+            credits += part.credits(decisions, first, n_rows)
+        credits /= self._n_background
+        return credits

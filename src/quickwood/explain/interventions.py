@@ -31,7 +31,8 @@ def build_interventions(
 ) -> Loaded:
     """Credits are laid out as [row][cell][output], and summed over the background.
 
-    That has `n_words` words for each split, after as many that mark its rows.
+    That has `n_words` words for each split, after as many that mark its rows. The caller starts the scratch
+    memory with a byte for each tree, which says whether to search it.
     """
     trees, blob = forest.trees, Blob()
     nodes = np.empty(trees.n_nodes, NODE)
@@ -40,6 +41,7 @@ def build_interventions(
     blob.add(n_trees=trees.n_trees, roots=trees.roots, tree_output=trees.tree_output, nodes=nodes)
     blob.add(n_players=players.count, n_outputs=forest.n_outputs, leaves=trees.leaf_value.astype(np.float64))
     blob.add(inverse=1 / np.arange(trees.max_depth + 2).clip(min=1))
+    blob.reserve("is_searched", trees.n_trees, np.uint8)
     blob.reserve("branches", 2 * trees.max_depth + 4, BRANCH)
     blob.reserve("bound_players", trees.max_depth + 2, np.int64)
     blob.reserve("bound_to_row", trees.max_depth + 2, np.int64)
@@ -48,8 +50,9 @@ def build_interventions(
     for player in frame.kernel.range(frame.number("n_players")):
         frame.array("positions")[player] = 0
     for tree in frame.kernel.range(frame.number("n_trees")):
-        for row in frame.kernel.range(frame.n_rows):
-            _Search(frame, tree, row, n_words, trees.leaf_width).emit()
+        with frame.kernel.when(frame.array("is_searched")[tree] != 0):
+            for row in frame.kernel.range(frame.n_rows):
+                _Search(frame, tree, row, n_words, trees.leaf_width).emit()
     return frame.finish(blob.pack())
 
 

@@ -2,8 +2,9 @@
 
     int32 kernel(blob, decisions, n_words, n_rows, background, credits, scratch)
 
-`decisions` points at the word of up to 64 rows for the first split, and each split has `n_words` words. The
-kernel adds to `credits`, which has a *cell* for each player. For interactions it has one for each ordered
+`decisions` points at the rows' bits for the first split, and each split has `n_words` words. `quadrature`
+and `interventions` take one word of rows, and the kernels of patterns any number. A kernel
+adds to `credits`, which has a *cell* for each player. For interactions it has one for each ordered
 pair: a player's own holds its SHAP value, and a pair's two hold the parts of their interaction.
 """
 

@@ -50,7 +50,7 @@ class Schedule:
     def __init__(self, forest: Forest, players: Players) -> None:
         self._trees = trees = forest.trees
         self._nodes = nodes = np.flatnonzero(~trees.is_leaf)
-        earlier = _earlier_edges(trees, players.of_node)
+        earlier = earlier_edges(trees, players.of_node)
         self._reach, share, n_players = _along_paths(trees, earlier)
         slot = np.append(2 * trees.depth, [0])
         slot[trees.right[nodes]] += 1
@@ -111,7 +111,7 @@ class Schedule:
         return np.concatenate(events), np.concatenate(runs)
 
 
-def _earlier_edges(trees: Trees, player: Array) -> Array:
+def earlier_edges(trees: Trees, player: Array) -> Array:
     """Return, for each split, the node under the nearest split above it by the same player; or -1."""
     splits = np.flatnonzero(~trees.is_leaf)
     parent, earlier = np.full(trees.n_nodes, -1), np.full(trees.n_nodes, -1)

@@ -1,38 +1,32 @@
 """One forest's part of a model's SHAP values, and the kernels that it builds at first use."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from quickwood.cpu.backend import INPUT_DTYPES
 from quickwood.cpu.bitslice.wires import TILE_ROWS
 from quickwood.cpu.loaded import Loaded
+from quickwood.explain.batch import Batch
 from quickwood.explain.column_steps import MemberDecider
 from quickwood.explain.decisions import Decider
-from quickwood.explain.games import AgainstBackground, ByCover, Game
+from quickwood.explain.games import PATTERN_ROWS, AgainstBackground, ByCover, ByPatterns, BySearch, Game
 from quickwood.explain.interventions import build_interventions
+from quickwood.explain.pattern_values import build_valuing
+from quickwood.explain.patterns import Steps, build_counting, counting_bytes
 from quickwood.explain.players import Players
 from quickwood.explain.quadrature import LONE_ROW, build_quadrature, group_rows
 from quickwood.explain.schedule import Schedule
+from quickwood.explain.summaries import Methods, Summary, count_patterns
 from quickwood.explain.terms import Term
-from quickwood.forest import Composite, Forest, Rows
+from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
 from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
 
 Built = TypeVar("Built")
-
-
-class Batch(NamedTuple):
-    """Rows, and what reads them: the model, its form `with_narrow` tables, or its one forest alone."""
-
-    model: Forest | Composite
-    rows: Rows
-
-    def read(self, begin: int, n_rows: int) -> Array:
-        return self.rows.checked_block(self.model, begin, min(begin + n_rows, self.rows.n_rows))
 
 
 class Summand:
@@ -43,6 +37,7 @@ class Summand:
             term.sources.tolist() == term.targets.tolist() == [*range(term.forest.n_outputs)]
         )
         self._keeps_outputs &= term.forest.n_outputs == n_scores
+        self.n_splits = term.forest.trees.n_nodes - term.forest.trees.n_leaves
         self._target, self._built = default_target(), dict[Hashable, Any]()
 
     def warm_up(self, model: Forest | Composite) -> None:
@@ -62,22 +57,44 @@ class Summand:
             return self._once(MemberDecider, model, self._term.member, self._target)
         return self._once(Decider, self._forest, self._target, dtype)
 
-    def game(self, background: Batch | None, by_pairs: bool) -> Game:
-        forest, sizes = self._forest, (self._players.count ** (1 + by_pairs), self._forest.n_outputs)
-        if background is None:
-            return ByCover(
-                *sizes, self._schedule(), group_rows(self._target), partial(self._quadrature, by_pairs)
+    def by_cover(self, by_pairs: bool) -> Game:
+        kernel = partial(self._quadrature, by_pairs)
+        return ByCover(*self._sizes(by_pairs), self._schedule(), group_rows(self._target), kernel)
+
+    def summarise(self, background: Batch, most_bytes: int, working_bytes: int, n_threads: int) -> Summary:
+        """`most_bytes` limits the counts. The other two change only how quickly they are made."""
+        steps, n_rows, counts = self._steps(), background.rows.n_rows, None
+        methods = Methods(steps, n_rows, most_bytes)
+        tile_bytes = 2 * len(steps.splits) * TILE_ROWS // 8 + n_threads * counting_bytes(steps, TILE_ROWS)
+        block_rows = min(max(working_bytes // tile_bytes, 1) * TILE_ROWS, PATTERN_ROWS)
+
+        def blocks() -> Iterator[tuple[Array, int]]:
+            for begin in range(0, n_rows, block_rows):
+                end = min(begin + block_rows, n_rows)
+                yield (
+                    np.hstack([self._decide(background, at) for at in range(begin, end, TILE_ROWS)]),
+                    end - begin,
+                )
+
+        if methods.n_entries.any():
+            kernel = self._once(build_counting, steps, self._target)
+            counts = count_patterns(steps, kernel, methods.n_entries, blocks(), n_threads)
+        return Summary(counts, methods.is_searched, methods.row_cycles)
+
+    def against(self, background: Batch, summary: Summary, by_pairs: bool) -> Game:
+        sizes, n_rows, parts = self._sizes(by_pairs), background.rows.n_rows, list[Game]()
+        if summary.counts is not None:
+            kernel = self._once(build_valuing, self._steps(), self._target, by_pairs)
+            parts.append(ByPatterns(*sizes, kernel, self._steps(), summary.counts))
+        if summary.is_searched.any():
+            n_words = BySearch.n_words(n_rows)
+            kernel = self._once(
+                build_interventions, self._forest, self._players, self._target, n_words, by_pairs
             )
-        model, rows = background
-        n_words, decider = AgainstBackground.n_words(rows.n_rows), self.decider(model, rows.dtype)
-        kernel = self._once(build_interventions, forest, self._players, self._target, n_words, by_pairs)
-        return AgainstBackground(
-            *sizes,
-            kernel,
-            rows.n_rows,
-            lambda begin: decider.decide(background.read(begin, TILE_ROWS), rows, begin),
-            forest.trees.n_nodes,
-        )
+            parts.append(
+                BySearch(*sizes, kernel, summary.is_searched, n_rows, partial(self._decide, background))
+            )
+        return AgainstBackground(*sizes, parts, n_rows, summary.row_cycles)
 
     def add(self, credits: Array, values: Array) -> None:
         """Add what a game gives to (n_rows, n_columns[, n_columns], n_scores)."""
@@ -105,6 +122,16 @@ class Summand:
         for source, target, weight in zip(self._term.sources, self._term.targets, weights, strict=True):
             scores[..., target] += numbers[..., source] * weight
         return scores
+
+    def _sizes(self, by_pairs: bool) -> tuple[int, int]:
+        return self._players.count ** (1 + by_pairs), self._forest.n_outputs
+
+    def _decide(self, background: Batch, begin: int) -> Array:
+        model, rows = background
+        return self.decider(model, rows.dtype).decide(background.read(begin, TILE_ROWS), rows, begin)
+
+    def _steps(self) -> Steps:
+        return self._once(Steps, self._forest, self._players)
 
     def _schedule(self) -> Schedule:
         return self._once(Schedule, self._forest, self._players)

@@ -190,8 +190,9 @@ class Model(FittedEstimator):
             features: What a pipeline is explained by. "input": the columns of `X`, each together with all
                 that the steps make of it; if some steps run in Python, the columns that the last of those
                 gives. "transformed": the features that the forest is given.
-            memory_limit: The most bytes to work in, beside the result and the model's tables. None: 4 GiB.
-                A lower limit takes fewer rows and threads at once, and gives the same values.
+            memory_limit: The most bytes to work in, beside the result, the model's tables and its summaries
+                of backgrounds. None: 4 GiB. A lower limit takes fewer rows and threads at once, and gives the
+                same values.
         """
         _require_on_host(X, "explain")
         _require_on_host(background, "explain")
