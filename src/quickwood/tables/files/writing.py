@@ -14,8 +14,6 @@ import pyarrow.parquet
 from quickwood.errors import OptionError
 
 ROW_GROUP_BYTES = 2**23
-# Scores seldom repeat. At Arrow's own limit, most of the work goes on dictionaries that it then gives up.
-DICTIONARY_BYTES = 2**17
 
 
 @dataclass(frozen=True)
@@ -57,9 +55,7 @@ def _parquet_writer(file: IO[bytes]) -> Iterator[TableWriter]:
 
     def write(table: Any) -> None:
         nonlocal writer
-        writer = writer or stack.enter_context(
-            pyarrow.parquet.ParquetWriter(file, table.schema, dictionary_pagesize_limit=DICTIONARY_BYTES)
-        )
+        writer = writer or stack.enter_context(pyarrow.parquet.ParquetWriter(file, table.schema))
         waiting.append(table)
         if sum(part.nbytes for part in waiting) >= ROW_GROUP_BYTES:
             writer.write_table(pa.concat_tables(waiting))
