@@ -10,6 +10,7 @@ from quickwood.cpu.program import COMPACT, SCATTERED
 from quickwood.forest import Output
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import aligned_bytes
+from tests.cpu.emulation import runnable
 from tests.forests import ZERO_BAND, random_forest
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -66,8 +67,8 @@ class Runner:
     def __init__(self, engine, target, forest, dtype, output=Output.RAW):
         splits = Splits(forest, comparison_dtype(forest, dtype))
         self.forest, self.output = forest, output
-        self.kernel = Loaded(engine.build(splits, target, dtype, output))
-        self.driver = Loaded(build_driver(forest, output, target))
+        self.kernel = Loaded(runnable(engine.build(splits, target, dtype, output)))
+        self.driver = Loaded(runnable(build_driver(forest, output, target)))
 
     def scratch_bytes(self, n_rows):
         return self.driver.program.scratch_bytes(n_rows) + self.kernel.program.scratch_bytes(n_rows)

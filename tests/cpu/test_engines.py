@@ -19,6 +19,7 @@ from quickwood.errors import InputError
 from quickwood.forest import Output, Rows, reference
 from quickwood.jit.blob import round_up
 from quickwood.jit.target import AVX512_VBMI, host_targets
+from tests.cpu.emulation import EMULATED
 from tests.cpu.kernels import CASES, F32, F64, REFUSALS, Runner, in_column_order, why_unsupported
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest, symmetric_forest, with_trees
 
@@ -37,7 +38,8 @@ def pair(engine, target):
     return pytest.param(engine, target, id=f"{kernel_name(engine)}-{target.name}", marks=marks)
 
 
-PAIRS = [pair(engine, target) for engine in ENGINES for target in host_targets() if is_tested(engine, target)]
+TARGETS = (*host_targets(), *EMULATED)
+PAIRS = [pair(engine, target) for engine in ENGINES for target in TARGETS if is_tested(engine, target)]
 every_engine = pytest.mark.parametrize(("engine", "target"), PAIRS)
 unlimited_engines = pytest.mark.parametrize(
     ("engine", "target"), [p for p in PAIRS if not isinstance(p.values[0], QuickScorer | VectorizedWalk)]
