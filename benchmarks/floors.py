@@ -10,9 +10,10 @@ import numpy as np
 from benchmarks.results import Results
 from benchmarks.speed import Contest
 from benchmarks.timing import best_seconds
-from quickwood.cpu.bitslice.comparisons import search_levels
 from quickwood.cpu.bitslice.engine import Bitslice, BitsliceEmitter
+from quickwood.cpu.bitslice.search import search_levels
 from quickwood.cpu.bitslice.wires import TILE_ROWS
+from quickwood.cpu.caches import host_core
 from quickwood.cpu.driver import build_driver
 from quickwood.cpu.engine import Context
 from quickwood.cpu.loaded import Loaded, place_of, run_driver
@@ -89,7 +90,7 @@ def _up_to(n_stages: int, engine: Bitslice, splits: Splits, target: Target) -> C
                 if n_stages > 1:
                     self._comparisons.emit(call, self._columns, self._encoder, n_rows)
                 for tree in call.kernel.range(call.number("n_trees")) if n_stages > 2 else ():
-                    self._leaves._circuits.emit(call, tree)
+                    self._leaves._codes.circuits.emit(call, tree)
             return None
 
     class Cut(Bitslice):
@@ -99,7 +100,7 @@ def _up_to(n_stages: int, engine: Bitslice, splits: Splits, target: Target) -> C
     forest = splits.forest
     driver, kernel = (
         Loaded(build_driver(forest, Output.RAW, target)),
-        Loaded(Cut().build(splits, target, FLOAT32, Output.RAW)),
+        Loaded(Cut().build(splits, target, FLOAT32, Output.RAW, host_core())),
     )
     scratch = aligned_bytes(driver.program.scratch_bytes(TILE_ROWS) + kernel.program.scratch_bytes(TILE_ROWS))
     return lambda rows: run_driver(

@@ -29,12 +29,16 @@ def _define(declaration):
     lanes, dtype = int(lanes), f"u{int(bits) // 8}"
     kernel = Kernel(f"emulated.{name}{suffix}", AVX2)
     result = kernel.stack(lanes, dtype)
-    vectors = [_vector_argument(kernel, dtype, lanes) for _ in range(2 if name in ("permvar", "pshuf") else 3)]
+    vectors = [
+        _vector_argument(kernel, dtype, lanes) for _ in range(2 if name in ("permvar", "pshuf") else 3)
+    ]
     if name == "pternlog":
         truth_table, result[0] = kernel.argument("i4"), vectors[0] & 0
         for row in range(8):
             first, second, third = (it if row & 4 >> at else ~it for at, it in enumerate(vectors))
-            result[0] = result.load(0, lanes) | kernel.where(truth_table & 1 << row != 0, first & second & third, 0)
+            result[0] = result.load(0, lanes) | kernel.where(
+                truth_table & 1 << row != 0, first & second & third, 0
+            )
     else:
         table, indices = kernel.stack(2 * lanes, dtype), kernel.stack(lanes, dtype)
         table[0], indices[0], table[lanes] = vectors[0], vectors[1], vectors[-1]

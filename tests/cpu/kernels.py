@@ -50,6 +50,10 @@ CASES = {
 REFUSALS = {
     ("walk:quickscorer", "large trees"): "a tree has 1,500 leaves; the limit is 256",
     ("walk:quickscorer-hybrid", "large trees"): "a tree has 1,500 leaves; the limit is 256",
+    **{
+        ("walk:quickscorer-complete", case): "neither category sets nor more than 7 levels"
+        for case in CASES.keys() - {"boosted", "complete", "shallow"}
+    },
     ("walk:interleaved-blocked", "shallow"): "nor float64 thresholds",
     ("walk:interleaved-blocked", "double"): "nor float64 thresholds",
     ("walk:interleaved-blocked", "categories"): "neither category sets",

@@ -1,4 +1,5 @@
-from quickwood.cpu.capacity import TYPICAL_CACHES, Cache, Load, detect_caches, with_last_level
+from quickwood.cpu.caches import TYPICAL_CACHES, Cache, detect_caches
+from quickwood.cpu.capacity import Load, with_last_level
 
 
 def test_data_caches_are_read_from_the_system(tmp_path):

@@ -23,7 +23,7 @@ from tests.cpu.emulation import EMULATED
 from tests.cpu.kernels import CASES, F32, F64, REFUSALS, Runner, in_column_order, why_unsupported
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest, symmetric_forest, with_trees
 
-VECTORIZED, BLOCKED = VectorizedWalk(), InterleavedWalk(blocked=True)
+VECTORIZED, BLOCKED, COMPLETE = VectorizedWalk(), InterleavedWalk(blocked=True), QuickScorer("complete")
 
 
 def is_tested(engine, target):
@@ -45,7 +45,7 @@ unlimited_engines = pytest.mark.parametrize(
     ("engine", "target"), [p for p in PAIRS if not isinstance(p.values[0], QuickScorer | VectorizedWalk)]
 )
 quickscorers = pytest.mark.parametrize(
-    ("engine", "target"), [p for p in PAIRS if isinstance(p.values[0], QuickScorer)]
+    ("engine", "target"), [p for p in PAIRS if p.values[0] in (QuickScorer(), QuickScorer("hybrid"))]
 )
 
 
@@ -149,12 +149,14 @@ def test_random_forests_reach_the_reference_leaves(engine, target, seed):
     rng = np.random.default_rng(seed)
     forest = random_forest(
         100 + seed,
-        leaves=rng.integers(1, rng.choice([20, 120, 257]), rng.integers(1, 90)),
+        leaves=rng.integers(
+            1, rng.choice([20, 120, 129 if engine == COMPLETE else 257]), rng.integers(1, 90)
+        ),
         n_columns=int(rng.integers(1, 60)),
-        n_categories=int(rng.choice([0, 3, 300])) * (engine not in (VECTORIZED, BLOCKED)),
+        n_categories=int(rng.choice([0, 3, 300])) * (engine not in (VECTORIZED, BLOCKED, COMPLETE)),
         zero_band=ZERO_BAND,
         rounds_to_float32=seed == 0 or engine == BLOCKED,
-        style="balanced" if engine == VECTORIZED else "random",
+        style="balanced" if engine in (VECTORIZED, COMPLETE) else "random",
     )
     if engine == VECTORIZED:
         forest = replace(

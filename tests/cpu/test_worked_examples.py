@@ -9,6 +9,7 @@ from quickwood.cpu.bolt.engine import compress
 from quickwood.cpu.bolt.table import pack_slots
 from quickwood.cpu.planner import ENGINES, kernel_name
 from quickwood.cpu.quickscorer.engine import QuickScorer
+from quickwood.cpu.quickscorer.ranks import SIGN
 from quickwood.cpu.walk.vectorized import VectorizedWalk
 from quickwood.forest import Encoding, Forest, Link, Output, Reduction, assemble_trees
 from quickwood.forest.layouts import pair_siblings
@@ -62,6 +63,7 @@ def test_bitslice_codes():
 
 def test_quickscorer_steps():
     steps = array_of(QuickScorer(), FOUR_LEAVES, "steps", np.uint8)[: 3 * 3 * 64].reshape(3, 3, 64)
+    steps[:, 1:] ^= SIGN
     assert steps[:, :, 0].tolist() == [[1, 0, 0], [0, 0, 0], [1, 1, 2]]  # B, A and C: channel, rank, lowest.
 
 

@@ -18,7 +18,6 @@ from sklearn.tree import DecisionTreeRegressor
 import quickwood as qw
 from quickwood.cpu.planner import kernel_name
 from quickwood.forest import Output, Rows, reference
-from quickwood.jit.target import AVX2, default_target
 from quickwood.model import forest_of
 from tests.forests import assert_same_bits, edge_rows, random_forest
 
@@ -124,10 +123,13 @@ def test_the_plan_changes_engine_with_batch_size_and_the_answers_do_not():
     model = qw.compile(forest)
     choices = model.plan.choices
     many = choices[-1]
-    for_one_row = ["walk:quickscorer-hybrid"] if default_target() == AVX2 else []
-    kernels = [*for_one_row, "walk:quickscorer", "bitslice:256-rows", "bitslice"]
-    assert [kernel_name(it.engine) for it in choices] == kernels
-    assert f"{many.rows.start} or more rows: bitslice" in str(model.plan)
+    names = [kernel_name(model.plan.choose(n_rows).engine) for n_rows in (4, 200, 10_000)]
+    assert [name.removesuffix("-hybrid") for name in names] == [
+        "walk:quickscorer",
+        "bitslice:256-rows",
+        "bitslice",
+    ]
+    assert " or more rows: bitslice," in str(model.plan)
     rows = edge_rows(forest, many.rows.start + 1, np.float32)
     expected = reference.predict(forest, Output.RAW, Rows.of_array(rows))
     for n_rows in [it.rows.start + step for it in choices[1:] for step in (-1, 0, 1)] * 2:

@@ -20,7 +20,7 @@ KERNELS = {
     "bitslice:narrow": Bitslice(tile_rows=256),
     "bitslice:digits": Bitslice(two_level=True),
     "walk:sweep": QuickScorer(),
-    "walk:twigs": QuickScorer(hybrid=True),
+    "walk:twigs": QuickScorer("hybrid"),
     "walk:probe": VectorizedWalk(),
     "walk:chase": InterleavedWalk(),
     "walk:hop": InterleavedWalk(blocked=True),

@@ -4,24 +4,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from quickwood.cpu.bolt.options import Bolt
 from quickwood.cpu.bolt.workers import WorkerPool, pool_for
+from quickwood.cpu.caches import host_core
 from quickwood.cpu.driver import build_driver
 from quickwood.cpu.engine import Engine
-from quickwood.cpu.loaded import Loaded, Place, place_of, run_driver
-from quickwood.cpu.planner import Choice, Plan, check_engine, make_plan
-from quickwood.cpu.program import COMPACT, SCATTERED, SPARSE
+from quickwood.cpu.entries import value_dtype
+from quickwood.cpu.feeds import feed_of
+from quickwood.cpu.loaded import Loaded, run_driver
+from quickwood.cpu.planner import Choice, Plan, check_engine, make_plan, plan_for_entries
+from quickwood.cpu.races import race, with_races
 from quickwood.cpu.reducers import ColumnCounts
 from quickwood.cpu.shortcut import Shortcut
 from quickwood.forest import Ensemble, Forest, Output, Rows, reference
-from quickwood.forest.arrays import UINT8, Array
+from quickwood.forest.arrays import FLOAT64, UINT8, Array
 from quickwood.forest.splits import Splits, comparison_dtype
-from quickwood.jit import layout, python
 from quickwood.jit.blob import aligned_bytes, round_up
 from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
@@ -60,6 +62,24 @@ class Backend(ABC):
                 self._plan = self._plan or self._planner()
         return self._plan
 
+    @property
+    def sparse_plan(self) -> Plan | None:
+        """For a sparse matrix's entries, or None if its rows must be filled in."""
+        return None
+
+    def settled_plan(self, n_rows: int, dtype: np.dtype[Any]) -> Plan:
+        """Return the plan, once its choice for so many rows is final."""
+        if any(n_rows in band for band in self.plan.untimed):
+            with BUILD_LOCK:
+                for band in self.plan.untimed:
+                    if n_rows in band:
+                        self._plan = self._raced(band, dtype)
+        return self.plan
+
+    @abstractmethod
+    def _raced(self, band: range, dtype: np.dtype[Any]) -> Plan:
+        """Return the plan with this band timed. The caller holds `BUILD_LOCK`."""
+
     @abstractmethod
     def kernel(self, choice: Choice, dtype: np.dtype[Any], output: Output) -> Loaded:
         """Return the kernel for this dtype of input and this output. The caller holds `BUILD_LOCK`."""
@@ -81,6 +101,8 @@ class Backend(ABC):
         return self._shortcuts[output]
 
     def warm_up(self, outputs: Iterable[Output]) -> None:
+        for band in self.plan.untimed:
+            self.settled_plan(band.start, self.shortcut_dtypes[0])
         for output in outputs:
             for dtype in self.shortcut_dtypes:
                 for choice in self.plan.choices:
@@ -97,23 +119,21 @@ class Backend(ABC):
         convert: Callable[[Array], Array] | None = None,
     ) -> Array:
         """Return the output for every row. `convert`, if given, maps each block of it to another dtype."""
-        forest, choice = self._forest, self._priced(self.plan.choose(rows.n_rows), output)
+        forest = self._forest
         empty = np.empty((0, *forest.row_shape_of(output)), forest.dtype_of(output))
         out = np.empty((rows.n_rows, *empty.shape[1:]), (convert(empty) if convert else empty).dtype)
         if not rows.n_rows:
             return out
-        is_scattered = bool(rows.columns) and self._reads_scattered
-        driver, kernel = self._prepare(output, rows.columns[0].dtype if is_scattered else rows.dtype, choice)
+        sparse_plan = self.sparse_plan if rows.entries else None
+        feed = feed_of(rows, forest, reads_entries=sparse_plan is not None)
+        plan = sparse_plan or self.settled_plan(rows.n_rows, feed.dtype)
+        choice = self._priced(plan.choose(rows.n_rows), output)
+        driver, kernel = self._prepare(output, feed.dtype, choice)
         n_threads = max(min(self.plan.threads, rows.n_rows // self.plan.least_rows_per_thread(choice)), 1)
         workers: AbstractContextManager[None] = nullcontext()
         if self.pool:
             workers, n_threads = self.pool.running(is_large=n_threads > 1), min(n_threads, self.pool.n_teams)
-        flags, width = COMPACT * rows.compact + SPARSE * rows.sparse, rows.width_for(forest)
-        if is_scattered:
-            addresses = python.data_addresses(rows.columns)
-            origin, offsets, itemsize = int(addresses[0]), addresses - addresses[0], rows.columns[0].itemsize
-            flags, rows = flags + SCATTERED, replace(rows, in_place=True)
-        task_rows = min(_task_rows(choice, rows, width, n_threads), rows.n_rows)
+        task_rows = min(_task_rows(choice, rows.n_rows, feed.converted_bytes, n_threads), rows.n_rows)
 
         def work(starts: Iterator[int]) -> None:
             scratch = aligned_bytes(
@@ -121,28 +141,19 @@ class Backend(ABC):
             )
             for begin in starts:
                 end = min(begin + task_rows, rows.n_rows)
-                place: Place
-                if is_scattered:
-                    place = origin + begin * itemsize, itemsize, offsets.ctypes.data
-                else:
-                    place = place_of(block := rows.checked_block(forest, begin, end))
+                place, _in_use = feed.place(begin, end)
                 start = (
                     None if margin is None else np.ascontiguousarray(margin[begin:end], forest.score_dtype)
                 )
                 results = np.empty(out[begin:end].shape, empty.dtype) if convert else out[begin:end]
-                if run_driver(driver, kernel, place, flags, start, results, scratch):
-                    self.check_block(rows.read(begin, end) if is_scattered else block, rows, begin)
+                if run_driver(driver, kernel, place, feed.flags, start, results, scratch):
+                    self.check_block(rows.read(begin, end), rows, begin)
                 if convert:
                     out[begin:end] = convert(results)
 
         with workers:
             threads.share(work, range(0, rows.n_rows, task_rows), n_threads)
         return out
-
-    @property
-    def _reads_scattered(self) -> bool:
-        """Whether a frame's columns can be read where they lie. Look-ups cannot do that."""
-        return layout.is_known() and not self._forest.encoding.lookups
 
     def _priced(self, choice: Choice, output: Output) -> Choice:
         """Counting tests can cost far more than adding leaves, and cost decides on threads and the GIL."""
@@ -184,13 +195,17 @@ class CpuBackend(Backend):
         """`planned` is the dtype of input that the plan is made for."""
         check_engine(engine)
         self._forest: Forest = forest
-        self._target = default_target()
+        self._target = target = default_target()
         self._splits: dict[np.dtype[Any], Splits] = {}
         self._kernels: dict[tuple[Engine, np.dtype[Any], Output], Loaded] = {}
         splits = self._splits_for(planned)
         n_threads = n_threads or threads.granted_cores()
         pool = pool_for(engine, min(n_threads, threads.granted_cores()))
-        super().__init__(forest, partial(make_plan, splits, self._target, engine, n_threads), pool)
+
+        def planner() -> Plan:
+            return with_races(make_plan(splits, target, engine, n_threads, host_core()), splits)
+
+        super().__init__(forest, planner, pool)
         if (engine == "bolt" or isinstance(engine, Bolt)) and not forest.encoding.lookups:
             self.shortcut_dtypes = (*INPUT_DTYPES, UINT8)
         if engine != "auto":  # An engine that was asked for may refuse the forest, and should say so now.
@@ -200,6 +215,12 @@ class CpuBackend(Backend):
     def counting_cycles(self) -> float:
         return ColumnCounts.row_cycles(self._forest)
 
+    @cached_property
+    def sparse_plan(self) -> Plan | None:
+        if self._forest.encoding.lookups or self._forest.trees.linear:  # Those read columns by position.
+            return None
+        return plan_for_entries(self.plan, self._splits_for(FLOAT64), host_core())
+
     def driver(self, output: Output) -> Loaded:
         if output not in self._drivers:
             program = build_driver(self._forest, output, self.plan.target)
@@ -208,32 +229,41 @@ class CpuBackend(Backend):
         return self._drivers[output]
 
     def kernel(self, choice: Choice, dtype: np.dtype[Any], output: Output) -> Loaded:
-        key = choice.engine, dtype, output.basis
+        splits = self._splits_for(dtype)
+        key = self.plan.engine_for(choice, splits), dtype, output.basis
         if key not in self._kernels:
-            splits = self._splits_for(dtype)
-            engine = self.plan.engine_for(choice, splits)
-            self._kernels[key] = Loaded(engine.build(splits, self._target, dtype, output.basis))
+            self._kernels[key] = Loaded(key[0].build(splits, self._target, dtype, output.basis, host_core()))
             if self.pool:
                 self.pool.attach(self._kernels[key])
         return self._kernels[key]
+
+    def _raced(self, band: range, dtype: np.dtype[Any]) -> Plan:
+        before, splits = set(self._kernels), self._splits_for(dtype)
+
+        def build(engine: Engine) -> Loaded:
+            return self.kernel(Choice(engine, self.plan.costs[engine], band), dtype, Output.RAW)
+
+        plan = race(self.plan, band, splits, dtype, build)
+        chosen = {plan.engine_for(choice, splits) for choice in plan.choices}
+        self._kernels = {key: it for key, it in self._kernels.items() if key in before or key[0] in chosen}
+        return plan
 
     def check_block(self, block: Array, rows: Rows, first_row: int) -> None:
         reference.check_values(self._forest, reference.encode(self._forest, block, rows), first_row)
 
     def _splits_for(self, input_dtype: np.dtype[Any]) -> Splits:
-        dtype = comparison_dtype(self._forest, input_dtype)
+        dtype = comparison_dtype(self._forest, value_dtype(input_dtype))
         if dtype not in self._splits:
             self._splits[dtype] = Splits(self._forest, dtype)
         return self._splits[dtype]
 
 
-def _task_rows(choice: Choice, rows: Rows, width: int, n_threads: int) -> int:
+def _task_rows(choice: Choice, n_rows: int, converted_bytes: int, n_threads: int) -> int:
     """Return how many rows to read and run at a time."""
-    tile_rows, row_bytes = choice.cost.tile_rows, max(width, 1) * rows.dtype.itemsize
     limits = [MOST_TASK_ROWS, choice.rows_in(TASK_MICROSECONDS)]
     if n_threads > 1:
-        limits.append(max(rows.n_rows // (n_threads * TASKS_PER_THREAD), choice.rows_in(100)))
-    if not rows.in_place:
-        limits.append(max(CONVERTED_BYTES // row_bytes, LEAST_CONVERTED_ROWS))
-    task_rows = round_up(max(min(limits), 1), tile_rows)
-    return task_rows if rows.in_place else min(task_rows, max(MOST_CONVERTED_BYTES // row_bytes, 1))
+        limits.append(max(n_rows // (n_threads * TASKS_PER_THREAD), choice.rows_in(100)))
+    if converted_bytes:
+        limits.append(max(CONVERTED_BYTES // converted_bytes, LEAST_CONVERTED_ROWS))
+    task_rows = round_up(max(min(limits), 1), choice.cost.tile_rows)
+    return min(task_rows, max(MOST_CONVERTED_BYTES // converted_bytes, 1)) if converted_bytes else task_rows

@@ -5,48 +5,19 @@ to be touched evenly, so each level serves the share that it holds and the level
 """
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from quickwood.cpu.caches import Cache, CoreCaches
 from quickwood.cpu.planner import LARGE_BATCH, Plan
 from quickwood.forest import Forest, Output
 from quickwood.forest.arrays import FLOAT32
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import LINE_BYTES
 
-CACHE_FOLDER = Path("/sys/devices/system/cpu/cpu0/cache")
 # The wait for a line, from each level and from memory, with several loads in flight.
 LINE_CYCLES, MEMORY_CYCLES = {1: 0.0, 2: 2.0, 3: 6.0, 4: 10.0}, 24.0
-
-
-@dataclass(frozen=True)
-class Cache:
-    level: int
-    n_bytes: int
-    is_shared: bool  # Among cores, each of which brings its own scratch.
-    origin: str = "detected"
-
-
-TYPICAL_CACHES = (
-    Cache(1, 2**15, False, "assumed"),
-    Cache(2, 2**20, False, "assumed"),
-    Cache(3, 2**24, True, "assumed"),
-)
-
-
-def detect_caches(folder: Path = CACHE_FOLDER) -> tuple[Cache, ...]:
-    """Return the data caches by rising level, or typical ones where the system does not tell."""
-    caches = []
-    try:
-        for index in folder.glob("index*"):
-            level, kind, size = ((index / name).read_text().strip() for name in ("level", "type", "size"))
-            if kind != "Instruction" and int(level) in LINE_CYCLES:
-                caches.append(Cache(int(level), 1024 * int(size.removesuffix("K")), int(level) > 2))
-    except (OSError, ValueError):
-        return TYPICAL_CACHES
-    return tuple(sorted(caches, key=lambda cache: cache.level)) or TYPICAL_CACHES
 
 
 def with_last_level(caches: tuple[Cache, ...], n_bytes: int) -> tuple[Cache, ...]:
@@ -54,12 +25,6 @@ def with_last_level(caches: tuple[Cache, ...], n_bytes: int) -> tuple[Cache, ...
     smaller = [cache for cache in caches[:-1] if cache.n_bytes < n_bytes]
     level = caches[len(smaller)]
     return (*smaller, Cache(level.level, n_bytes, level.is_shared, "given"))
-
-
-def core_cache_bytes() -> int:
-    """Return the size of the largest cache that a core has to itself."""
-    caches = detect_caches()
-    return max((cache.n_bytes for cache in caches if not cache.is_shared), default=caches[0].n_bytes)
 
 
 @dataclass(frozen=True)
@@ -93,7 +58,7 @@ def plan_capacity(
     """Return estimates, as plain data, for calls of one row of this dtype and of many."""
     splits = Splits(forest, comparison_dtype(forest, dtype))
     programs = {
-        engine: engine.build(splits, plan.target, dtype, Output.RAW)
+        engine: engine.build(splits, plan.target, dtype, Output.RAW, CoreCaches.of(caches))
         for engine in {plan.choose(n_rows).engine for n_rows in (1, LARGE_BATCH)}
     }
     calls = []

@@ -15,9 +15,9 @@ from quickwood.cpu.composite_driver import (
     build_filler,
     build_formula,
 )
-from quickwood.cpu.engine import Cost
+from quickwood.cpu.costs import Cost
 from quickwood.cpu.loaded import Loaded
-from quickwood.cpu.planner import ANY_ROWS, Choice, Plan
+from quickwood.cpu.planner import ANY_ROWS, BANDS, Choice, Plan
 from quickwood.cpu.shortcut import MOST_ROUTES
 from quickwood.forest import Composite, Output, Rows, composite_reference
 from quickwood.forest.arrays import FLOAT64, Array
@@ -50,10 +50,21 @@ class CpuComposite(Backend):
     def _joint_plan(self) -> Plan:
         plans = {member: backend.plan for member, backend in self._backends.items()}
         notes = [member.titled("\n".join(plan.details)) for member, plan in plans.items()]
-        first, choices = next(iter(plans.values())), joint_choices(list(plans.values()))
+        first, choices = next(iter(plans.values())), _joint_choices(list(plans.values()))
+        untimed = tuple(band for band in BANDS if any(band in plan.untimed for plan in plans.values()))
         return CompositePlan(
-            first.target, first.threads, choices, (*self._schedule.notes, *notes), first.asked
+            first.target,
+            first.threads,
+            choices,
+            (*self._schedule.notes, *notes),
+            first.asked,
+            untimed=untimed,
         )
+
+    def _raced(self, band: range, dtype: np.dtype[Any]) -> Plan:
+        for backend in self._backends.values():
+            backend.settled_plan(band.start, FLOAT64)
+        return self._joint_plan()
 
     @cached_property
     def counting_cycles(self) -> float:
@@ -92,16 +103,24 @@ class CpuComposite(Backend):
         composite_reference.check_block(self._model, block, rows, first_row)
 
 
-def joint_choices(plans: list[Plan]) -> tuple[Choice, ...]:
+def _joint_choices(plans: list[Plan]) -> tuple[Choice, ...]:
     """Cut the row counts where a forest changes engine, into no more ranges than the shortcut can hold."""
-    starts = sorted({choice.rows.start for plan in plans for choice in plan.choices})
-    kept = sorted({starts[round(at)] for at in np.linspace(0, len(starts) - 1, MOST_ROUTES)})
+    starts, kept = sorted({choice.rows.start for plan in plans for choice in plan.choices}), set()
+    for band in BANDS:  # Each apart, so that a race in one moves no cut in another.
+        if own_starts := [start for start in starts if start in band]:
+            spread = np.linspace(0, len(own_starts) - 1, MOST_ROUTES // len(BANDS))
+            kept |= {own_starts[round(at)] for at in spread}
     choices = []
-    for start, stop in pairwise([*kept, ANY_ROWS]):
+    for start, stop in pairwise([*sorted(kept), ANY_ROWS]):
         own = [plan.choose(start) for plan in plans]
         tile_rows = max(choice.cost.tile_rows for choice in own)
         per_tile = sum(choice.cost.per_tile * tile_rows / choice.cost.tile_rows for choice in own)
-        cost = Cost(sum(choice.cost.per_row for choice in own), per_tile, tile_rows)
+        cost = Cost(
+            sum(choice.cost.per_row for choice in own),
+            per_tile,
+            tile_rows,
+            sum(it.cost.per_call for it in own),
+        )
         costliest = max(own, key=lambda choice: choice.cost.cycles(tile_rows))
         choices.append(Choice(costliest.engine, cost, range(start, stop)))
     return tuple(choices)

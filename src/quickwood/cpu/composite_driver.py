@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.cpu.driver import BLOCK_ROWS, DriverKernel, Scratch
-from quickwood.cpu.program import COMPACT, SCATTERED, SPARSE, Program
+from quickwood.cpu.program import COMPACT, LABELS, SCATTERED, SPARSE, Program
 from quickwood.forest import Output
 from quickwood.forest.blocks import Block
 from quickwood.forest.formulas import Formula
@@ -125,6 +125,9 @@ def build_composite_driver(schedule: Schedule, output: Output, target: Target) -
     result = working.skip(_whole_lines(most_rows * width * 8))
     scratch = result.skip(_whole_lines(most_rows * bound.number("result_bytes")))
 
+    if output is Output.CLASS_INDEX:  # Each call lets through only the flags that it takes.
+        flags |= kernel.where(margin.address() == 0, LABELS, 0)
+
     suspect = kernel.variable(0, np.int32)
     for first in kernel.range(0, n_rows, BLOCK_ROWS):
         block = _Rows(bound, kernel.minimum(n_rows - first, BLOCK_ROWS), working, out + first * out_width)
@@ -163,7 +166,14 @@ def _record(call: ForestCall | FormulaCall) -> tuple[int, ...]:
     if isinstance(call, FormulaCall):
         return 0, 1, 0, call.first, call.width, 8
     item_bytes = call.forest.dtype_of(call.output).itemsize
-    return 1, call.output.needs_sums, SPARSE * call.takes_sparse, call.first, call.width, item_bytes
+    return (
+        1,
+        call.output.needs_sums,
+        SPARSE * call.takes_sparse + LABELS * bool(call.forest.link.labels),
+        call.first,
+        call.width,
+        item_bytes,
+    )
 
 
 def _whole_lines(n_bytes: Value) -> Value:

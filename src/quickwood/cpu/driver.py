@@ -9,13 +9,15 @@ the batch. `margin` is null, or replaces the start. The scratch holds a block's 
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from quickwood.cpu import lookups, selection
-from quickwood.cpu.program import Program
-from quickwood.forest import Forest, Output
+from quickwood.cpu.labels import LabelRule
+from quickwood.cpu.program import LABELS, Program
+from quickwood.forest import Forest, Function, Output
 from quickwood.forest.blocks import Block
 from quickwood.forest.output_steps import are_in_place, run_steps, steps_from_sums
 from quickwood.jit.blob import LINE_BYTES, Blob, BoundBlob
@@ -31,6 +33,10 @@ def build_driver(forest: Forest, output: Output, target: Target) -> Program:
     """The blob is the same for every output."""
     deriving, selecting = bool(forest.encoding.lookups), output.needs_sums and not forest.reduction.is_sum
     blob, kernel = _blob_of(forest), DriverKernel("driver", target)
+    # A softmax costs much, and cannot change a label that has a clear lead.
+    is_softmax = forest.link.function is Function.SOFTMAX and forest.reduction.bias is None
+    if rule := LabelRule.of(forest) if is_softmax and not forest.has_binary_scores else None:
+        rule.store(np.zeros(1), blob)
     base, engine, engine_blob = (
         kernel.pointer_argument(read_only=True),
         kernel.argument(np.int64),
@@ -54,6 +60,9 @@ def build_driver(forest: Forest, output: Output, target: Target) -> Program:
     if selecting:
         found = scratch.take(forest.n_trees, np.int32)
 
+    if output is Output.CLASS_INDEX:
+        flags |= kernel.where(margin.address() == 0, LABELS, 0)
+
     suspect = kernel.variable(0, np.int32)
     for first in kernel.range(0, n_rows, BLOCK_ROWS):
         count, results = kernel.minimum(n_rows - first, BLOCK_ROWS), out + first * width
@@ -61,7 +70,7 @@ def build_driver(forest: Forest, output: Output, target: Target) -> Program:
         block, strides, block_flags = rows + first * row_stride, [row_stride, column_stride], flags
         if deriving:
             lookups.fill(kernel, bound, block, strides, count, flags, working)
-            block, block_flags = working, flags & 0
+            block, block_flags = working, flags & LABELS
             strides = [bound.number("working_width") * 8, kernel.constant(8, np.int64)]
         if output.needs_sums:
             _start(kernel, bound, sums, margin, first, count, forest.n_outputs)
@@ -77,8 +86,17 @@ def build_driver(forest: Forest, output: Output, target: Target) -> Program:
             selection.select(kernel, bound, forest, found, count, sums)
         if output.needs_sums:
             # What a step takes now overlaps the kernel's scratch, which is free again.
-            scores = Block(kernel, sums, forest.n_outputs, count)
-            run_steps(steps, scores, results, scratch.take, lambda name, _: bound.array(name))
+            finish = partial(run_steps, allocate=scratch.take, find_table=lambda name, _: bound.array(name))
+            if rule and output is Output.CLASS_INDEX:
+                for row in kernel.range(count):
+                    own = Block(kernel, sums + row * forest.n_outputs, forest.n_outputs)
+                    is_clear = (margin.address() == 0) & rule.is_settled(bound, own.start, 0)
+                    with kernel.when(is_clear):
+                        results[row] = own.argmax()
+                    with kernel.when(~is_clear):
+                        finish(steps, own, results + row)
+            else:
+                finish(steps, Block(kernel, sums, forest.n_outputs, count), results)
         elif deriving and output is Output.TEST_COUNTS:
             lookups.credit_counts(kernel, bound, counted, count, results)
     return scratch.program(kernel.finish(suspect.value), blob)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quickwood.cpu.entries import absent_value, read_entries, value_dtype
 from quickwood.cpu.program import Call
 from quickwood.forest import FeatureRule
 from quickwood.forest.arrays import offsets_of, owners_of
@@ -25,7 +26,8 @@ class Encoder:
 
     def __init__(self, splits: Splits, input_dtype: np.dtype[Any], blob: Blob) -> None:
         forest = splits.forest
-        self.input_dtype, self.dtype = input_dtype, splits.dtype
+        self.input_dtype, self.dtype = value_dtype(input_dtype), splits.dtype
+        self.reads_entries = input_dtype != self.input_dtype
         self._encoding = encoding = forest.encoding
         self.padded_features = round_up(splits.n_features, FEATURE_LANES)
         features = np.resize(forest.used_features, self.padded_features)
@@ -85,6 +87,13 @@ class RowEncoder:
         self._encoder, self._lanes = encoder, target.vector_bytes // encoder.input_dtype.itemsize
         self.length = encoder.padded_features + max(self._lanes, FEATURE_LANES)
         columns = encoding.feature_column[features].astype(np.int64)
+        self._absent = absent_value(splits.forest)
+        if encoder.reads_entries:
+            slots = np.searchsorted(splits.forest.used_columns, columns)
+            blob.add(
+                slot_features=np.argsort(slots), slot_start=offsets_of(np.bincount(slots + 1, minlength=1))
+            )
+            return
         firsts: list[int] = []
         listed = columns.tolist() if encoding.n_columns >= self._lanes else []
         for at, column in enumerate(listed):
@@ -106,8 +115,46 @@ class RowEncoder:
             window_rules=encoding.feature_rule[features][picked],
         )
 
-    def read(self, call: Call, first_row: Value, n_rows: Index) -> Iterator[tuple[Value, Value, Value]]:
-        """Yield vectors of features, each after its row, counted from `first_row`, and its first feature."""
+    def read(
+        self, call: Call, first_row: Value, n_rows: Index, block_rows: Index
+    ) -> Iterator[tuple[Value, Value, Value]]:
+        """Yield vectors of features, each after its row, counted from `first_row`, and its first feature.
+
+        Each row's array must still hold the row `block_rows` before it, if the call has one.
+        """
+        if self._encoder.reads_entries:
+            return self._read_entries(call, first_row, n_rows, block_rows)
+        return self._read_columns(call, first_row, n_rows)
+
+    def _read_entries(
+        self, call: Call, first_row: Value, n_rows: Index, block_rows: Index
+    ) -> Iterator[tuple[Value, Value, Value]]:
+        """Take back the earlier row's entries, and then give this one's."""
+        kernel, encode, rules = call.kernel, self._encoder.encode, call.array("feature_rule")
+        absent, start = kernel.constant(self._absent, self._encoder.input_dtype), call.array("slot_start")
+        is_first = first_row < block_rows
+        for row in kernel.range(n_rows):
+            for feature in kernel.range(
+                0, kernel.where(is_first, call.number("n_features"), 0), FEATURE_LANES
+            ):
+                yield (
+                    row,
+                    feature,
+                    encode(call, absent.spread(FEATURE_LANES), rules.load(feature, FEATURE_LANES)),
+                )
+            for is_own in kernel.range(is_first.to(np.int64), 2):
+                for slot, value in read_entries(call, first_row + row - (1 - is_own) * block_rows):
+                    for at in kernel.range(start[slot + 1], start[slot + 2]):
+                        feature = call.array("slot_features")[at]
+                        yield (
+                            row,
+                            feature,
+                            encode(call, kernel.where(is_own != 0, value, absent), rules[feature]),
+                        )
+
+    def _read_columns(
+        self, call: Call, first_row: Value, n_rows: Index
+    ) -> Iterator[tuple[Value, Value, Value]]:
         kernel, lanes, encoder = call.kernel, self._lanes, self._encoder
         has_windows = call.is_row_major & (call.number("n_windows") > 0)
         for row in kernel.range(kernel.where(has_windows, n_rows, 0)):

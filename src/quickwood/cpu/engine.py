@@ -1,4 +1,4 @@
-"""What every CPU engine has: limits, an estimate of its cost, and a kernel that finds leaves.
+"""What every CPU engine has: limits, counts of its work, and a kernel that finds leaves.
 
 An `Engine` is an algorithm with its parameters chosen, and holds no forest. To build a program it makes an
 `Emitter`, which lays one forest out in a blob and then writes the kernel that reads it.
@@ -10,34 +10,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from quickwood.cpu.caches import TYPICAL_CORE, CoreCaches
+from quickwood.cpu.costs import Work
 from quickwood.cpu.encode import Encoder
 from quickwood.cpu.program import Call, Program, emit_kernel
 from quickwood.cpu.reducers import Reducer, reducer_for
 from quickwood.forest import Output
 from quickwood.forest.splits import Splits
-from quickwood.jit.blob import LINE_BYTES, Blob
+from quickwood.jit.blob import Blob
 from quickwood.jit.target import Target
-
-READ_LINE_CYCLES = 6.0  # For a line of input to arrive from the last cache.
-
-
-@dataclass(frozen=True)
-class Cost:
-    """An estimate in clock cycles, good enough to rank engines and to decide on threads."""
-
-    per_row: float
-    per_tile: float = 0.0  # Paid in full for a tile, however few rows it holds.
-    tile_rows: int = 1
-
-    def cycles(self, n_rows: Any) -> Any:
-        """Return the cost of a call, for a row count or an array of them."""
-        return n_rows * self.per_row + -(-n_rows // self.tile_rows) * self.per_tile
-
-
-def read_cycles(splits: Splits) -> float:
-    """Return about how long a row's used columns take to arrive."""
-    lines = np.unique(splits.forest.used_columns * splits.dtype.itemsize // LINE_BYTES)
-    return READ_LINE_CYCLES * len(lines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +27,7 @@ class Context:
 
     splits: Splits
     target: Target
+    caches: CoreCaches
     encoder: Encoder
     reducer: Reducer
     blob: Blob
@@ -64,6 +46,8 @@ class Engine(ABC):
 
     name: ClassVar[str]  # As `engine=` names it. Several kernels may share one.
     is_automatic: ClassVar[bool] = True  # Whether the planner may pick it unasked.
+    reads_entries: ClassVar[bool] = False  # Whether it can be built for sparse rows (see `entries`).
+    dense_work: ClassVar[tuple[str, ...]] = ()  # The kinds of work that those spare it.
 
     @property
     def variant(self) -> str:
@@ -79,7 +63,7 @@ class Engine(ABC):
     def why_unsupported(self, splits: Splits, target: Target) -> str | None: ...
 
     @abstractmethod
-    def estimate(self, splits: Splits, target: Target) -> Cost: ...
+    def work(self, splits: Splits, target: Target, caches: CoreCaches) -> Work: ...
 
     @abstractmethod
     def lay_out(self, context: Context) -> Emitter: ...
@@ -88,13 +72,20 @@ class Engine(ABC):
         """Return about how many cache lines a row touches, given its share of a pass over all the data."""
         return all_lines
 
-    def build(self, splits: Splits, target: Target, input_dtype: np.dtype[Any], output: Output) -> Program:
+    def build(
+        self,
+        splits: Splits,
+        target: Target,
+        input_dtype: np.dtype[Any],
+        output: Output,
+        caches: CoreCaches = TYPICAL_CORE,
+    ) -> Program:
         """Return the program that gives the basis of an output."""
         blob = Blob()
         encoder = Encoder(splits, input_dtype, blob)
         reducer = reducer_for(output, splits, encoder, blob)
-        emitter = self.lay_out(Context(splits, target, encoder, reducer, blob))
-        dtypes = input_dtype, reducer.result_dtype
+        emitter = self.lay_out(Context(splits, target, caches, encoder, reducer, blob))
+        dtypes = encoder.input_dtype, reducer.result_dtype
         return Program(
             source=emit_kernel(type(self).__name__.lower(), target, blob, dtypes, emitter.emit),
             blob=blob.pack(),

@@ -1,17 +1,22 @@
 """Which engine takes a call of how many rows, and on how many threads."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise, starmap
 
 import numpy as np
 
 from quickwood.cpu.bitslice.engine import Bitslice
 from quickwood.cpu.bolt.engine import BoltEngine
 from quickwood.cpu.bolt.options import Bolt
-from quickwood.cpu.engine import Cost, Engine
+from quickwood.cpu.caches import TYPICAL_CORE, CoreCaches
+from quickwood.cpu.costs import CYCLES_PER_MICROSECOND, Cost
+from quickwood.cpu.engine import Engine
 from quickwood.cpu.quickscorer.engine import QuickScorer
 from quickwood.cpu.walk.interleaved import InterleavedWalk
 from quickwood.cpu.walk.vectorized import VectorizedWalk
 from quickwood.errors import Message, ModelError, OptionError, option
+from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits
 from quickwood.jit.target import Target
 
@@ -20,7 +25,8 @@ ENGINES: tuple[Engine, ...] = (
     Bitslice(tile_rows=256),
     Bitslice(two_level=True),
     QuickScorer(),
-    QuickScorer(hybrid=True),
+    QuickScorer("hybrid"),
+    QuickScorer("complete"),
     VectorizedWalk(),
     InterleavedWalk(),
     InterleavedWalk(blocked=True),
@@ -37,10 +43,12 @@ RELEASED_NAMES = {
     "walk:hop": "walk:interleaved-blocked",
 }
 
-CYCLES_PER_MICROSECOND = 3000
 LARGE_BATCH = 2**14
 ANY_ROWS = 2**62
-LEAST_SPAN = 1.25  # A kernel that wins over a narrower range of sizes is not worth its memory.
+SIZES = np.arange(LARGE_BATCH + 1)
+BANDS = tuple(starmap(range, pairwise([0, 2, 8, 32, 128, 512, ANY_ROWS])))  # See `races`.
+SETTLED_ROWS = 2048  # From here on, a tile that is partly empty matters too little to change kernel for.
+LEAST_GAIN = 1.06  # A kernel that never wins by this much is not worth its memory, or a change to it.
 THREAD_MICROSECONDS = 200  # The least work that repays waking a thread.
 
 
@@ -64,6 +72,8 @@ class Plan:
     choices: tuple[Choice, ...]  # By rising row count.
     notes: tuple[str, ...]
     asked: str | Bolt = "auto"  # The engine that the user or the tuner named.
+    costs: Mapping[Engine, Cost] = field(default_factory=dict)  # Of each engine that could be chosen.
+    untimed: tuple[range, ...] = ()  # The bands whose choices a race may still change.
 
     @property
     def lacks_pinned_kernel(self) -> bool:
@@ -93,15 +103,23 @@ class Plan:
         return f"CPU: {self.target.name}, {threads}"
 
     @property
+    def kernels(self) -> list[str]:
+        """A line for each run of sizes that has one kernel."""
+        runs = ([*run] for _, run in groupby(self.choices, lambda choice: choice.engine))
+        return [
+            f"{_describe(range(first.rows.start, last.rows.stop))}: {kernel_name(first.engine)}, "
+            f"which {first.engine.method}"
+            for first, last in ((run[0], run[-1]) for run in runs)
+        ]
+
+    @property
     def details(self) -> list[str]:
-        lines = []
-        for choice in self.choices:
-            first, last = max(choice.rows.start, 1), choice.rows.stop - 1
-            rows = f"{first:,} to {last:,} rows" if first < last else f"{first:,} row{'s' * (first > 1)}"
-            if choice.rows.stop == ANY_ROWS:
-                rows = f"{first:,} or more rows"
-            lines.append(f"{rows}: {kernel_name(choice.engine)}, which {choice.engine.method}")
-        return [*lines, "Why:", *("  " + note for note in self.notes)]
+        notes = [*self.notes]
+        if self.untimed:
+            notes.append(
+                f"close kernels will be timed at the first call of {'; '.join(map(_describe, self.untimed))}"
+            )
+        return [*self.kernels, "Why:", *("  " + note for note in notes)]
 
     def __repr__(self) -> str:
         return "\n".join([self.heading, *self.details])
@@ -118,7 +136,9 @@ def check_engine(name: object) -> None:
         raise OptionError(option("engine") + f" must be one of {', '.join(map(repr, names))}, not {name!r}")
 
 
-def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: int) -> Plan:
+def make_plan(
+    splits: Splits, target: Target, engine_name: str | Bolt, threads: int, caches: CoreCaches = TYPICAL_CORE
+) -> Plan:
     """Ask each engine whether it takes the forest and what it costs, and pick one for each size of call."""
     costs: dict[Engine, Cost] = {}
     notes = [] if engine_name == "auto" else [f"the engine {engine_name!r} was asked for"]
@@ -129,7 +149,7 @@ def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: 
             notes.append(f"{label} cannot take this forest: " + reason)
             refusals += notes[-1] + "; "
             continue
-        costs[engine] = cost = engine.estimate(splits, target)
+        costs[engine] = cost = engine.work(splits, target, caches).cost(target)
         each = cost.cycles(LARGE_BATCH) / LARGE_BATCH
         notes.append(
             f"{label}: an estimated {cost.cycles(1):,.0f} cycles for one row, {each:,.0f} a row for many"
@@ -137,7 +157,21 @@ def make_plan(splits: Splits, target: Target, engine_name: str | Bolt, threads: 
     if not costs:
         raise ModelError(refusals + "choose another " + option("engine"))
 
-    return Plan(target, threads, _cheapest_by_rows(costs), tuple(notes), engine_name)
+    cycles = {engine: cost.cycles(SIZES.clip(min=1)) for engine, cost in costs.items()}
+    choices = cheapest(costs, cycles, range(ANY_ROWS))
+    return Plan(target, threads, choices, tuple(notes), engine_name, costs)
+
+
+def plan_for_entries(plan: Plan, splits: Splits, caches: CoreCaches) -> Plan | None:
+    """Return the plan for sparse rows, or None if no kernel that it may choose reads their entries."""
+    costs = {}
+    for engine in plan.costs:
+        if engine.reads_entries and not engine.why_unsupported(splits, plan.target):
+            work = engine.work(splits, plan.target, caches)
+            per_row = {kind: count for kind, count in work.per_row.items() if kind not in engine.dense_work}
+            costs[engine] = replace(work, per_row=per_row).cost(plan.target)
+    cycles = {engine: cost.cycles(SIZES.clip(min=1)) for engine, cost in costs.items()}
+    return replace(plan, choices=cheapest(costs, cycles, range(ANY_ROWS)), untimed=()) if costs else None
 
 
 def _candidates(choice: str | Bolt, splits: Splits, target: Target) -> list[Engine]:
@@ -153,19 +187,36 @@ def _candidates(choice: str | Bolt, splits: Splits, target: Target) -> list[Engi
     ]
 
 
-def _cheapest_by_rows(costs: dict[Engine, Cost]) -> tuple[Choice, ...]:
-    """Start with the best for one row, and change whenever an engine that is better for many catches up."""
-    sizes = np.arange(1, LARGE_BATCH + 1)
-    cycles = {engine: cost.cycles(sizes) for engine, cost in costs.items()}
-    current, first = min(costs, key=lambda engine: cycles[engine][0]), 0
-    choices: list[Choice] = []
-    while rivals := [engine for engine in costs if cycles[engine][-1] < cycles[current][-1]]:
-        caught_up = {e: int(sizes[(cycles[e] <= cycles[current]) & (sizes >= first)][0]) for e in rivals}
-        successor = min(rivals, key=caught_up.__getitem__)
-        if choices and caught_up[successor] < LEAST_SPAN * first:
-            choices[-1] = replace(choices[-1], rows=range(choices[-1].rows.start, caught_up[successor]))
-        else:
-            choices.append(Choice(current, costs[current], range(first, caught_up[successor])))
-        current, first = successor, caught_up[successor]
-    choices.append(Choice(current, costs[current], range(first, ANY_ROWS)))
-    return tuple(choice for choice in choices if choice.rows)
+def cheapest(costs: Mapping[Engine, Cost], cycles: Mapping[Engine, Array], rows: range) -> tuple[Choice, ...]:
+    """Divide a range of row counts among engines, given each one's `cycles` for that slice of `SIZES`."""
+    n_unsettled, engines = SETTLED_ROWS - rows.start, list(cycles)
+    table = np.array([np.append(own[:-1][:n_unsettled], own[-1]) for own in cycles.values()])
+    least = table.min(axis=0)
+    while len(engines) > 1:
+        losses = [(np.delete(table, at, 0).min(axis=0) / least).max() for at in range(len(engines))]
+        if min(losses) >= LEAST_GAIN:
+            break
+        table = np.delete(table, spare := int(np.argmin(losses)), 0)
+        del engines[spare]
+
+    best, is_behind = table.argmin(axis=0), table > LEAST_GAIN * table.min(axis=0)
+    is_behind[:, -1] |= np.arange(len(engines)) != best[-1]
+    starts = [0]
+    while (behind := is_behind[best[starts[-1]], starts[-1] :]).any():
+        starts.append(starts[-1] + int(behind.argmax()))
+    spans = starmap(range, pairwise([*(rows.start + at for at in starts), rows.stop]))
+    chosen = (engines[best[at]] for at in starts)
+    return tuple(Choice(engine, costs[engine], span) for engine, span in zip(chosen, spans, strict=True))
+
+
+def cut_at(choices: tuple[Choice, ...], edges: Iterable[int]) -> tuple[Choice, ...]:
+    """Return the same choices, divided so that one starts at each of these row counts."""
+    spans = starmap(range, pairwise(sorted({*edges, *(choice.rows.start for choice in choices), ANY_ROWS})))
+    return tuple(replace(next(it for it in choices if span.start in it.rows), rows=span) for span in spans)
+
+
+def _describe(rows: range) -> str:
+    first, last = max(rows.start, 1), rows.stop - 1
+    if rows.stop == ANY_ROWS:
+        return f"{first:,} or more rows"
+    return f"{first:,} to {last:,} rows" if first < last else f"{first:,} row{'s' * (first > 1)}"

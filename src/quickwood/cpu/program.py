@@ -22,6 +22,7 @@ from quickwood.jit.values import Pointer, Value
 COMPACT = 1  # The rows hold only the columns that the forest uses.
 SPARSE = 2  # The values come from a sparse matrix.
 SCATTERED = 4  # Compact columns lie apart, and `column_stride` is the address of their offsets from `rows`.
+LABELS = 8  # The sums hold the forest's own start, and any that give the right label will do (see `labels`).
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,6 +58,7 @@ class Call:
         bound = blob.bind(self.blob, self.scratch)
         self.number, self.array = bound.number, bound.array
         self.is_compact, self.is_sparse = (self.flags & COMPACT) != 0, (self.flags & SPARSE) != 0
+        self.gives_labels = (self.flags & LABELS) != 0
         self.refused = kernel.variable(0, np.bool_)
 
     @property

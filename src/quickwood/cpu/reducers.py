@@ -6,9 +6,8 @@ gives the same bits.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,15 +15,16 @@ import numpy as np
 from quickwood.cpu import selection
 from quickwood.cpu.encode import Encoder
 from quickwood.cpu.program import Call
-from quickwood.forest import Forest, Output
+from quickwood.forest import Forest, Output, Trees
 from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import merge_equal_rows
 from quickwood.forest.splits import Splits
 from quickwood.jit.blob import Blob
+from quickwood.jit.target import Target
 from quickwood.jit.values import Index, Pointer, Value
 
 MOST_REGISTER_OUTPUTS = 32  # Wider leaves are added in memory, this many at a time.
-UNROLLED = 4  # Additions in one turn of the loop over scalar leaves.
+UNROLLED = 4  # Trees in one turn of the loop over scalar leaves.
 ANCESTOR_CYCLES = 5  # For each split on a counted path: its load waits for the one before.
 
 
@@ -37,7 +37,14 @@ class Found:
     first_row: Value
     n_rows: Index
     payload: Callable[[Value, Value], Value]
-    values: Pointer | None = None  # The engine's own copy of `Reducer.scalars`, if its payloads index that.
+    # Takes a few trees and a row, and gives their leaves' `Reducer.entries`, if the engine holds those.
+    entries: Callable[[Sequence[Value], Value], list[Value]] | None = None
+
+    @classmethod
+    def of_entries(
+        cls, trees: tuple[Value, Value], first_row: Value, n_rows: int, entries: Callable[..., list[Value]]
+    ) -> "Found":
+        return cls(*trees, first_row, n_rows, lambda tree, row: entries([tree], row)[0], entries)
 
 
 class Reducer(ABC):
@@ -45,6 +52,11 @@ class Reducer(ABC):
     payloads: Array  # int32 (n_leaves,), none negative
     # Where each leaf simply adds one number, those numbers: an engine may then add them itself.
     scalars: Array | None = None
+
+    @property
+    def entries(self) -> Array:
+        """By leaf, the payload or, to spare a load, the scalar."""
+        return self.payloads if self.scalars is None else self.scalars
 
     @abstractmethod
     def reduce(self, call: Call, found: Found) -> None: ...
@@ -132,12 +144,23 @@ class LeafSums(Reducer):
         if isinstance(found.n_rows, int) and self.scalars is not None and self._outputs_take_turns:
             self._add_scalars(call, found, found.n_rows)
             return
+        if self.scalars is not None and found.entries:
+            for row in call.kernel.range(found.n_rows):
+                for tree in call.kernel.range(found.first_tree, found.stop_tree):
+                    output = self._sums(call, found, row) + call.array("tree_output")[tree]
+                    output[0] += found.entries([tree], row)[0]
+            return
         fits = self._width == self._n_outputs <= MOST_REGISTER_OUTPUTS
         for row in call.kernel.range(found.n_rows):
             (self._add_in_registers if fits else self._add_in_memory)(call, found, row)
 
     def _sums(self, call: Call, found: Found, row: Value) -> Pointer:
         return call.results + (found.first_row + row) * self._n_outputs
+
+    def _scalars(self, call: Call, found: Found, trees: list[Value], row: Value) -> list[Value]:
+        if found.entries:
+            return found.entries(trees, row)
+        return [call.array("leaf_values")[found.payload(tree, row)] for tree in trees]
 
     def _add_scalars(self, call: Call, found: Found, n_rows: int) -> None:
         """Add one output's trees at a time. Each addition waits for the last, so the rows take turns."""
@@ -148,14 +171,14 @@ class LeafSums(Reducer):
         ):
             sums = [self._sums(call, found, row) + call.array("tree_output")[first] for row in rows]
             totals, done = [kernel.variable(place[0]) for place in sums], kernel.variable(first)
-            for n_trees in dict.fromkeys((max(UNROLLED // n_rows, 1), 1)):
+            for n_trees in (UNROLLED, 1):
                 for tree in kernel.range(
                     done.value, found.stop_tree - (n_trees - 1) * stride, n_trees * stride
                 ):
-                    for later, (row, total) in product(range(n_trees), zip(rows, totals, strict=True)):
-                        total.value += self._leaf(
-                            call, found, row, found.payload(tree + later * stride, row), 0, 1
-                        )
+                    trees = [tree + later * stride for later in range(n_trees)]
+                    for row, total in zip(rows, totals, strict=True):
+                        for leaf in self._scalars(call, found, trees, row):
+                            total.value += leaf
                     done.value = tree + n_trees * stride
             for place, total in zip(sums, totals, strict=True):
                 place[0] = total.value
@@ -187,7 +210,7 @@ class LeafSums(Reducer):
 
     def _leaf(self, call: Call, found: Found, row: Value, payload: Value, first: Index, lanes: int) -> Value:
         kernel, leaf = call.kernel, payload.to(np.int64)
-        plain = (found.values or call.array("leaf_values")).load(leaf * self._stride + first, lanes)
+        plain = call.array("leaf_values").load(leaf * self._stride + first, lanes)
         if not self._is_linear:
             return plain
         total, any_missing = (
@@ -200,6 +223,21 @@ class LeafSums(Reducer):
             total.value += call.array("term_weight")[term] * value.to(np.float64)
             any_missing.value |= value != value
         return kernel.where(any_missing.value, plain, total.value)
+
+
+def adds_scalars(trees: Trees) -> bool:
+    return trees.leaf_width == 1 and trees.linear is None
+
+
+def adding_work(splits: Splits, target: Target) -> dict[str, float]:
+    """Count a row's work in `LeafSums`."""
+    trees = splits.trees
+    if trees.linear:
+        return {"leaves: linear term": float(splits.reach[trees.is_leaf] @ (1 + np.diff(trees.linear.start)))}
+    if trees.leaf_width == 1:
+        return {"leaves: scalar": trees.n_trees}
+    n_vectors = -(-trees.leaf_width * trees.leaf_value.itemsize // target.vector_bytes)
+    return {"leaves: vector": trees.n_trees * n_vectors}
 
 
 def reducer_for(output: Output, splits: Splits, encoder: Encoder, blob: Blob) -> Reducer:

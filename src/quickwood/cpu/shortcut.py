@@ -26,7 +26,7 @@ from quickwood.jit.values import Pointer, Value
 
 STACK_BYTES = 16 * 1024  # Scratch up to this size lies on the stack, which spares `malloc`.
 ROUTED_DTYPES: tuple[np.dtype[Any], ...] = FLOAT32, FLOAT64, UINT8
-MOST_ROUTES = 6  # For each of those.
+MOST_ROUTES = 32  # For each of those.
 
 _ROUTE_FIELDS = (
     "least_rows",

@@ -36,7 +36,7 @@ class Decider:
         encoder = Encoder(splits, dtype, blob)
         columns, comparisons = (
             Columns(splits.forest, target, dtype, TILE_ROWS, blob),
-            Comparisons(splits, wires, two_level=False),
+            Comparisons(splits, target, wires, two_level=False),
         )
         comparisons.store(blob)
         split_wires = wires.positions(comparisons.node_wires[~forest.trees.is_leaf, 0])

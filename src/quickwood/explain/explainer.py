@@ -7,7 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from quickwood.cpu.bitslice.wires import TILE_ROWS
-from quickwood.cpu.planner import CYCLES_PER_MICROSECOND, THREAD_MICROSECONDS
+from quickwood.cpu.costs import CYCLES_PER_MICROSECOND
+from quickwood.cpu.planner import THREAD_MICROSECONDS
 from quickwood.errors import InputError, OptionError, option
 from quickwood.explain.batch import Batch
 from quickwood.explain.games import Game

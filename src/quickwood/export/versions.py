@@ -104,15 +104,17 @@ class _ForestVersion:
         target: Target,
     ) -> None:
         plan = make_plan(linker.splits(forest, planned), target, linker.engine, threads=1)
-        self.details = list(plan.details[: len(plan.choices)])
+        self.details = plan.kernels
         self._drivers = {it: linker.link(build_driver(forest, it, target)) for it in outputs}
         self._kernels: dict[np.dtype[Any], dict[int, _Linked]] = {}  # By the fewest rows that each serves.
         for dtype in row_dtypes:
             own = linker.splits(forest, dtype)
-            self._kernels[dtype] = {
-                it.rows.start: linker.link(plan.engine_for(it, own).build(own, target, dtype, Output.RAW))
-                for it in plan.choices
+            engines = {it.rows.start: plan.engine_for(it, own) for it in plan.choices}
+            linked = {
+                it: linker.link(it.build(own, target, dtype, Output.RAW))
+                for it in dict.fromkeys(engines.values())
             }
+            self._kernels[dtype] = {fewest: linked[engine] for fewest, engine in engines.items()}
 
     def scratch_bytes(self, n_rows: int) -> int:
         needs = [

@@ -98,7 +98,8 @@ class Block:
         for at in self.on.range(1, self.width):
             score, so_far = self[at], highest.value
             wins = score > so_far
-            winner.value = self.on.where(wins, at, winner.value)
+            # As two choices by one test, LLVM would branch, and mispredict on most rows.
+            winner.value += (at - winner.value) * self.on.convert(wins, np.int64)
             highest.value = self.on.where(wins, score, so_far)
         return winner.value
 

@@ -11,6 +11,16 @@ from quickwood.forest.arrays import Array
 from quickwood.forest.forest import Ensemble
 
 
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """A sparse matrix's rows, as it stores them."""
+
+    # Gives rows [begin, end) as in CSR: int64 starts that rise from 0, int32 columns, and values of `dtype`.
+    read: Callable[[int, int], tuple[Array, Array, Array]]
+    slots: Array  # int32: by column, one more than its place among the used ones, or else 0, as the last is.
+    count: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rows:
     """A batch that is converted a block at a time, so that memory does not grow with it."""
@@ -24,6 +34,7 @@ class Rows:
     in_place: bool = False  # Blocks are views, so their size costs no memory.
     single: bool = False  # The user passed one row without a batch axis.
     columns: Sequence[Array] = ()  # The used columns, if each is one run, and all of `dtype` or float64.
+    entries: Entries | None = None  # The same rows, for a back end that need not fill them in.
 
     @classmethod
     def of_array(cls, array: Array) -> Self:

@@ -21,6 +21,7 @@ from quickwood.forest.composite import Composite, Member, slots_read
 from quickwood.forest.folding import Column, fold, only_refusals
 from quickwood.forest.forest import Forest, Output
 from quickwood.forest.formulas import Formula, Linked
+from quickwood.forest.link import Link
 from quickwood.forest.working_row import AS_IT_IS, InputColumns
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class ForestCall:
     """Raw scores go into the working row from `first` on. Leaves go into the result, from that tree on."""
 
     member: Member
-    forest: Forest  # Its columns are those of the working row.
+    forest: Forest  # Its columns are those of the working row. It has labels only if they are the model's.
     output: Output
     first: int
     takes_sparse: bool  # Whether it is told that the input was a sparse matrix.
@@ -94,10 +95,10 @@ class Schedule:
             if isinstance(own, Formula):
                 self._calls.append(FormulaCall(formula=replace(own, inputs=np.array(places)), first=first))
             elif isinstance(stage, Member):
-                forest, takes_sparse = (
-                    _on_working_row(own, np.array(places, int), self.width),
-                    model.reads_input(stage),
-                )
+                decides = stage is model.sole_member and model.decisions is None
+                own = replace(own, link=model.link if decides else Link())
+                forest = _on_working_row(own, np.array(places, int), self.width)
+                takes_sparse = model.reads_input(stage)
                 self._calls.append(
                     ForestCall(
                         member=stage, forest=forest, output=Output.RAW, first=first, takes_sparse=takes_sparse

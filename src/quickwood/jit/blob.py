@@ -5,6 +5,8 @@ offset, so a blob holds no address, and a kernel depends only on its names and d
 reads no further than the cache line in which an array ends, so an export can store the arrays apart.
 """
 
+import contextlib
+import mmap
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from quickwood.jit.values import Pointer, Value
 
 LINE_BYTES = 64
+HUGE_PAGE_BYTES = 2**21
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -28,6 +31,20 @@ def aligned_bytes(n_bytes: int) -> NDArray[np.uint8]:
     """Return uninitialised memory that starts on a cache line."""
     spare = np.empty(n_bytes + LINE_BYTES, np.uint8)
     start = -spare.ctypes.data % LINE_BYTES
+    return spare[start : start + n_bytes]
+
+
+def _zeros(n_bytes: int) -> NDArray[np.uint8]:
+    """Put large tables on huge pages, where Linux can: a walk would wait for address translation."""
+    if n_bytes < HUGE_PAGE_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
+        memory = aligned_bytes(n_bytes)
+        memory[:] = 0
+        return memory
+    pages = mmap.mmap(-1, n_bytes + HUGE_PAGE_BYTES, flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # The kernel may be built without them.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    spare = np.frombuffer(pages, np.uint8)
+    start = -spare.ctypes.data % HUGE_PAGE_BYTES
     return spare[start : start + n_bytes]
 
 
@@ -65,8 +82,7 @@ class Blob:
         for field in self._fields.values():
             header.append(size if isinstance(field, np.ndarray) else field)
             size += round_up(field.nbytes, LINE_BYTES) if isinstance(field, np.ndarray) else 0
-        packed = aligned_bytes(size)
-        packed[:] = 0
+        packed = _zeros(size)
         packed[: 8 * len(header)].view(np.int64)[:] = header
         for offset, field in zip(header, self._fields.values(), strict=True):
             if isinstance(field, np.ndarray):

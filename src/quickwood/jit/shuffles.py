@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import or_, xor
+from operator import add, or_, xor
 
 import numpy as np
+from numpy.typing import NDArray
 
 from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer, Value
@@ -78,8 +79,15 @@ def planes_to_bytes(planes: Sequence[Value]) -> list[Value]:
         for row in range(8):
             if not row & distance:
                 first, second = words[row], words[row + distance]
-                words[row] = select_bits(low, first, second << distance)
-                words[row + distance] = select_bits(low, first >> distance, second)
+                if first.kernel.target.is_avx512:
+                    words[row] = select_bits(low, first, second << distance)
+                    words[row + distance] = select_bits(low, first >> distance, second)
+                else:
+                    differences = ((first >> distance) ^ second) & low
+                    words[row], words[row + distance] = (
+                        first ^ (differences << distance),
+                        second ^ differences,
+                    )
     return [word.view(np.uint8) for word in words]
 
 
@@ -89,6 +97,36 @@ def masks_to_bytes(planes: Sequence[Value]) -> Value:
     for place, bits in enumerate(planes):
         code = code.kernel.where(bits_to_mask(bits), code + (1 << place), code)
     return code
+
+
+def pack_bytes(quarters: Sequence[Value]) -> Value:
+    """Join four AVX2 vectors of int32, all from 0 to 255, into one of bytes."""
+    halves = [_pack("packusdw", *quarters[at : at + 2]) for at in (0, 2)]
+    # Each pack keeps to its 16-byte blocks.
+    return _pack("packuswb", *halves).view(np.uint32).shuffle([0, 4, 1, 5, 2, 6, 3, 7]).view(np.uint8)
+
+
+def count_below(numbers: Pointer, count: int, value: Value) -> Value:
+    """Count how many of 16 or more floats are less than a value."""
+    lanes = max(value.kernel.target.vector_bytes // value.dtype.itemsize, 8)
+    # A vector at a time: LLVM would join the masks of two by several shuffles.
+    return reduce(add, ((numbers.load(at, lanes) < value).count().opaque() for at in range(0, count, lanes)))
+
+
+def count_each(masks: Sequence[Value]) -> Value:
+    """Count the true lanes of eight AVX2 masks of eight lanes each. Return a vector of int32."""
+    parts = [-mask.to(np.int32) for mask in masks]
+    for name in ("packssdw", "packsswb"):
+        parts = [_pack(name, *parts[at : at + 2]) for at in range(0, len(parts), 2)]
+    first, second = (part.view(np.int32) for part in parts)  # A word of four lanes, for each half of a mask.
+    lower, upper = (first.shuffle([*range(at, at + 4), *range(at + 8, at + 12)], second) for at in (0, 4))
+    counts = -lower.view(np.int8) - upper.view(np.int8)
+    return ((counts.view(np.uint32) * 0x01010101) >> 24).to(np.int32)
+
+
+def _pack(name: str, first: Value, second: Value) -> Value:
+    dtype = f"i{first.dtype.itemsize // 2}"
+    return first.kernel.intrinsic(f"llvm.x86.avx2.{name}", [first, second], dtype, 2 * first.lanes)
 
 
 def permute_entries(target: Target, itemsize: int) -> int:
@@ -123,7 +161,8 @@ def look_up(table: Pointer, n_entries: int, indices: Value) -> Value:
     if n_entries < lanes:
         first = first.shuffle([lane % n_entries for lane in range(lanes)])
     narrow = table.dtype.itemsize == 4
-    if not kernel.target.is_avx512:
+    if lanes * table.dtype.itemsize == 32:
+        assert n_entries <= lanes
         name, arguments = "avx2.permd", [first, indices]
     elif n_entries <= lanes:
         name, arguments = f"avx512.permvar.{'si' if narrow else 'di'}.512", [first, indices]
@@ -165,7 +204,15 @@ def bits_to_mask(bits: Value) -> Value:
     return (own_byte & bits.kernel.constant([1 << lane % 8 for lane in range(lanes)], np.uint8)) != 0
 
 
-def load_byte_table(table: Pointer, n_entries: int) -> list[Value]:
+def chain_byte_tables(target: Target, tables: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Do beforehand, along the last axis, what `load_byte_table` otherwise does to each table."""
+    if target.byte_table_entries > BLOCK_BYTES:
+        return tables
+    is_chained = np.arange(tables.shape[-1]) // BLOCK_BYTES % CHAINED_PIECES > 0
+    return np.where(is_chained, tables ^ np.roll(tables, BLOCK_BYTES, axis=-1), tables)
+
+
+def load_byte_table(table: Pointer, n_entries: int, is_chained: bool = False) -> list[Value]:
     """Load a table for `look_up_bytes`. It must be readable up to the next multiple of a vector."""
     target = table.kernel.target
     if target.byte_table_entries > BLOCK_BYTES:
@@ -174,7 +221,10 @@ def load_byte_table(table: Pointer, n_entries: int) -> list[Value]:
     pieces = [
         table.load(start, BLOCK_BYTES).shuffle(everywhere) for start in range(0, n_entries, BLOCK_BYTES)
     ]
-    return [piece ^ pieces[i - 1] if i % CHAINED_PIECES else piece for i, piece in enumerate(pieces)]
+    return [
+        piece ^ pieces[i - 1] if i % CHAINED_PIECES and not is_chained else piece
+        for i, piece in enumerate(pieces)
+    ]
 
 
 def look_up_bytes(table: Sequence[Value], indices: Value) -> Value:

@@ -299,6 +299,10 @@ class Pointer:
     def address(self) -> Value:
         return self.kernel.value(f"ptrtoint {self} to i64", np.int64)
 
+    def opaque(self) -> Pointer:
+        """Return this address in a register of its own. LLVM would work it out again for each use."""
+        return replace(self, name=self.kernel.pointer(self.address().opaque()).name)
+
     def prefetch(self, level: int = 1) -> None:
         """Ask for this address's line in that cache level. Any address is harmless."""
         self.kernel.intrinsic("llvm.prefetch.p0", [self, "i32 0", f"i32 {4 - level}", "i32 1"])

@@ -1,6 +1,6 @@
-"""SciPy sparse matrices. Only a block of rows, in the columns that the trees test, is ever dense."""
+"""SciPy sparse matrices. At most a block of rows, in the columns that the trees test, is ever dense."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from quickwood.errors import InputError
 from quickwood.forest import Rows
 from quickwood.forest.arrays import Array, owners_of, ranges
+from quickwood.forest.rows import Entries
 from quickwood.tables.columns import NUMERIC_KINDS
 from quickwood.tables.schema import Schema
 
@@ -45,28 +46,27 @@ class SparseReader:
                 cells[:] = schema.category_fields[column].read_numbers(cells, begin)
             return block
 
-        return Rows(n_rows=n_rows, dtype=dtype, read=read, compact=True, sparse=True, single=single)
+        entries = None
+        if not (by_column or schema.valued_columns):
+            entries = Entries(partial(_entries_of, matrix, dtype), self._slots, matrix.nnz)
+        return Rows(
+            n_rows=n_rows, dtype=dtype, read=read, compact=True, sparse=True, single=single, entries=entries
+        )
 
     @cached_property
     def _slots(self) -> Array:
         """One more than each column's place in a block, and 0 if it is unused, as the last entry is."""
-        slots = np.zeros(int(self._used.max(initial=0)) + 2, np.intp)  # Untouched pages take no memory.
+        slots = np.zeros(int(self._used.max(initial=0)) + 2, np.int32)  # Untouched pages take no memory.
         slots[self._used] = np.arange(1, len(self._used) + 1)
         return slots
 
     def _fill_from_rows(self, matrix: Any, begin: int, end: int, dtype: np.dtype[Any]) -> Array:
-        n_rows = end - begin
-        if not matrix.has_canonical_format:
-            # Entries at one place add up. The slice is a copy, so the user's matrix stays as it is.
-            matrix, begin, end = matrix[begin:end].copy(), 0, n_rows
-            matrix.sum_duplicates()
-        starts = matrix.indptr[begin : end + 1]
-        stored = slice(starts[0], starts[-1])
+        n_rows, (starts, columns, values) = end - begin, _entries_of(matrix, dtype, begin, end)
         # Unused entries land in a spare column, which is cheaper than filtering them out.
         block = np.full((len(self._used) + 1, n_rows), self._absent, dtype)
-        places = self._slots.take(matrix.indices[stored], mode="clip") * n_rows
+        places = self._slots.take(columns, mode="clip") * np.intp(n_rows)
         places += owners_of(starts[1:] - starts[:-1])
-        block.reshape(-1)[places] = matrix.data[stored]
+        block.reshape(-1)[places] = values
         return block[1:].T
 
     def _fill_from_columns(self, matrix: Any, begin: int, end: int, dtype: np.dtype[Any]) -> Array:
@@ -77,6 +77,23 @@ class SparseReader:
         block = np.full((len(self._used), end - begin), self._absent, dtype)
         block[owners_of(counts), matrix.indices[stored] - begin] = matrix.data[stored]
         return block.T
+
+
+@np.errstate(over="ignore")
+def _entries_of(matrix: Any, dtype: np.dtype[Any], begin: int, end: int) -> tuple[Array, Array, Array]:
+    """Native code trusts what this returns."""
+    starts = matrix.indptr[begin : end + 1].astype(np.int64)
+    is_in_order = len(starts) > end - begin and starts[0] >= 0 and (starts[:-1] <= starts[1:]).all()
+    if not (is_in_order and starts[-1] <= min(len(matrix.indices), len(matrix.data))):
+        raise InputError("the sparse matrix's row pointers are out of order or range; build it again")
+    if not matrix.has_canonical_format:
+        # Entries at one place add up. The slice is a copy, so the user's matrix stays as it is.
+        matrix = matrix[begin:end].copy()
+        matrix.sum_duplicates()
+        starts = matrix.indptr.astype(np.int64)
+    stored = slice(starts[0], starts[-1])
+    columns, values = matrix.indices[stored], matrix.data[stored]
+    return starts - starts[0], np.ascontiguousarray(columns, np.int32), np.ascontiguousarray(values, dtype)
 
 
 def _first_at_least(values: Array, low: Array, high: Array, target: int) -> Array:

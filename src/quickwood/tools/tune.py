@@ -12,8 +12,8 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
-from quickwood.cpu.capacity import core_cache_bytes
-from quickwood.cpu.planner import CYCLES_PER_MICROSECOND
+from quickwood.cpu.caches import host_core
+from quickwood.cpu.costs import CYCLES_PER_MICROSECOND
 from quickwood.errors import DeviceError, InputError, ModelError, OptionError, option
 from quickwood.forest.rows import is_resident
 from quickwood.model import Model, split_steps
@@ -113,9 +113,7 @@ class Search:
         if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
             raise OptionError(option("seconds") + f" must be a positive number, not {seconds!r}")
         cores = None if cores is None else positive_whole("cores", cores)
-        cache_bytes = (
-            core_cache_bytes() if cache_bytes is None else positive_whole("cache_bytes", cache_bytes)
-        )
+        cache_bytes = host_core().l2 if cache_bytes is None else positive_whole("cache_bytes", cache_bytes)
         self._deadline, self._given = time.perf_counter() + float(seconds), model_of(source, {})
         model = self._given
         if X is None or file_of(X):

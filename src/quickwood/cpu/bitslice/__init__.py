@@ -14,12 +14,13 @@ leaf, as a wire for each of its bits: its *planes*. With a tile of four rows:
 
 The tree's table lists its leaves by code, as 0, 2, 1, 3, so the rows get leaves 0, 1, 2 and 3.
 
-A tile passes through four steps, and each module gives its own part of the layout:
+A tile passes through five steps, and each module gives its own part of the layout:
 
 1. `columns`: the used columns are copied so that each one's values are adjacent.
 2. `comparisons`: each feature is ranked among its thresholds, giving a wire for each distinct test.
 3. `circuits`: each tree's wires become its planes.
-4. `leaves`: the planes are transposed into a code for each row, which looks the leaf up.
+4. `codes`: the planes are transposed into a code for each row.
+5. `leaves`: each code looks its leaf up in the tree's `tables`. For labels, `narrow` leaves come first.
 
 It takes any forest of up to 2^26 nodes. Every split is evaluated, and a gate costs the same for one row as
 for a full tile, so it suits large batches. Comparisons are shared as in Bolt (Romero-Gainza et al., 2022),

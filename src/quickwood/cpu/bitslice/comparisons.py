@@ -1,15 +1,17 @@
 """Step 2: a wire for each distinct test, set in the rows that go right.
 
-A feature with many thresholds is ranked by a binary search in registers, each level's comparison being
-one bit plane of the rank. The search tree is then a tree like any other (see `circuits`), whose nodes of one
-level all test that level's plane: one gate gives each threshold's wire. A feature with few thresholds is
-compared directly.
+A feature with many thresholds is ranked by a binary `search`, which gives a wire for each bit of the rank.
+One gate then gives each threshold's wire from two coarser ones: the rank is at least 6 if it is at least 8,
+or if it is at least 4 and has the bit of 2. A feature with few thresholds is compared directly.
 
-Where those wires would outgrow the cache, ranks have *two levels*, as in a two-level bitmap index: a coarse
-part, the high bits, and a fine part, the low bits. Only each part's values have wires, so 255 thresholds need
-15 + 15. A test is then three wires. With 16 fine values, the rank is at least 37 = 2 * 16 + 5 if
+A long rank is split, as in a two-level bitmap index, into a coarse part, the high bits, and a fine part, the
+low bits. Only each part's values need such gates, and a test is three of their wires.
+With 16 fine values, the rank is at least 37 = 2 * 16 + 5 if
 
     (coarse >= 3) | ((coarse >= 2) & (fine >= 5))
+
+Usually a *fan* of gates that share their coarse wires then gives each threshold a wire of its own. Where
+those would outgrow the cache, ranks keep *two levels*, and the trees' gates read all three wires.
 
 Missing values are replaced by a *fill* that sends them the right way at most splits, and one more gate
 corrects each of the others. A category set is the AND of "differs from this member" wires, built as a binary
@@ -22,67 +24,64 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from quickwood.cpu.bitslice.columns import GROUP_ROWS, Columns
+from quickwood.cpu.bitslice.search import Search, search_levels, store_mask, unrolled_rows
 from quickwood.cpu.bitslice.wires import ONES, ZEROS, Wires, gates
 from quickwood.cpu.encode import Encoder
 from quickwood.cpu.program import Call
 from quickwood.forest.arrays import Array, offsets_of, owners_of
 from quickwood.forest.splits import Splits, distinct
 from quickwood.jit.blob import Blob
-from quickwood.jit.shuffles import TABLE_PADDING, look_up, permute_entries
-from quickwood.jit.values import Index, Pointer, Value
+from quickwood.jit.target import Target
+from quickwood.jit.values import Index, Value
 
-MOST_DIRECT = 6  # A level of the search costs about as much as two direct comparisons.
-UNROLLED = 4  # On AVX-512, where one comparison is less work than the loop around it.
+FAN, FAN_BITS = 8, 3
+GATE_LISTS = "rank_gates", "fans", "other_gates"  # In the order in which a feature runs them.
 FILLS = (math.nan, 0.0, math.inf)  # NaN is above no threshold, so it goes left.
 
 
-def search_levels(splits: Splits) -> Array:
-    """Return how many levels each feature's search has; 0 if it is compared directly."""
-    counts = splits.cuts.counts
-    return np.where(counts > MOST_DIRECT, np.frexp(counts)[1], 0).astype(np.int64)
-
-
-def fine_bits(splits: Splits) -> Array:
-    n_bits: Array = (search_levels(splits) + 1) // 2
-    return n_bits
+def fine_bits(splits: Splits, two_level: bool) -> Array:
+    levels = search_levels(splits)
+    return (levels + 1) // 2 if two_level else np.where(levels > FAN_BITS + 1, FAN_BITS, 0)
 
 
 class Comparisons:
     """`node_wires` has each split's wire, or three with two levels. Call `store` once all are taken."""
 
-    def __init__(self, splits: Splits, wires: Wires, two_level: bool) -> None:
+    def __init__(self, splits: Splits, target: Target, wires: Wires, two_level: bool) -> None:
         self._splits, self._wires = splits, wires
         self._levels = search_levels(splits)
-        self._fine_bits = fine_bits(splits) * two_level
-        # These are used again by each feature in turn.
+        self._fine_bits = fine_bits(splits, two_level)
+        # These two are used again by each feature in turn.
         self._missing, self._present = wires.take(2).tolist()
-        self._planes = wires.take(int(self._levels.max(initial=0)) + 1)
+        self._search = Search(splits, target, wires)
         self._member_wire = wires.take(len(splits.set_tests.members.value))
         self._gates = [(np.zeros(0, np.int64), np.zeros((0, 4), np.int64))]  # Each with its feature.
         self.node_wires = np.full((splits.trees.n_nodes, 3 if two_level else 1), ZEROS, np.int32)
-        self._cut_wires = self._add_cuts()[:, : self.node_wires.shape[1]]
+        self._cut_wires = self._add_cuts()
+        self._rank_gates, self._gates = self._gates, self._gates[:1]
+        self._fans = self._gates[:1]
+        if not two_level:
+            self._cut_wires = self._add_fans(*self._cut_wires.T)[:, None]
         self._fill = self._add_numeric_splits()
         self._add_set_splits()
 
     def store(self, blob: Blob) -> None:
         splits, cuts, members = self._splits, self._splits.cuts, self._splits.set_tests.members
-        feature, all_gates = (np.concatenate(parts) for parts in zip(*self._gates, strict=True))
+        for name, lists in zip(GATE_LISTS, (self._rank_gates, self._fans, self._gates), strict=True):
+            feature, own = (np.concatenate(parts) for parts in zip(*lists, strict=True))
+            blob.add(**{name: self._wires.positions(own[np.argsort(feature, kind="stable")])})
+            blob.add(**{f"{name}_start": offsets_of(np.bincount(feature, minlength=splits.n_features))})
         blob.add(
             fill=self._fill,
-            search_levels=self._levels,
-            search_start=offsets_of(1 << self._levels),
-            search=self._search_trees(),
             cut_start=cuts.start,
             cuts=cuts.value,
             cut_wires=self._wires.positions(self._cut_wires[:, 0]),
             member_start=members.start,
             members=members.value,
             member_wires=self._wires.positions(self._member_wire),
-            feature_gate_start=offsets_of(np.bincount(feature, minlength=splits.n_features)),
-            feature_gates=self._wires.positions(all_gates[np.argsort(feature, kind="stable")]),
         )
         blob.reserve("values", self._wires.tile_rows, splits.dtype)
-        blob.reserve("search_nodes", self._wires.tile_rows, f"i{splits.dtype.itemsize}")
+        self._search.store(blob)
 
     def _add_cuts(self) -> Array:
         """Return each threshold's three wires. The first suffices where its fine part is zero."""
@@ -92,6 +91,17 @@ class Comparisons:
         fine_wire = self._add_part(n_fine - 1, self._levels)
         above, reached = coarse_wire(cuts.group, coarse + (fine > 0)), coarse_wire(cuts.group, coarse)
         return np.column_stack([above, reached, fine_wire(cuts.group, fine)])
+
+    def _add_fans(self, above: Array, reached: Array, fine: Array) -> Array:
+        """Return one wire for each threshold, from its three."""
+        cuts = self._splits.cuts
+        fanned = np.flatnonzero((self._fine_bits[cuts.group] > 0) & ((cuts.rank + 1) % FAN > 0))
+        is_first = cuts.rank[fanned] % FAN == 0
+        first, out = fanned[is_first], self._wires.take((FAN - 1) * int(is_first.sum()))[:: FAN - 1]
+        self._fans.append((cuts.group[first], gates(out, above[first], reached[first], fine[first])))
+        wires = above.copy()
+        wires[fanned] = out[is_first.cumsum() - 1] + cuts.rank[fanned] % FAN
+        return wires
 
     def _add_part(self, most: Array, stop_plane: Array) -> Callable[[Array, Array], Array]:
         """Add wires for "the part is at least 1, 2, ... `most`". Return a look-up by feature and value."""
@@ -110,19 +120,8 @@ class Comparisons:
         plane = stop_plane[feature] - np.frexp(step)[1]
         out, high, low = (at_least(feature, value + away) for away in (0, step, -step))
         order = np.argsort(plane, kind="stable")
-        self._gates.append((feature[order], gates(out, high, low, self._planes[plane])[order]))
+        self._gates.append((feature[order], gates(out, high, low, self._search.planes[plane])[order]))
         return at_least
-
-    def _search_trees(self) -> Array:
-        """Return each feature's thresholds, a level of its search after another."""
-        cuts, start = self._splits.cuts, offsets_of(1 << self._levels)
-        searched = np.flatnonzero(self._levels[cuts.group] > 0)
-        feature, number = cuts.group[searched], cuts.rank[searched] + 1
-        step = number & -number
-        level = self._levels[feature] - np.frexp(step)[1]
-        search = np.full(start[-1] + TABLE_PADDING, np.inf, self._splits.dtype)
-        search[start[feature] + (1 << level) + number // (2 * step)] = cuts.value[searched]
-        return search
 
     def _add_numeric_splits(self) -> Array:
         """Give each its wire, and return each feature's fill."""
@@ -169,73 +168,47 @@ class Comparisons:
         self.node_wires[tests.nodes, 0] = ONES
         self.node_wires[tests.nodes[test], 0] = wire
 
+    def features(self, call: Call) -> Iterator[Value]:
+        """Loop over the features. The body sets one's `answers`, and gates then make its other wires."""
+        wires, words = call.array("wires"), self._wires.words
+        for feature in call.kernel.range(call.number("n_features")):
+            yield feature
+            wires[self._present * words] = ~wires.load(self._missing * words, words)
+            for name in GATE_LISTS:
+                for gate in _slice_of(call, f"{name}_start", feature):
+                    self._wires.run_gate(wires, call.array(name) + 4 * gate, FAN - 1 if name == "fans" else 1)
+
+    def answers(self, call: Call, feature: Value, encoded: Value) -> Iterator[tuple[Index, Value]]:
+        """Yield the position of each wire that a feature's comparisons give, with its bit for one value."""
+        yield self._missing * self._wires.words, encoded != encoded
+        value = self._filled(call, feature, encoded)
+        yield from self._search.answers(call, feature, value)
+        yield from ((wire, test(value)) for wire, test in self._direct_tests(call, feature))
+
     def emit(self, call: Call, columns: Columns, encoder: Encoder, n_rows: Value) -> None:
-        kernel, wires, values = call.kernel, call.array("wires"), call.array("values")
-
-        def entries(name: str, feature: Value) -> tuple[Value, Value]:
-            return call.array(name)[feature], call.array(name)[feature + 1]
-
-        def compare(wire: Index, test: Callable[[Value], Value]) -> None:
-            for row in _unrolled(call, n_rows, GROUP_ROWS):
-                _store_mask(wires + wire, row, test(values.load(row, GROUP_ROWS)))
-
-        for feature in kernel.range(call.number("n_features")):
+        """Set the wires for a tile's rows, a vector of them at a time."""
+        wires, values = call.array("wires"), call.array("values")
+        for feature in self.features(call):
             slot, rule = call.array("feature_slot")[feature], call.array("feature_rule")[feature]
-            for row in kernel.range(0, n_rows, GROUP_ROWS):
+            for row in call.kernel.range(0, n_rows, GROUP_ROWS):
                 encoded = encoder.encode(call, columns.values(call, slot, row), rule)
-                _store_mask(wires + self._missing * self._wires.words, row, encoded != encoded)
-                values[row] = kernel.where(encoded != encoded, call.array("fill")[feature], encoded)
-            n_levels = call.array("search_levels")[feature]
-            with kernel.when(n_levels > 0):
-                self._emit_search(
-                    call, call.array("search") + call.array("search_start")[feature], n_levels, n_rows
-                )
-            with kernel.when(n_levels == 0):
-                for cut in kernel.range(*entries("cut_start", feature)):
-                    compare(call.array("cut_wires")[cut], call.array("cuts")[cut].__lt__)
-            if len(self._member_wire):
-                for member in kernel.range(*entries("member_start", feature)):
-                    compare(call.array("member_wires")[member], call.array("members")[member].__ne__)
-            wires[self._present * self._wires.words] = ~wires.load(
-                self._missing * self._wires.words, self._wires.words
-            )
-            for gate in kernel.range(*entries("feature_gate_start", feature)):
-                self._wires.run_gate(wires, call.array("feature_gates") + 4 * gate)
+                store_mask(wires + self._missing * self._wires.words, row, encoded != encoded)
+                values[row] = self._filled(call, feature, encoded)
+            self._search.emit(call, feature, values, n_rows)
+            for wire, test in self._direct_tests(call, feature):
+                for row in unrolled_rows(call, n_rows, GROUP_ROWS):
+                    store_mask(wires + wire, row, test(values.load(row, GROUP_ROWS)))
 
-    def _emit_search(self, call: Call, search: Pointer, n_levels: Value, n_rows: Value) -> None:
-        kernel, nodes = call.kernel, call.array("search_nodes")
-        itemsize = search.dtype.itemsize
-        lanes = max(kernel.target.vector_bytes // itemsize, 8)
+    def _filled(self, call: Call, feature: Value, encoded: Value) -> Value:
+        return call.kernel.where(encoded != encoded, call.array("fill")[feature], encoded)
 
-        def descend(level: Index) -> None:
-            plane = call.array("wires") + (level + int(self._planes[0])) * self._wires.words
-            for row in _unrolled(call, n_rows, lanes):
-                if isinstance(level, int):
-                    node = nodes.load(row, lanes) if level else kernel.constant(0, nodes.dtype, lanes)
-                    threshold = look_up(search + (1 << level), 1 << level, node)
-                else:
-                    threshold = (search + (1 << level)).gather(node := nodes.load(row, lanes))
-                above = call.array("values").load(row, lanes) > threshold
-                _store_mask(plane, row, above)
-                nodes[row] = kernel.where(above, node + node + 1, node + node)
-
-        most_levels = len(self._planes) - 1
-        register_levels = min((4 * permute_entries(kernel.target, itemsize)).bit_length(), most_levels)
-        for level in range(register_levels):
-            with kernel.when(n_levels > level):
-                descend(level)
-        if most_levels > register_levels:
-            for deep_level in kernel.range(register_levels, n_levels):
-                descend(deep_level)
+    def _direct_tests(self, call: Call, feature: Value) -> Iterator[tuple[Value, Callable[[Value], Value]]]:
+        with call.kernel.when(call.array("search_levels")[feature] == 0):
+            for cut in _slice_of(call, "cut_start", feature):
+                yield call.array("cut_wires")[cut], call.array("cuts")[cut].__lt__
+        for member in _slice_of(call, "member_start", feature) if len(self._member_wire) else ():
+            yield call.array("member_wires")[member], call.array("members")[member].__ne__
 
 
-def _unrolled(call: Call, n_rows: Value, step: int) -> Iterator[Value]:
-    """Loop over a tile's rows, running on past the last, where there are only stale values."""
-    copies = UNROLLED if call.kernel.target.is_avx512 else 1
-    for first in call.kernel.range(0, n_rows, copies * step):
-        yield from (first + copy * step for copy in range(copies))
-
-
-def _store_mask(wire: Pointer, row: Value, mask: Value) -> None:
-    bits = mask.view(f"u{mask.lanes // 8}")
-    wire.cast(bits.dtype)[row // mask.lanes] = bits
+def _slice_of(call: Call, starts: str, feature: Value) -> Iterator[Value]:
+    return call.kernel.range(call.array(starts)[feature], call.array(starts)[feature + 1])

@@ -1,10 +1,11 @@
-"""Wires, and the one gate that joins them: `out = high | (low & test)`."""
+"""Wires, and the gate that makes one test of others: `out = high | (low & test)`."""
 
 import numpy as np
 
 from quickwood.cpu.program import Call
 from quickwood.forest.arrays import Array
 from quickwood.jit.blob import Blob
+from quickwood.jit.tables import unpack
 from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer
 
@@ -38,14 +39,12 @@ class Wires:
         for wire, bits in ((ZEROS, 0), (ONES, -1)):
             call.array("wires")[wire * self.words] = call.kernel.constant(bits, np.uint64, self.words)
 
-    def run_gate(self, wires: Pointer, gate: Pointer, n_fields: int = 4) -> None:
-        """A gate of six fields has, as its test, the three inputs of another."""
-        out, *positions = (gate[field] for field in range(n_fields))
-        inputs = [wires.load(position, self.words) for position in positions]
-        while len(inputs) > 1:
-            high, low, test = inputs[-3:]
-            inputs[-3:] = [high | (low & test)]
-        wires[out] = inputs[0]
+    def run_gate(self, wires: Pointer, gate: Pointer, count: int) -> None:
+        """Run it on `count` tests in a row, into as many wires in a row."""
+        out, high, low, test = (wires + position for position in unpack(gate, 4))
+        high_bits, low_bits = high.load(0, self.words), low.load(0, self.words)
+        for at in range(0, count * self.words, self.words):
+            out[at] = high_bits | (low_bits & test.load(at, self.words))
 
 
 def gates(out: Array, *inputs: Array | int) -> Array:

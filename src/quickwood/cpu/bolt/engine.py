@@ -12,16 +12,16 @@ from quickwood.cpu.bolt.kernel import BoltEmitter
 from quickwood.cpu.bolt.options import DEFAULT_MEMORY_LIMIT, Bolt
 from quickwood.cpu.bolt.paths import Cluster, Paths, cluster_paths, enumerate_paths
 from quickwood.cpu.bolt.table import table_bytes
-from quickwood.cpu.engine import Context, Cost, Engine, read_cycles
+from quickwood.cpu.caches import CoreCaches
+from quickwood.cpu.costs import Work, cycles_of, lines_read
+from quickwood.cpu.engine import Context, Engine
+from quickwood.cpu.reducers import adding_work
 from quickwood.errors import Message, Placeholder, option
 from quickwood.forest.layouts import MAX_SET_BITS, set_bit_starts
 from quickwood.forest.splits import Splits
 from quickwood.jit.target import Target
 
-# Cycles, from counts of instructions at three a cycle. For a row, and for each of its features and look-ups:
-ROW_CYCLES, FEATURE_CYCLES, HIT_CYCLES = 40.0, 1.2, 6.0
-# For a tile: a comparison, an entry with its share of making keys, and a common literal.
-COMPARISON_CYCLES, ENTRY_CYCLES, LITERAL_CYCLES = 7.0, 20.0, 1.0
+HIT, COMPARISON, ENTRY, LITERAL = (f"bolt: {kind}" for kind in ("look-up", "comparison", "entry", "literal"))
 LINES_PER_HIT = 2  # The slot and the result.
 NUMBER_BYTES = 4  # The most that a number of the dictionary or of a table takes.
 ENTRY_NUMBERS, TABLE_NUMBERS = 3, 5  # Beside their lists.
@@ -70,10 +70,10 @@ def _hits(cluster: Cluster) -> float:
     return sum(subtree.hits for subtree in cluster.subtrees)
 
 
-def _tile_cycles(cluster: Cluster) -> float:
+def _tile_cycles(cluster: Cluster, target: Target) -> float:
     """Return about what an entry adds to the work on a tile."""
-    scanning = ENTRY_CYCLES + LITERAL_CYCLES * len(cluster.common) + COMPARISON_CYCLES * len(cluster.uncommon)
-    return scanning + TILE_ROWS * HIT_CYCLES * _hits(cluster)
+    scanning = {ENTRY: 1, LITERAL: len(cluster.common), COMPARISON: len(cluster.uncommon)}
+    return cycles_of(scanning | {HIT: TILE_ROWS * _hits(cluster)}, target)
 
 
 @dataclass(frozen=True)
@@ -101,16 +101,19 @@ class BoltEngine(Engine):
             return Message("at ", needs, f"; the limit is {limit:,}: ", TOO_LARGE)
         return None
 
-    def estimate(self, splits: Splits, target: Target) -> Cost:
+    def work(self, splits: Splits, target: Target, caches: CoreCaches) -> Work:
         compressed = self.compressed(splits)
-        reading = FEATURE_CYCLES * splits.n_features + read_cycles(splits)
-        return Cost(
-            per_row=ROW_CYCLES + reading + HIT_CYCLES * compressed.n_hits,
-            per_tile=COMPARISON_CYCLES * len(compressed.paths.comparison_node)
-            + ENTRY_CYCLES * len(compressed.clusters)
-            + LITERAL_CYCLES * compressed.n_literals,
-            tile_rows=TILE_ROWS,
-        )
+        per_row = {
+            "bolt: line read": lines_read(splits),
+            "bolt: feature": splits.n_features,
+            HIT: compressed.n_hits,
+        }
+        per_tile = {
+            COMPARISON: len(compressed.paths.comparison_node),
+            ENTRY: len(compressed.clusters),
+            LITERAL: compressed.n_literals,
+        }
+        return Work(per_row | adding_work(splits, target), per_tile, TILE_ROWS)
 
     def lines_per_row(self, splits: Splits, all_lines: float) -> float:
         """A tile scans the whole dictionary, but a row reads only the tables of its matches."""
@@ -123,6 +126,8 @@ class BoltEngine(Engine):
         parts = [
             part
             for share in divide(compressed.clusters, sizes, options.table_parts)
-            for part in divide(share, [*map(_tile_cycles, share)], options.dictionary_parts)
+            for part in divide(
+                share, [_tile_cycles(it, context.target) for it in share], options.dictionary_parts
+            )
         ]
         return BoltEmitter(context, compressed.paths, parts)

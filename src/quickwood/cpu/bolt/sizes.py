@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from quickwood.cpu.bolt.engine import BoltEngine
+from quickwood.cpu.caches import TYPICAL_CORE
 from quickwood.cpu.encode import Encoder
 from quickwood.cpu.engine import Context
 from quickwood.cpu.reducers import LeafSums
@@ -37,7 +38,9 @@ def compression_of(
     blob = Blob()
     splits = Splits(forest, comparison_dtype(forest, dtype))
     encoder = Encoder(splits, dtype, blob)
-    layout = engine.lay_out(Context(splits, target, encoder, LeafSums(splits, encoder, blob), blob))
+    layout = engine.lay_out(
+        Context(splits, target, TYPICAL_CORE, encoder, LeafSums(splits, encoder, blob), blob)
+    )
     compressed = engine.compressed(splits)
     paths, clusters = compressed.paths, compressed.clusters
     n_keys = sum(len(cluster.subtrees) << len(cluster.uncommon) for cluster in clusters)

@@ -19,9 +19,10 @@ leaf 1, before C's subtree, so nothing changes.
 
 No load waits for a comparison, so many trees take each step together, one in each byte lane of a vector
 (`lanes`). A row is first turned into a byte for each feature (`ranks`), so a step is one byte shuffle and one
-comparison. The blob's `steps` are [step][field][lane], read once and in sequence, and the three fields are a
+comparison. The `scans` read `steps`, which are [step][field][lane], in sequence. The three fields are a
 split's channel, rank and lowest leaf.
 
+- The `complete` form pads shallow trees, and then needs only one test for each level.
 - Category sets are decided beforehand: each code of a feature has a bitmap of the splits that send it right.
 - In a forest of symmetric trees a step is a whole level, and its answer is the next bit of the leaf's number.
 - The hybrid form scans only the top of each tree, and leaves the last three levels to `subtrees`. The nodes

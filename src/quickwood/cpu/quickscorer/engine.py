@@ -1,54 +1,64 @@
-"""The QuickScorer's limits, and what it costs."""
+"""The QuickScorer's limits, and its counts of work."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from quickwood.cpu.engine import Context, Cost, Engine, read_cycles
-from quickwood.cpu.quickscorer.kernel import ROWS_AT_ONCE, QuickScorerEmitter
+from quickwood.cpu.caches import CoreCaches, share_beyond
+from quickwood.cpu.costs import Work, lines_read
+from quickwood.cpu.engine import Context, Engine
+from quickwood.cpu.quickscorer.complete import MAX_DEPTH, CompleteScan
+from quickwood.cpu.quickscorer.kernel import QuickScorerEmitter
 from quickwood.cpu.quickscorer.lanes import VECTORS, Lanes
 from quickwood.cpu.quickscorer.ranks import MAX_CHANNELS, ranks_of
-from quickwood.cpu.quickscorer.subtrees import above_subtrees
+from quickwood.cpu.quickscorer.rows import ROWS_AT_ONCE
+from quickwood.cpu.quickscorer.scans import StepScan
+from quickwood.cpu.quickscorer.subtrees import LEAVES, TEST_BYTES, above_subtrees
+from quickwood.cpu.reducers import adding_work, adds_scalars
 from quickwood.forest import Trees
 from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits
+from quickwood.jit.blob import LINE_BYTES
 from quickwood.jit.target import Target
 
 MAX_LEAVES = 256
 MAX_HYBRID_LEAVES = 2**24  # In all trees: subtrees are placed by 32-bit offsets.
 MAX_BITMAP_BYTES = 64 * 2**20
 
-# The cost model, tuned by timing. A step of one vector is bound by its loads or by its byte shuffles.
-LOADED_LANES_PER_CYCLE, BITMAP_LANES_PER_CYCLE = 13, 256
-STEP_CYCLES, SHUFFLE_CYCLES, STEP_FACTOR = 2.5, 1.5, 0.85
-SHARED_WITH_ONE_SHUFFLE, SHARED_WITH_MORE = 0.47, 0.3  # The part of a scan that rows at once pay only once.
-ROW_CYCLES, TREE_CYCLES, CHANNEL_CYCLES, CODE_CYCLES = 80, 2, 6, 25
-SUBTREE_CYCLES = 1.9  # Half of it is for each shuffle.
-
 
 @dataclass(frozen=True)
 class QuickScorer(Engine):
-    """If `hybrid`, it scans all but the last three levels, and then reads only one subtree of each tree."""
+    """The package describes each `form`."""
 
     name = "walk"
-    hybrid: bool = False
+    reads_entries, dense_work = True, ("quickscorer: line read",)
+    form: Literal["", "hybrid", "complete"] = ""
+
+    @property
+    def hybrid(self) -> bool:
+        return self.form == "hybrid"
 
     @property
     def variant(self) -> str:
-        return "quickscorer-hybrid" if self.hybrid else "quickscorer"
+        return f"quickscorer-{self.form}" if self.form else "quickscorer"
 
     @property
     def method(self) -> str:
-        if self.hybrid:
-            return "tests the upper splits of many small trees at once, and then three levels of each"
-        return "tests all splits of many small trees at once, a tree to a vector lane"
+        return {
+            "": "tests all splits of many small trees at once, a tree to a vector lane",
+            "hybrid": "tests the upper splits of many small trees at once, and then three levels of each",
+            "complete": "descends many shallow trees at once, a tree to a vector lane",
+        }[self.form]
 
     def scanned_nodes(self, trees: Trees) -> Array:
         return above_subtrees(trees) if self.hybrid else ~trees.is_leaf
 
     def why_unsupported(self, splits: Splits, target: Target) -> str | None:
         trees, tests = splits.trees, splits.set_tests
-        if self.hybrid and trees.is_symmetric:
+        if self.form == "complete" and (len(tests.nodes) or trees.max_depth > MAX_DEPTH):
+            return f"it takes neither category sets nor more than {MAX_DEPTH} levels"
+        if self.form and trees.is_symmetric:
             return "a symmetric tree has only one split a level"
         if self.hybrid and trees.n_leaves > MAX_HYBRID_LEAVES:
             return f"it has {trees.n_leaves:,} leaves; the limit is {MAX_HYBRID_LEAVES:,}"
@@ -64,19 +74,48 @@ class QuickScorer(Engine):
             return f"its category bitmaps would pass the limit of {MAX_BITMAP_BYTES >> 20} MiB"
         return None
 
-    def estimate(self, splits: Splits, target: Target) -> Cost:
+    def work(self, splits: Splits, target: Target, caches: CoreCaches) -> Work:
         trees, n_channels, n_coded = splits.trees, ranks_of(splits).n_channels, len(splits.set_tests.features)
-        n_steps = VECTORS * Lanes(trees, self.scanned_nodes(trees), target).n_steps
-        n_shuffles = -(-n_channels // target.byte_table_entries)
-        step = max(target.vector_bytes / LOADED_LANES_PER_CYCLE, STEP_CYCLES + SHUFFLE_CYCLES * n_shuffles)
-        step += n_coded * target.vector_bytes / BITMAP_LANES_PER_CYCLE
-        scan = STEP_FACTOR * n_steps * step + TREE_CYCLES * trees.n_trees
-        shared = scan * (SHARED_WITH_ONE_SHUFFLE if n_shuffles == 1 else SHARED_WITH_MORE)
-        per_row = scan - shared + CHANNEL_CYCLES * n_channels + CODE_CYCLES * n_coded
-        per_row = per_row + read_cycles(splits) + ROW_CYCLES
-        if self.hybrid:
-            per_row += SUBTREE_CYCLES * (1 + n_shuffles) / 2 * trees.n_trees
-        return Cost(per_row=per_row, per_tile=shared, tile_rows=ROWS_AT_ONCE[0])
+        lanes = Lanes(trees, is_scanned := self.scanned_nodes(trees), target)
+        n_tests = n_steps = VECTORS * lanes.n_steps
+        n_picks, n_leaves = (
+            0,
+            LEAVES * (int(is_scanned.sum()) + trees.n_trees) if self.hybrid else trees.n_leaves,
+        )
+        if self.form == "complete":
+            n_vectors, n_leaves = -(-trees.n_trees // target.vector_bytes), trees.n_trees << trees.max_depth
+            n_tests, n_steps, n_picks = n_vectors * trees.max_depth, 0, n_vectors << trees.max_depth
+        n_shuffles, n_subtrees = -(-n_channels // target.byte_table_entries), trees.n_trees * self.hybrid
+        per_row = {
+            "quickscorer: line read": lines_read(splits),
+            "quickscorer: channel": n_channels,
+            "quickscorer: vector of a bitmap": n_coded * lanes.bitmap_bytes / target.vector_bytes,
+            "quickscorer: step": n_steps,
+            "quickscorer: pick": n_picks,
+            "quickscorer: shuffle": n_tests * n_shuffles,
+            "quickscorer: tree": trees.n_trees,
+            "quickscorer: sorted tree": trees.n_trees * lanes.is_sorted * bool(n_steps),
+            "quickscorer: subtree": n_subtrees,
+            "quickscorer: shuffle of a subtree": n_subtrees * n_shuffles,
+            "quickscorer: output": splits.forest.n_outputs,
+        } | ({} if adds_scalars(trees) else adding_work(splits, target))
+        # The first rows of a block fetch what the others then find. One row also waits for each addition.
+        test_lines = (3 * n_steps + 2 * n_picks) * target.vector_bytes / LINE_BYTES
+        n_bytes = test_lines * LINE_BYTES + n_leaves * (
+            trees.leaf_value.itemsize + self.hybrid * TEST_BYTES / LEAVES
+        )
+        missed_l1, missed_l2 = (share_beyond(it, n_bytes) for it in caches)
+        per_few_rows = {
+            "quickscorer: shared step": n_steps,
+            "quickscorer: tree beyond L2": (trees.n_trees + n_subtrees) * missed_l2,
+        }
+        per_call = {
+            "quickscorer: first addition": (trees.n_trees - n_subtrees) / splits.forest.n_outputs,
+            "quickscorer: first tree beyond L1": trees.n_trees * missed_l1,
+            "quickscorer: first line beyond L1": test_lines * missed_l1,
+            "quickscorer: first line beyond L2": test_lines * missed_l2,
+        }
+        return Work(per_row, per_few_rows, ROWS_AT_ONCE[0], per_call)
 
     def lines_per_row(self, splits: Splits, all_lines: float) -> float:
         if not self.hybrid:
@@ -84,4 +123,7 @@ class QuickScorer(Engine):
         return all_lines * float(self.scanned_nodes(splits.trees).mean()) + splits.trees.n_trees
 
     def lay_out(self, context: Context) -> QuickScorerEmitter:
-        return QuickScorerEmitter(context, self.scanned_nodes(context.splits.trees), self.hybrid)
+        if self.form == "complete":
+            return QuickScorerEmitter(context, CompleteScan(context), hybrid=False)
+        scan = StepScan(context, self.scanned_nodes(context.splits.trees))
+        return QuickScorerEmitter(context, scan, self.hybrid)

@@ -5,19 +5,23 @@ A channel is the rank of one feature among up to 255 thresholds, missing values 
 and 2, and the split `x1 <= 6` goes right if the channel is above 1.
 """
 
+from functools import reduce
+from operator import add
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from quickwood.cpu.program import Call
 from quickwood.forest.splits import SortedValues, Splits, distinct
-from quickwood.jit.blob import Blob
-from quickwood.jit.shuffles import load_byte_table
+from quickwood.jit.blob import Blob, round_up
+from quickwood.jit.shuffles import count_below, load_byte_table
 from quickwood.jit.values import Pointer, Value
 
 MAX_CHANNELS = 256
 TOP_RANK = 255  # No channel is above it, so a split with this rank sends every row left.
-FAN_OUT = 16  # A rank is found by two comparisons of this many thresholds.
+SIGN = 0x80  # Kernels hold ranks with this bit flipped, since AVX2 compares only signed bytes.
+FAN_OUT = 16  # A rank is found in two steps, each of which tells so many ranges apart.
+LANES = 8
 
 
 class Ranks:
@@ -46,21 +50,33 @@ class Ranks:
         self.channel[nodes], self.rank[nodes] = channel[cuts.number], rank[cuts.number]
 
     def store(self, blob: Blob) -> None:
+        padded = np.resize(np.arange(self.n_channels), round_up(self.n_channels, LANES))
+        pivots = self._cuts[padded, FAN_OUT - 1 : -1 : FAN_OUT].reshape(-1, LANES, FAN_OUT - 1)
         blob.add(
             n_channels=self.n_channels,
-            channel_feature=self._feature.astype(np.int32),
-            missing_rank=self._missing_rank.astype(np.uint8),
-            pivots=self._cuts[:, FAN_OUT - 1 :: FAN_OUT],
-            cuts=self._cuts,
+            channel_feature=self._feature[padded].astype(np.int32),
+            missing_rank=self._missing_rank[padded].astype(np.uint8),
+            pivots=pivots.transpose(0, 2, 1),
+            cuts=np.append(self._cuts, np.zeros(FAN_OUT, self._cuts.dtype)),
         )
+        blob.reserve("ranks_below", len(padded), f"i{self._cuts.itemsize}")
 
     def fill(self, call: Call, features: Pointer, channels: Pointer) -> None:
-        for channel in call.kernel.range(call.number("n_channels")):
-            value = features[call.array("channel_feature")[channel]]
-            below = FAN_OUT * (call.array("pivots").load(channel * FAN_OUT, FAN_OUT) < value).count()
-            below += (call.array("cuts").load(channel * FAN_OUT**2 + below, FAN_OUT) < value).count()
-            missing_rank = call.array("missing_rank")[channel]
-            channels[channel] = call.kernel.where(value != value, missing_rank, below.to(np.uint8))
+        """A vector of channels meets each pivot, and then each channel the thresholds below its own."""
+        kernel, below, listed = call.kernel, call.array("ranks_below"), call.array("channel_feature")
+        for first in kernel.range(0, call.number("n_channels"), LANES):
+            values, pivots = (
+                features.gather_listed(listed + first, LANES),
+                call.array("pivots") + first * (FAN_OUT - 1),
+            )
+            passed = ((pivots.load(at * LANES, LANES) < values).to(below.dtype) for at in range(FAN_OUT - 1))
+            missing_rank = call.array("missing_rank").load(first, LANES).to(below.dtype)
+            # A missing value is above no threshold, so its rank stays.
+            below[first] = kernel.where(values != values, missing_rank, reduce(add, passed) * FAN_OUT)
+        for channel in kernel.range(call.number("n_channels")):
+            cuts = call.array("cuts") + channel * FAN_OUT**2 + below[channel]
+            rank = below[channel].to(np.int64) + count_below(cuts, FAN_OUT, features[listed[channel]])
+            channels[channel] = rank.to(np.uint8) ^ SIGN
 
     def load(self, channels: Pointer) -> list[Value]:
         """Return a row's channels as a table for `look_up_bytes`."""

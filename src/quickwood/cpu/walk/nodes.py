@@ -1,18 +1,18 @@
 """What the interleaved walk needs of a layout of nodes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
+from quickwood.cpu.caches import CoreCaches
 from quickwood.cpu.channels import Channels
+from quickwood.cpu.costs import Work
 from quickwood.cpu.engine import Context
 from quickwood.cpu.program import Call
+from quickwood.forest.arrays import Array
 from quickwood.forest.splits import Splits
-from quickwood.jit.values import Value
-
-MOST_WALKS = 512
-SPARE_WALKS = 4  # A pass may pad its list with this many.
-WALK_ARRAYS = "walk_node", "walk_row", "unfinished"
+from quickwood.jit.values import Pointer, Value
 
 
 def expected_passes(splits: Splits, levels: int) -> float:
@@ -22,23 +22,25 @@ def expected_passes(splits: Splits, levels: int) -> float:
 
 
 class Nodes(ABC):
+    roots: Array  # Each tree's first place.
+
     @staticmethod
     @abstractmethod
     def why_unsupported(splits: Splits) -> str | None: ...
 
     @staticmethod
     @abstractmethod
-    def row_cycles(splits: Splits) -> float:
-        """Return about what a row's walks cost."""
+    def work(splits: Splits, caches: CoreCaches) -> Work:
+        """Count the work of the passes."""
 
     @abstractmethod
     def __init__(self, context: Context, channels: Channels) -> None:
-        """Add the nodes to the blob, and each tree's first place as `roots`."""
+        """Add the nodes to the blob, and set `roots`. A walk from place 0 ends in its first pass."""
 
     @abstractmethod
-    def take_pass(self, call: Call, n_walks: Value) -> Value:
-        """Move the walks that `unfinished` lists, list those that remain, and return how many do."""
+    def advance(self, call: Call, places: list[Value], rows: list[Pointer]) -> Iterator[tuple[Value, Value]]:
+        """Move a few walks one pass down, their steps in turn. Yield each place, and whether it goes on."""
 
     @abstractmethod
-    def payload(self, call: Call, node: Value) -> Value:
-        """Return the payload at the place where a walk has finished."""
+    def entry(self, call: Call, place: Value) -> Value:
+        """Return the reducer's entry at the place where a walk has finished."""

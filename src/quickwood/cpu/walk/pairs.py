@@ -5,12 +5,16 @@ A node is a threshold, a channel and a jump: 8 bytes for float32. Siblings are a
 payload in place of a threshold.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from quickwood.cpu.channels import Channels
+from quickwood.cpu.caches import CoreCaches, share_beyond
+from quickwood.cpu.channels import Channels, keys_of
+from quickwood.cpu.costs import Work
 from quickwood.cpu.engine import Context
 from quickwood.cpu.program import Call
-from quickwood.cpu.walk.nodes import MOST_WALKS, SPARE_WALKS, WALK_ARRAYS, Nodes, expected_passes
+from quickwood.cpu.walk.nodes import Nodes, expected_passes
 from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import (
     MAX_SET_BITS,
@@ -21,12 +25,6 @@ from quickwood.forest.layouts import (
 )
 from quickwood.forest.splits import Splits
 from quickwood.jit.values import Pointer, Value
-
-INTERLEAVED = SPARE_WALKS  # Walks whose steps alternate; more than four would not fit x86's registers.
-
-# The cost model, tuned by timing.
-TREE_CYCLES, PASS_CYCLES, STEP_CYCLES, STEP_CYCLES_WITH_SETS = 4, 3, 3.0, 6.5
-CACHED_NODES, MISS_CYCLES = 200_000, 3.0  # About as many stay in the L2 cache.
 
 
 def _steps_per_pass(splits: Splits) -> int:
@@ -43,44 +41,39 @@ class Pairs(Nodes):
         return None
 
     @staticmethod
-    def row_cycles(splits: Splits) -> float:
-        trees, steps = splits.trees, _steps_per_pass(splits)
-        step_cycles = STEP_CYCLES_WITH_SETS if len(splits.set_tests.nodes) else STEP_CYCLES
-        step_cycles += MISS_CYCLES * max(0.0, 1 - CACHED_NODES / max(trees.n_nodes, 1))
-        pass_cycles = steps * step_cycles + PASS_CYCLES
-        return expected_passes(splits, steps) * pass_cycles + TREE_CYCLES * trees.n_trees
+    def work(splits: Splits, caches: CoreCaches) -> Work:
+        steps, n_bytes = _steps_per_pass(splits), 2 * splits.dtype.itemsize * splits.trees.n_nodes
+        n_passes, n_nodes = expected_passes(splits, steps), float(splits.reach.sum())
+        per_row = {
+            "pairs: pass": n_passes,
+            "pairs: step": n_passes * steps,
+            "pairs: step with sets": n_passes * steps * bool(len(splits.set_tests.nodes)),
+            "pairs: node beyond L1": n_nodes * share_beyond(caches.l1, n_bytes),
+            "pairs: node beyond L2": n_nodes * share_beyond(caches.l2, n_bytes),
+        }
+        return Work(per_row, per_call={"pairs: level": splits.trees.max_depth})
 
     def __init__(self, context: Context, channels: Channels) -> None:
         splits = context.splits
         self._steps, self._has_sets = _steps_per_pass(splits), len(splits.set_tests.nodes) > 0
-        nodes, roots = _lay_out_nodes(splits, context.reducer.payloads, channels)
-        context.blob.add(nodes=nodes, roots=roots, goes_right=set_bitmap(splits))
+        self._adds_scalars = context.reducer.scalars is not None
+        nodes, self.roots = _lay_out_nodes(splits, context.reducer.payloads, channels)
+        context.blob.add(nodes=nodes, goes_right=set_bitmap(splits))
 
-    def take_pass(self, call: Call, n_walks: Value) -> Value:
-        kernel, n_left = call.kernel, call.kernel.variable(0)
-        walk_node, walk_row, unfinished = map(call.array, WALK_ARRAYS)
-        walk_node[MOST_WALKS] = walk_row[MOST_WALKS] = 0  # A finished walk, to fill the last group.
-        unfinished[n_walks] = kernel.constant(MOST_WALKS, np.uint32, INTERLEAVED)
-        for first in kernel.range(0, n_walks, INTERLEAVED):
-            walks = [unfinished[first + i] for i in range(INTERLEAVED)]
-            nodes = [walk_node[walk].to(np.int64) for walk in walks]
-            rows = [call.array("channels").skip(walk_row[walk]) for walk in walks]
-            for _ in range(self._steps):
-                nodes = [self._step(call, node, row) for node, row in zip(nodes, rows, strict=True)]
-            for i, node in enumerate(nodes):
-                walk = unfinished[first + i]
-                walk_node[walk] = node.to(np.uint32)
-                unfinished[n_left.value] = walk
-                n_left.value += ((call.array("nodes") + node).field("jump")[0] != 0).to(np.int64)
-        return n_left.value
+    def advance(self, call: Call, places: list[Value], rows: list[Pointer]) -> Iterator[tuple[Value, Value]]:
+        for _ in range(self._steps):
+            places = [self._step(call, place, row) for place, row in zip(places, rows, strict=True)]
+        for place in places:
+            yield place, (call.array("nodes") + place).field("jump")[0] != 0
 
-    def payload(self, call: Call, node: Value) -> Value:
-        return (call.array("nodes") + node).cast(np.int32)[0]
+    def entry(self, call: Call, place: Value) -> Value:
+        payload = (call.array("nodes") + place).cast(np.int32)[0]
+        return call.array("leaf_values")[payload] if self._adds_scalars else payload
 
     def _step(self, call: Call, index: Value, channels: Pointer) -> Value:
         node = call.array("nodes") + index
         channel = node.field("channel")[0].to(np.int64)
-        goes_right = (~(channels[channel] <= node.field("threshold")[0])).to(np.int64)
+        goes_right = (node.field("threshold")[0] < channels[channel]).to(np.int64)
         if self._has_sets:
             # All ones at a set test. If LLVM saw that this is a choice, it would branch around the load.
             is_set = ((call.number("lowest_channel") - channel) >> 63).opaque()
@@ -95,12 +88,14 @@ def _lay_out_nodes(splits: Splits, payloads: Array, channels: Channels) -> tuple
     trees = splits.trees
     roots, position, jump = pair_siblings(splits)
     channel = channels.of_nodes(splits)
-    threshold = thresholds_or_payloads(splits, payloads)
+    threshold = thresholds_or_payloads(splits, payloads).view(channels.dtype)
+    threshold[splits.numeric_nodes] = keys_of(splits.threshold[splits.numeric_nodes])
 
     is_narrow = threshold.itemsize == 4 and max(channels.count, jump.max(initial=0)) < 2**16
     field = np.uint16 if is_narrow else np.uint32
     nodes = np.zeros(
-        trees.n_nodes + trees.n_trees + 1, [("threshold", splits.dtype), ("channel", field), ("jump", field)]
+        trees.n_nodes + trees.n_trees + 1,
+        [("threshold", channels.dtype), ("channel", field), ("jump", field)],
     )
     nodes["channel"][0] = channels.lowest
     for name, values in (("threshold", threshold), ("channel", channel), ("jump", jump)):

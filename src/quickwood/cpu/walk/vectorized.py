@@ -27,9 +27,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from quickwood.cpu.engine import Context, Cost, Emitter, Engine, read_cycles
+from quickwood.cpu.caches import CoreCaches, share_beyond
+from quickwood.cpu.costs import Work, lines_read
+from quickwood.cpu.engine import Context, Emitter, Engine
 from quickwood.cpu.program import Call
-from quickwood.cpu.reducers import Found
+from quickwood.cpu.reducers import Found, adding_work
 from quickwood.forest import FeatureRule
 from quickwood.forest.arrays import Array
 from quickwood.forest.layouts import places_in_levels
@@ -47,11 +49,6 @@ CACHED_BYTES = 2**18  # A smaller call is probably in cache, where prefetching o
 GATHERED_BYTES = 2**21  # The same, on the cores that have quick gathers and a larger L2 cache.
 LEAST_STEPS = 64  # With fewer for a row, quick gathers already keep the memory as busy as it can be.
 LEAST_VISITS = 0.3  # A line that a row reads less often is not worth fetching ahead.
-
-# The cost model, tuned by timing. For each lane of a vector, even an empty one:
-AVX512_GATHER_CYCLES, GATHER_CYCLES, LEVEL_CYCLES = 1.2, 2.2, 0.7
-VECTOR_CYCLES, ROW_CYCLES, TREE_CYCLES = 100, 8, 2  # For a vector, a row, and a tree of a row.
-READ_SHARE = 0.6  # Of the lines that hold used columns, a row's paths touch only some.
 
 
 def _lanes(splits: Splits, target: Target) -> int:
@@ -75,17 +72,19 @@ class VectorizedWalk(Engine):
             return f"{trees.n_trees:,} trees of depth {trees.max_depth} are too large to pad"
         return None
 
-    def estimate(self, splits: Splits, target: Target) -> Cost:
+    def work(self, splits: Splits, target: Target, caches: CoreCaches) -> Work:
         trees, lanes = splits.trees, _lanes(splits, target)
         register_levels = (4 * permute_entries(target, splits.dtype.itemsize)).bit_length()
-        gathers = trees.max_depth + 2 * max(trees.max_depth - register_levels, 0) + 1
-        gather_cycles = AVX512_GATHER_CYCLES if target.is_avx512 else GATHER_CYCLES
-        lane_cycles = trees.n_trees * (gathers * gather_cycles + LEVEL_CYCLES * trees.max_depth)
-        return Cost(
-            per_row=READ_SHARE * read_cycles(splits) + TREE_CYCLES * trees.n_trees + ROW_CYCLES,
-            per_tile=lane_cycles * lanes + VECTOR_CYCLES,
-            tile_rows=lanes,
-        )
+        n_gathers = trees.n_trees * (2 * max(trees.max_depth - register_levels, 0) + 1) * lanes
+        node_bytes = 3 * splits.dtype.itemsize * trees.n_trees << trees.max_depth
+        n_steps = trees.n_trees * trees.max_depth
+        per_vector = {
+            "vectorized: step of a lane": n_steps * lanes,
+            "vectorized: gathered node": n_gathers,
+            "vectorized: node beyond L2": n_gathers * share_beyond(caches.l2, node_bytes),
+        }
+        per_row = {"vectorized: line read": min(lines_read(splits), n_steps)} | adding_work(splits, target)
+        return Work(per_row, per_vector, lanes)
 
     def lines_per_row(self, splits: Splits, all_lines: float) -> float:
         return min(all_lines, float(splits.reach.sum()))  # A line for each node on its paths.

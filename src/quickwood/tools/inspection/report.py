@@ -8,7 +8,8 @@ import numpy as np
 
 from quickwood.cpu.bolt.engine import BoltEngine
 from quickwood.cpu.bolt.sizes import compression_of
-from quickwood.cpu.capacity import detect_caches, plan_capacity, with_last_level
+from quickwood.cpu.caches import detect_caches
+from quickwood.cpu.capacity import plan_capacity, with_last_level
 from quickwood.errors import Message, OptionError, Placeholder, option
 from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import FLOAT32, FLOAT64
