@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks import builds, floors, footprint, report, results, speed
+from benchmarks import builds, floors, footprint, regret, report, results, sparse, speed
 from benchmarks.options import names_from
 from benchmarks.peers import peers_of
 from benchmarks.workloads import WORKLOADS, train
@@ -27,6 +27,9 @@ SECTIONS = {
     "batch": Section(speed.batch, WORKLOADS, needs_peers=True),
     "one-row": Section(speed.one_row, WORKLOADS, needs_peers=True),
     "sizes": Section(speed.sizes, WORKLOADS, needs_peers=True),
+    "regret": Section(regret.measure, WORKLOADS),
+    "labels": Section(speed.labels, [name for name, it in WORKLOADS.items() if not it.group_size]),
+    "sparse": Section(sparse.measure, ["xgb-500x6", "lgb-500x31", "rf-covertype"]),
     "floors": Section(floors.measure, WORKLOADS),
     "forms": Section(speed.forms, [name for name, it in WORKLOADS.items() if not it.has_categories]),
     "dict-row": Section(speed.dict_row, ["lgb-categorical"], needs_peers=True),

@@ -54,6 +54,10 @@ def _load_scikit_learn(trained: Trained, folder: Path) -> Predict:
     return trained.estimator.predict_proba
 
 
+def _load_ydf(trained: Trained, folder: Path) -> Predict:
+    return trained.outputs
+
+
 def _save_booster(trained: Trained, folder: Path) -> None:
     model = folder / ("model.txt" if trained.workload.library == "LightGBM" else "model.json")
     trained.booster.save_model(
@@ -193,6 +197,7 @@ PEERS = {
         Peer("LightGBM", ("lightgbm",), ("LightGBM",), _load_lightgbm),
         Peer("CatBoost", ("catboost",), ("CatBoost",), _load_catboost),
         Peer("scikit-learn", ("scikit-learn",), ("scikit-learn",), _load_scikit_learn),
+        Peer("YDF", ("ydf",), ("YDF",), _load_ydf),
         Peer("lignum", ("pylignum",), BOOSTERS, _load_lignum, _save_booster, ({}, {"binned": False})),
         Peer("daal4py", ("scikit-learn-intelex",), EVERY_LIBRARY, _load_daal4py),
         Peer("onnxruntime", ("onnxruntime",), EVERY_LIBRARY, _load_onnxruntime, _convert_to_onnx),

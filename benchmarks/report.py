@@ -71,19 +71,20 @@ def _machine(results: Results) -> str:
     return f"{machine['cpu']}, {machine['cores']} cores, target `{machine['instruction_set']}`.\n{versions}."
 
 
-def _summary(section: str, unit: float, with_avx2: bool = False) -> Callable[[Results], str]:
+def _summary(section: str, unit: float) -> Callable[[Results], str]:
     def cells(workload: str, race: Race) -> list[str]:
         peer = fastest_peer(race)
         row = [workload, peer, _time(race, peer, unit), _time(race, OURS, unit), f"**{speed_up(race):.1f}x**"]
-        if with_avx2:
-            row += [
-                _time(race, OURS_AVX2, unit),
-                f"{speed_up(race, OURS_AVX2):.1f}x" if OURS_AVX2 in race else "",
-            ]
+        if OURS_AVX2 in race:  # Only on a CPU that has more.
+            row += [_time(race, OURS_AVX2, unit), f"{speed_up(race, OURS_AVX2):.1f}x"]
         return row
 
-    header = ["Workload", "Fastest peer", "Its time", OURS, "Speed-up"] + [OURS_AVX2, "Speed-up"] * with_avx2
-    return lambda results: table(header, (cells(*item) for item in in_order(results, section)))
+    def write(results: Results) -> str:
+        rows = [cells(*item) for item in in_order(results, section)]
+        header = ["Workload", "Fastest peer", "Its time", OURS, "Speed-up", OURS_AVX2, "Speed-up"]
+        return table(header[: max(map(len, rows), default=0)], rows)
+
+    return write
 
 
 def _every_peer(section: str, cell: Callable[[Any, str], str]) -> Callable[[Results], str]:
@@ -147,6 +148,46 @@ def _sizes(results: Results) -> str:
 
     header = ["Workload", *(f"{size:,}" for size in SHOWN_SIZES), "Least", "Step"]
     return table(header, (cells(*entry) for entry in in_order(results, "sizes")))
+
+
+def _regret(results: Results) -> str:
+    def cells(workload: str, sizes: Results) -> list[str]:
+        size, worst = max(sizes.items(), key=lambda item: item[1]["regret"])
+        n_close = sum(it["regret"] <= 1.1 for it in sizes.values())
+        where = [f"{int(size):,}", worst["chosen"], worst["best"]] if worst["regret"] >= 1.005 else [""] * 3
+        return [workload, f"{n_close} of {len(sizes)}", f"**{worst['regret']:.2f}x**", *where]
+
+    header = ["Workload", "Sizes within 1.1x", "Worst", "At", "Chosen", "Best"]
+    return table(header, (cells(*entry) for entry in in_order(results, "regret")))
+
+
+def _labels(results: Results) -> str:
+    rows = (
+        [
+            name,
+            figure(it["probabilities"]),
+            figure(it["labels"]),
+            f"**{it['probabilities'] / it['labels']:.2f}x**",
+        ]
+        for name, it in in_order(results, "labels")
+    )
+    return table(["Workload", "Probabilities", "Labels", "Speed-up"], rows)
+
+
+def _sparse(results: Results) -> str:
+    def cells(race: Results, unit: float) -> list[str]:
+        return [
+            figure(race["source"] * unit),
+            figure(race[OURS] * unit),
+            f"**{race['source'] / race[OURS]:.1f}x**",
+        ]
+
+    rows = (
+        [name, f"{it['n_used']:,}", *cells(it["batch"], NANOSECONDS), *cells(it["one-row"], MICROSECONDS)]
+        for name, it in in_order(results, "sparse")
+    )
+    races = "Batch: its library, ns", OURS, "Speed-up", "One row: its library, µs", OURS, "Speed-up"
+    return table(["Settings of", "Tested columns", *races], rows)
 
 
 def _forms(results: Results) -> str:
@@ -215,10 +256,13 @@ def _memory(results: Results) -> str:
 
 PARTS: dict[str, Callable[[Results], str]] = {
     "machine": _machine,
-    "batch": _summary("batch", NANOSECONDS, with_avx2=True),
+    "batch": _summary("batch", NANOSECONDS),
     "one-row": _summary("one-row", MICROSECONDS),
     "dict-row": _summary("dict-row", MICROSECONDS),
     "sizes": _sizes,
+    "regret": _regret,
+    "labels": _labels,
+    "sparse": _sparse,
     "forms": _forms,
     "floors": _floors,
     "threads": _threads,

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 from unittest import mock
 
@@ -16,6 +17,7 @@ from benchmarks.agreement import differ, differ_in_bits
 from benchmarks.peers import PEERS, Settings
 from benchmarks.timing import Predict, best_seconds
 from benchmarks.workloads import Trained
+from quickwood.cpu.planner import BANDS
 from quickwood.jit.target import AVX2, host_targets
 
 OURS, OURS_AVX2 = "quickwood", "quickwood, AVX2"
@@ -100,16 +102,40 @@ def one_row(contest: Contest) -> Race:
     return contest.race({OURS: contest.model}, contest.load_peers("one-row"), calls, ONE_ROW_SECONDS)
 
 
-def sizes(contest: Contest) -> dict[int, Race]:
+def sizes_to_time(contest: Contest) -> list[int]:
     """Powers of two, and both sides of each size at which the planner changes kernel."""
-    changes = [choice.rows.start for choice in contest.model.backend.cpu_plan.choices[1:]]
+    for size in (band.stop - 1 for band in BANDS):  # A first call of each size settles the plan.
+        contest.model.predict_raw(contest.trained.rows[:size])
+    choices = contest.model.backend.cpu_plan.choices
+    changes = [later.rows.start for first, later in pairwise(choices) if later.engine != first.engine]
     counts = {2**power for power in range(1, 13)} | {size - before for size in changes for before in (0, 1)}
+    return sorted(count for count in counts if 2 <= count <= 2**12)
+
+
+def calls_of(trained: Trained, size: int) -> list[np.ndarray]:
+    return [trained.rows[begin : begin + size] for begin in range(0, max(512, size), size)]
+
+
+def sizes(contest: Contest) -> dict[int, Race]:
     races = {}
-    for size in sorted(count for count in counts if 2 <= count <= 2**12):
-        calls = [contest.trained.rows[begin : begin + size] for begin in range(0, max(512, size), size)]
+    for size in sizes_to_time(contest):
         peers = contest.load_peers("one-row" if size <= 16 else "batch")
-        races[size] = contest.race({OURS: contest.model}, peers, calls, SIZE_SECONDS)
+        races[size] = contest.race(
+            {OURS: contest.model}, peers, calls_of(contest.trained, size), SIZE_SECONDS
+        )
     return races
+
+
+def labels(contest: Contest) -> dict[str, float]:
+    """Return nanoseconds a row, for a batch's probabilities and for its labels."""
+    model, rows = contest.model, contest.trained.rows
+    if not np.array_equal(
+        model.predict_label(rows), model.classes_[model.predict_proba(rows).argmax(axis=1)]
+    ):
+        raise SystemExit("quickwood's labels are not those of its probabilities")
+    contenders = {"probabilities": model.predict_proba, "labels": model.predict_label}
+    best = best_seconds(contenders, [rows], seconds=SIZE_SECONDS * 2)
+    return {name: seconds / len(rows) * 1e9 for name, seconds in best.items()}
 
 
 def forms(contest: Contest) -> dict[str, float]:

@@ -9,8 +9,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+import quickwood as qw
 from benchmarks import datasets
 from benchmarks.datasets import ADULT, COVERTYPE, HIGGS, MAGIC, MNIST, REUTERS, Dataset
+from quickwood.forest import Output, Rows, reference
+from quickwood.model import forest_of
 
 ONE_ROW_CALLS = 1_000
 
@@ -18,7 +21,7 @@ ONE_ROW_CALLS = 1_000
 @dataclass(frozen=True)
 class Workload:
     name: str
-    library: Literal["XGBoost", "LightGBM", "CatBoost", "scikit-learn"]
+    library: Literal["XGBoost", "LightGBM", "CatBoost", "scikit-learn", "YDF"]
     dataset: Dataset
     settings: dict[str, Any]
     group_size: int | None = None  # A ranker's rows for one query, and so for one call.
@@ -49,6 +52,7 @@ WORKLOADS = {
         _xgboost("xgb-multiclass", COVERTYPE, 100),
         _xgboost("xgb-ranker", HIGGS, 3000, group_size=200),
         Workload("cat-500x6", "CatBoost", HIGGS, {"n_estimators": 500, "depth": 6, "learning_rate": 0.05}),
+        Workload("ydf-300x5", "YDF", HIGGS, {"num_trees": 300}),
         _forest("rf-10x4", MNIST, 10, 4),
         _forest("rf-10x8", MNIST, 10, 8),
         _forest("rf-30x12", MNIST, 30, 12),
@@ -94,6 +98,8 @@ class Trained:
                 return sum(2 * tree["num_leaves"] - 1 for tree in self.booster.dump_model()["tree_info"])
             case "CatBoost":
                 return int((2 * self.booster.get_tree_leaf_counts() - 1).sum())
+            case "YDF":
+                return self.estimator.num_nodes()
             case _:
                 return sum(tree.tree_.node_count for tree in self.estimator.estimators_)
 
@@ -113,6 +119,8 @@ class Trained:
         """Return the training library's probabilities, or a ranker's scores."""
         if self.workload.library == "LightGBM":
             return self.booster.predict(rows, num_threads=1)
+        if self.workload.library == "YDF":
+            return self.estimator.predict({"rows": rows}, num_threads=1)
         return (
             self.estimator.predict(rows) if self.workload.group_size else self.estimator.predict_proba(rows)
         )
@@ -128,6 +136,10 @@ class Trained:
                 return self.booster.predict(rows, raw_score=True, num_threads=1)
             case "CatBoost":
                 return self.booster.predict(rows, prediction_type="RawFormulaVal")
+            case "YDF":  # It gives none, and adds in an order of its own. The plain predictor stands in.
+                return reference.predict(
+                    forest_of(qw.compile(self.estimator)), Output.RAW, Rows.of_array(rows)
+                )
             case _:
                 return self.estimator.predict_proba(rows)
 
@@ -154,6 +166,12 @@ def _fit(workload: Workload, features: pd.DataFrame, classes: np.ndarray) -> Any
         from sklearn.ensemble import RandomForestClassifier
 
         return RandomForestClassifier(**settings).fit(rows, classes)
+    if workload.library == "YDF":
+        import ydf
+
+        every_tree = {"early_stopping": "NONE", "validation_ratio": 0.0}
+        learner = ydf.GradientBoostedTreesLearner(label="class", **workload.settings, **every_tree)
+        return learner.train({"rows": rows, "class": classes}, verbose=0)
     if workload.library == "CatBoost":
         from catboost import CatBoostClassifier
 
