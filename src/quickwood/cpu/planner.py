@@ -46,8 +46,8 @@ RELEASED_NAMES = {
 LARGE_BATCH = 2**14
 ANY_ROWS = 2**62
 SIZES = np.arange(LARGE_BATCH + 1)
-BANDS = tuple(starmap(range, pairwise([0, 2, 8, 32, 128, 512, ANY_ROWS])))  # See `races`.
 SETTLED_ROWS = 2048  # From here on, a tile that is partly empty matters too little to change kernel for.
+BANDS = tuple(starmap(range, pairwise([0, 2, 8, 32, 128, 512, SETTLED_ROWS, ANY_ROWS])))  # See `races`.
 LEAST_GAIN = 1.06  # A kernel that never wins by this much is not worth its memory, or a change to it.
 THREAD_MICROSECONDS = 200  # The least work that repays waking a thread.
 

@@ -28,7 +28,7 @@ from quickwood.jit.target import host_cpu
 from quickwood.system import cache
 
 # How far above the lowest estimate a kernel may be, and still be timed; and so for a borrowed table.
-CLOSE, LOOSELY_CLOSE = 1.3, 1.6
+CLOSE, LOOSELY_CLOSE = 1.15, 1.35
 # A rival's code takes longer to build than a small forest to compile, and a large forest's layout seconds.
 RACED_NODES = range(2**12, 2**19)
 MOST_COLUMNS = 2048  # So that the made-up rows take at most 16 MB.
@@ -50,7 +50,7 @@ def race(
     plan: Plan, band: range, splits: Splits, dtype: np.dtype[Any], build: Callable[[Engine], Loaded]
 ) -> Plan:
     """Return the plan with this band decided. `build` gives a kernel of raw scores, for rows of `dtype`."""
-    engines, ends = _close_in(plan, band), sorted({max(band.start, 1), min(band.stop - 1, MOST_ROWS)})
+    engines, ends = _close_in(plan, band), np.unique(np.clip([band.start, band.stop - 1], 1, MOST_ROWS)).tolist()
     estimates = np.array([plan.costs[engine].cycles(np.array(ends)) for engine in engines])
     rough = np.rint(np.log(estimates) / math.log(KEY_STEP)).tolist()
     facts = host_cpu(), host_core(), plan.target, str(dtype), [*map(kernel_name, engines)], ends, rough
@@ -59,15 +59,15 @@ def race(
         times = _cycles([*map(build, engines)], ends, estimates.min(axis=0), splits, dtype)
         cache.write(key, found := json.dumps((times / estimates).tolist()).encode())
 
-    sizes = SIZES[band.start : band.stop]
+    sizes, factors = SIZES[band.start : band.stop], np.array(json.loads(found))
     cycles = {
-        engine: plan.costs[engine].cycles(sizes.clip(min=1)) * np.interp(sizes, ends, factors)
-        for engine, factors in zip(engines, json.loads(found), strict=True)
+        engine: plan.costs[engine].cycles(sizes.clip(min=1)) * np.interp(sizes, ends, own)
+        for engine, own in zip(engines, factors, strict=True)
     }
     others = [choice for choice in plan.choices if choice.rows.start not in band]
     choices = sorted([*others, *cheapest(plan.costs, cycles, band)], key=lambda choice: choice.rows.start)
-    size = ends[-1]
-    timed = ", ".join(f"{kernel_name(it)} {cycles[it][size - band.start] / size:,.0f}" for it in engines)
+    size, each = ends[-1], (factors * estimates)[:, -1] / ends[-1]
+    timed = ", ".join(f"{kernel_name(it)} {own:,.0f}" for it, own in zip(engines, each, strict=True))
     return replace(
         plan,
         choices=tuple(choices),

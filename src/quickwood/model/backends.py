@@ -254,6 +254,6 @@ def hardware_of(device: str) -> str:
 
 def labels_at(classes: Classes, index: Array) -> Array:
     if len(classes) == 1:
-        labels: Array = classes[0][index]
+        labels: Array = classes[0].take(index)
         return labels
     return np.stack([names[index[..., target]] for target, names in enumerate(classes)], axis=-1)

@@ -132,7 +132,8 @@ class NodeCircuits(Circuits):
         self._trees, self._wires = trees, wires
         self._depth, self._is_complete, self._n_gates = forms.depth, forms.is_complete, forms.n_gates
         self._n_turns = np.zeros(trees.n_nodes, np.int32)  # To the left, on the way to each node.
-        for splits in () if self._is_complete.all() else trees.levels:
+        for level in trees.levels:
+            splits = level[~self._is_complete[trees.tree_of_node[level]]]
             self._n_turns[splits + 1] = self._n_turns[splits] + 1
             self._n_turns[trees.right[splits]] = self._n_turns[splits]
         self._stack = wires.take(int(self._n_turns.max(initial=0)) + 1)

@@ -69,8 +69,8 @@ class QuickScorer(Engine):
             return f"a tree has {n_leaves:,} leaves; the limit is {most_leaves:,}"
         if np.count_nonzero(splits.cuts.counts) > MAX_CHANNELS or ranks_of(splits).n_channels > MAX_CHANNELS:
             return f"a row's ranks would take more than the limit of {MAX_CHANNELS} bytes"
-        lanes = Lanes(trees, self.scanned_nodes(trees), target)
-        if tests.n_codes[tests.features].sum() * lanes.bitmap_bytes > MAX_BITMAP_BYTES:
+        n_codes = tests.n_codes[tests.features].sum()
+        if n_codes and n_codes * Lanes(trees, self.scanned_nodes(trees), target).bitmap_bytes > MAX_BITMAP_BYTES:
             return f"its category bitmaps would pass the limit of {MAX_BITMAP_BYTES >> 20} MiB"
         return None
 

@@ -35,19 +35,22 @@ class Ranks:
         np.minimum.at(least_left, feature[missing_left], splits.cuts.number[missing_left])
         is_divided = np.zeros(splits.n_features, bool)
         is_divided[feature[~missing_left & (splits.cuts.number >= least_left[feature])]] = True
-        group = 2 * feature + (missing_left & is_divided[feature])
-        cuts = SortedValues.of(group, splits.threshold[nodes], 2 * splits.n_features)
+        keys = 2 * splits.cuts.number + (missing_left & is_divided[feature])
+        is_used = np.bincount(keys, minlength=1) > 0  # So that only distinct tests are sorted again.
+        cut, way = np.divmod(np.flatnonzero(is_used), 2)
+        cuts = SortedValues.of(2 * splits.cuts.group[cut] + way, splits.cuts.value[cut], 2 * splits.n_features)
+        number = cuts.number[(is_used.cumsum() - 1)[keys]]
         segment, rank = np.divmod(cuts.rank, TOP_RANK)
         first, channel = distinct(cuts.group, segment)
 
         self.n_channels, self._feature = len(first), cuts.group[first] // 2
         self._cuts = np.full((self.n_channels, FAN_OUT**2), np.inf, splits.dtype)
         self._cuts[channel, rank] = cuts.value
-        sends_right = np.unique(cuts.number[~missing_left])
+        sends_right = np.flatnonzero(np.bincount(number[~missing_left]))
         self._missing_rank = np.bincount(channel[sends_right], minlength=self.n_channels)
         self.channel = np.zeros(splits.trees.n_nodes, np.uint8)
         self.rank = np.full(splits.trees.n_nodes, TOP_RANK, np.uint8)
-        self.channel[nodes], self.rank[nodes] = channel[cuts.number], rank[cuts.number]
+        self.channel[nodes], self.rank[nodes] = channel[number], rank[number]
 
     def store(self, blob: Blob) -> None:
         padded = np.resize(np.arange(self.n_channels), round_up(self.n_channels, LANES))
@@ -87,7 +90,7 @@ _known: WeakKeyDictionary[Splits, Ranks] = WeakKeyDictionary()
 
 
 def ranks_of(splits: Splits) -> Ranks:
-    """Limits, costs and layouts all need them, and they take two sorts."""
+    """Limits, costs and layouts all need them."""
     if splits not in _known:
         _known[splits] = Ranks(splits)
     return _known[splits]

@@ -94,6 +94,8 @@ class _Cursors:
         _require(header[::2] == b"$#" and header[1:2] in DTYPES)
         dtype, counts = DTYPES[header[1:2]], self._lengths()
         starts = self._advance(counts * dtype.itemsize)
+        if not counts.any():  # As the four fields of categories mostly are.
+            return [np.empty(0, dtype)] * len(counts)
         spans = zip(counts.tolist(), starts.tolist(), strict=True)
         return [np.ndarray(count, dtype, self._data, start) for count, start in spans]
 
