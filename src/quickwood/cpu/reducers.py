@@ -232,8 +232,9 @@ def adds_scalars(trees: Trees) -> bool:
 def adding_work(splits: Splits, target: Target) -> dict[str, float]:
     """Count a row's work in `LeafSums`."""
     trees = splits.trees
-    if trees.linear:
-        return {"leaves: linear term": float(splits.reach[trees.is_leaf] @ (1 + np.diff(trees.linear.start)))}
+    if trees.linear:  # A term is read and then added.
+        n_terms = float(splits.reach[trees.is_leaf] @ np.diff(trees.linear.start))
+        return {"leaves: scalar": trees.n_trees + 2 * n_terms}
     if trees.leaf_width == 1:
         return {"leaves: scalar": trees.n_trees}
     n_vectors = -(-trees.leaf_width * trees.leaf_value.itemsize // target.vector_bytes)
