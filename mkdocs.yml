@@ -100,6 +100,7 @@ nav:
       - benchmarks/whole.md
       - benchmarks/gpu.md
       - benchmarks/explain.md
+      - benchmarks/background.md
       - benchmarks/serving.md
       - benchmarks/portability.md
       - benchmarks/fpga.md

@@ -243,7 +243,7 @@ def test_the_api_pages_have_every_public_name():
 
 @pytest.mark.extended
 @pytest.mark.parametrize(
-    "name", ["cpu", "bolt", "explain", "fpga", "portability", "serving", "train", "whole"]
+    "name", ["cpu", "background", "bolt", "explain", "fpga", "portability", "serving", "train", "whole"]
 )
 def test_a_benchmarks_tables_are_those_of_its_figures(name, tmp_path):
     report = importlib.import_module("benchmarks.report" if name == "cpu" else f"benchmarks.{name}.report")

@@ -13,7 +13,7 @@ from benchmarks.timing import best_seconds
 
 WORKLOADS = ("xgb-500x6", "lgb-500x31", "rf-30x12")
 N_ROUNDS, SLOW_SECONDS = 3, 15  # A contender that takes longer runs once.
-N_CALLS, N_BACKGROUND = 20, 100
+N_CALLS = 20
 
 
 def batches(subjects: Subjects) -> Results:
@@ -38,22 +38,13 @@ def once_warm(subjects: Subjects) -> Results:
     import shap
 
     trained = subjects.trained(WORKLOADS[0])
-    model, rows, background = (
-        qw.compile(trained.estimator, threads=1),
-        trained.rows,
-        trained.rows[-N_BACKGROUND:],
-    )
-    plain, against = shap.TreeExplainer(trained.estimator), shap.TreeExplainer(trained.estimator, background)
+    model, rows = qw.compile(trained.estimator, threads=1), trained.rows
+    plain = shap.TreeExplainer(trained.estimator)
     cases = {
         "One row a call": (
             lambda X: model.explain(X).values,
             lambda X: plain.shap_values(X, check_additivity=False),
             trained.one_row_calls()[:N_CALLS],
-        ),
-        f"{N_BACKGROUND} background rows": (
-            lambda X: model.explain(X, background=background).values,
-            lambda X: against.shap_values(X, check_additivity=False),
-            [rows[:128]],
         ),
         "Interactions": (
             lambda X: model.explain(X, interactions=True).values,

@@ -8,7 +8,7 @@ from benchmarks.results import Results
 
 
 def publish(results: Results, path: Path) -> str:
-    writers = {"batch": _batch, "background": _background, "warm": _warm}
+    writers = {"batch": _batch, "warm": _warm}
     return write_page(
         path, results, {name: write(results[name]) for name, write in writers.items() if name in results}, {}
     )
@@ -29,34 +29,6 @@ def _batch(section: Results) -> str:
         if name != "quickwood"
     )
     header = ["Workload", "quickwood, s", "Peer", "Peer, s", "Speed-up", "Largest difference"]
-    return f"{table(header, rows)}\n\n{', '.join(map(' '.join, section['versions'].items()))}."
-
-
-def _background(section: Results) -> str:
-    rows = (
-        [
-            workload,
-            f"{int(size):,}",
-            figure(race["woodelf_seconds"]),
-            f"{race['first_seconds']:.2f}",
-            f"**{race['woodelf_seconds'] / race['first_seconds']:.1f}x**",
-            f"{race['later_seconds']:.2f}",
-            figure(1e3 * race["one_row_seconds"]),
-            f"{race['difference']:.0e}",
-        ]
-        for workload, races in section["races"].items()
-        for size, race in races.items()
-    )
-    header = [
-        "Workload",
-        "Background rows",
-        "Woodelf, s",
-        "First call, s",
-        "Speed-up",
-        "Later call, s",
-        "One row later, ms",
-        "Largest difference",
-    ]
     return f"{table(header, rows)}\n\n{', '.join(map(' '.join, section['versions'].items()))}."
 
 

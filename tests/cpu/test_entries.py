@@ -7,10 +7,12 @@ import pytest
 from scipy import sparse
 
 import quickwood as qw
+from quickwood.cpu import backend
 from quickwood.cpu.entries import entry_dtype
 from quickwood.cpu.planner import ENGINES, kernel_name
 from quickwood.errors import InputError
 from quickwood.forest import Output, Rows, reference
+from quickwood.jit.compiler import BUILD_LOCK
 from tests.cpu.kernels import F32, F64
 from tests.forests import ZERO_BAND, assert_same_bits, edge_rows, random_forest
 
@@ -50,7 +52,7 @@ def test_entries_give_the_dense_answers(engine, case):
     expected = reference.predict(forest, Output.RAW, rows)
     for part in (np.s_[:], np.s_[7:8], np.s_[500:531]):
         assert_same_bits(model.predict(matrix[part]), expected[part])
-    if model.backend.kernels.sparse_plan:  # Blocks take no sets.
+    if model.backend.kernels.sparse_plan(dtype):  # Blocks take no sets.
         assert {key[1] for key in model.backend.kernels._kernels} == {entry_dtype(dtype)}
 
 
@@ -59,7 +61,7 @@ def test_a_kernel_that_cannot_read_entries_is_given_filled_rows():
     matrix, rows = sparse_rows(forest, 50, F32)
     model = qw.compile(forest, engine="walk:vectorized")
     assert_same_bits(model.predict(matrix), reference.predict(forest, Output.RAW, rows))
-    assert model.backend.kernels.sparse_plan is None
+    assert model.backend.kernels.sparse_plan(F32) is None
 
 
 @pytest.mark.parametrize("engine", ["bitslice", "walk:interleaved"])
@@ -67,9 +69,15 @@ def test_a_damaged_matrix_is_never_read_outside_its_arrays(engine):
     forest = CASES["absent is missing"][0]()
     model, (matrix, _) = qw.compile(forest, engine=engine), sparse_rows(forest, 600, F32)
     assert matrix.has_canonical_format
-    nothing = model.predict(sparse.csr_array(matrix.shape, dtype=F32))
-    matrix.indices[:] = np.resize([-1, 40, 2**31 - 1], matrix.nnz)
-    assert_same_bits(model.predict(matrix), nothing)
+    for column in (-1, 40, 2**31 - 1):
+        damaged = matrix.copy()
+        damaged.has_canonical_format, damaged.indices[-1] = True, column
+        with pytest.raises(
+            InputError, match=f"has 40 columns, and an entry in column {column}; count from 0"
+        ):
+            model.predict(damaged)
+    with pytest.raises(InputError, match="has 2 rows, and an entry in row 2;"):
+        model.predict(sparse.csc_array(([5.0], [2], [0] + [1] * 40), (2, 40)))
     for position, value in ((5, 2**30), (600, matrix.nnz + 1), (0, -1)):
         damaged = matrix.copy()
         damaged.has_canonical_format, damaged.indptr[position] = True, value
@@ -82,6 +90,15 @@ def test_a_damaged_matrix_is_never_read_outside_its_arrays(engine):
         model.predict(repeated),
         model.predict(sparse.csr_array(([F32.type(1)], one_column[:1], [0, 1]), (1, 40))),
     )
+
+
+def test_the_sparse_plan_is_made_under_the_lock_that_a_fork_waits_for(monkeypatch):
+    held = []
+    monkeypatch.setattr(backend, "plan_for_entries", lambda *_: held.append(BUILD_LOCK._is_owned()))
+    model = qw.compile(random_forest(1))
+    for _ in range(2):
+        model.predict(sparse.csr_array((3, 7)))
+    assert held == [True]
 
 
 def test_a_refused_entry_is_named():

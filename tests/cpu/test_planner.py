@@ -11,7 +11,7 @@ from quickwood.cpu import races
 from quickwood.cpu.caches import TYPICAL_CORE, CoreCaches
 from quickwood.cpu.costs import COEFFICIENTS, Cost, coefficients
 from quickwood.cpu.loaded import Loaded
-from quickwood.cpu.planner import ANY_ROWS, BANDS, ENGINES, SIZES, cheapest, kernel_name, make_plan
+from quickwood.cpu.planner import BANDS, ENGINES, cheapest, kernel_name, make_plan
 from quickwood.cpu.stopwatch import Stopwatch
 from quickwood.forest import Output, Rows, reference
 from quickwood.forest.splits import Splits
@@ -21,8 +21,7 @@ from tests.forests import assert_same_bits, edge_rows, random_forest
 
 
 def ranges_of(costs):
-    cycles = {name: cost.cycles(SIZES.clip(min=1)) for name, cost in costs.items()}
-    return [(it.engine, it.rows.start) for it in cheapest(costs, cycles, range(ANY_ROWS))]
+    return [(it.engine, it.rows.start) for it in cheapest(costs)]
 
 
 def test_a_kernel_is_left_out_unless_it_wins_clearly_somewhere():
@@ -119,6 +118,13 @@ def test_nothing_is_timed_after_warm_up_even_in_a_blend(timed):
         assert_same_bits(model.predict(rows[:n_rows]), expected[:n_rows])
     assert (timed, model.plan.untimed) == ([], ())
     assert "quickscorer, which" not in str(model.plan)
+
+
+def test_a_kernel_that_cannot_take_the_rows_is_not_judged_by_its_stand_in(timed):
+    model = qw.compile(random_forest(0, leaves=[30] * 200, dtype=np.float64), engine="walk")
+    before = model.plan.choices
+    model.predict(np.zeros((9, 7)))
+    assert (timed, model.plan.choices, len(model.plan.untimed)) == ([], before, len(BANDS) - 1)
 
 
 def test_a_named_kernel_and_a_small_forest_are_never_timed(timed):

@@ -1,11 +1,11 @@
 """Runs a forest on the CPU, building each kernel when a call first needs it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from quickwood.jit.compiler import BUILD_LOCK
 from quickwood.jit.target import default_target
 from quickwood.system import threads
 
+T = TypeVar("T")
 INPUT_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 LOCKED_MICROSECONDS = 20  # Shorter calls keep the GIL: getting it back can take longer than they do.
@@ -62,12 +63,11 @@ class Backend(ABC):
                 self._plan = self._plan or self._planner()
         return self._plan
 
-    @property
-    def sparse_plan(self) -> Plan | None:
+    def sparse_plan(self, dtype: np.dtype[Any]) -> Plan | None:
         """For a sparse matrix's entries, or None if its rows must be filled in."""
         return None
 
-    def settled_plan(self, n_rows: int, dtype: np.dtype[Any]) -> Plan:
+    def timed_plan(self, n_rows: int, dtype: np.dtype[Any]) -> Plan:
         """Return the plan, once its choice for so many rows is final."""
         if any(n_rows in band for band in self.plan.untimed):
             with BUILD_LOCK:
@@ -102,7 +102,7 @@ class Backend(ABC):
 
     def warm_up(self, outputs: Iterable[Output]) -> None:
         for band in self.plan.untimed:
-            self.settled_plan(band.start, self.shortcut_dtypes[0])
+            self.timed_plan(band.start, self.shortcut_dtypes[0])
         for output in outputs:
             for dtype in self.shortcut_dtypes:
                 for choice in self.plan.choices:
@@ -124,9 +124,9 @@ class Backend(ABC):
         out = np.empty((rows.n_rows, *empty.shape[1:]), (convert(empty) if convert else empty).dtype)
         if not rows.n_rows:
             return out
-        sparse_plan = self.sparse_plan if rows.entries else None
+        sparse_plan = self.sparse_plan(rows.dtype) if rows.entries else None
         feed = feed_of(rows, forest, reads_entries=sparse_plan is not None)
-        plan = sparse_plan or self.settled_plan(rows.n_rows, feed.dtype)
+        plan = sparse_plan or self.timed_plan(rows.n_rows, feed.dtype)
         choice = self._priced(plan.choose(rows.n_rows), output)
         driver, kernel = self._prepare(output, feed.dtype, choice)
         n_threads = max(min(self.plan.threads, rows.n_rows // self.plan.least_rows_per_thread(choice)), 1)
@@ -196,6 +196,7 @@ class CpuBackend(Backend):
         check_engine(engine)
         self._forest: Forest = forest
         self._target = target = default_target()
+        self._made: dict[Hashable, Any] = {}
         self._splits: dict[np.dtype[Any], Splits] = {}
         self._kernels: dict[tuple[Engine, np.dtype[Any], Output], Loaded] = {}
         splits = self._splits_for(planned)
@@ -206,20 +207,29 @@ class CpuBackend(Backend):
             return with_races(make_plan(splits, target, engine, n_threads, host_core()), splits)
 
         super().__init__(forest, planner, pool)
-        if (engine == "bolt" or isinstance(engine, Bolt)) and not forest.encoding.lookups:
+        if forest.encoding.lookups:  # They read only float64.
+            self.shortcut_dtypes = (FLOAT64,)
+        elif engine == "bolt" or isinstance(engine, Bolt):
             self.shortcut_dtypes = (*INPUT_DTYPES, UINT8)
         if engine != "auto":  # An engine that was asked for may refuse the forest, and should say so now.
             self._plan = self._planner()
 
-    @cached_property
+    @property
     def counting_cycles(self) -> float:
-        return ColumnCounts.row_cycles(self._forest)
+        return self._once("counting_cycles", partial(ColumnCounts.row_cycles, self._forest))
 
-    @cached_property
-    def sparse_plan(self) -> Plan | None:
+    def sparse_plan(self, dtype: np.dtype[Any]) -> Plan | None:
         if self._forest.encoding.lookups or self._forest.trees.linear:  # Those read columns by position.
             return None
-        return plan_for_entries(self.plan, self._splits_for(FLOAT64), host_core())
+        return self._once(dtype, lambda: plan_for_entries(self.plan, self._splits_for(dtype)))
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A fork waits for this lock. A child could inherit that of a `cached_property` while it is held."""
+        if key not in self._made:
+            with BUILD_LOCK:
+                self._made.setdefault(key, make())
+        made: T = self._made[key]
+        return made
 
     def driver(self, output: Output) -> Loaded:
         if output not in self._drivers:

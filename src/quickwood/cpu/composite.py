@@ -1,7 +1,6 @@
 """Runs a composite on the CPU. Each forest keeps its own plan and kernels, and one driver calls them all."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -63,10 +62,10 @@ class CpuComposite(Backend):
 
     def _raced(self, band: range, dtype: np.dtype[Any]) -> Plan:
         for backend in self._backends.values():
-            backend.settled_plan(band.start, FLOAT64)
+            backend.timed_plan(band.start, FLOAT64)
         return self._joint_plan()
 
-    @cached_property
+    @property
     def counting_cycles(self) -> float:
         return sum(backend.counting_cycles for backend in self._backends.values())
 

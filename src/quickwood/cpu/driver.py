@@ -6,6 +6,8 @@
 Rows go through the kernel a block at a time, so the sums stay in cache and need no memory that grows with
 the batch. `margin` is null, or replaces the start. The scratch holds a block's sums, whatever `lookups` and
 `selection` need, and then the kernel's own.
+
+For labels, the kernel is allowed rough sums (see `labels`), and a row with a clear lead skips the softmax.
 """
 
 from collections.abc import Callable
@@ -33,9 +35,7 @@ def build_driver(forest: Forest, output: Output, target: Target) -> Program:
     """The blob is the same for every output."""
     deriving, selecting = bool(forest.encoding.lookups), output.needs_sums and not forest.reduction.is_sum
     blob, kernel = _blob_of(forest), DriverKernel("driver", target)
-    # A softmax costs much, and cannot change a label that has a clear lead.
-    is_softmax = forest.link.function is Function.SOFTMAX and forest.reduction.bias is None
-    if rule := LabelRule.of(forest) if is_softmax and not forest.has_binary_scores else None:
+    if rule := _rule_before_softmax(forest):
         rule.store(np.zeros(1), blob)
     base, engine, engine_blob = (
         kernel.pointer_argument(read_only=True),
@@ -100,6 +100,12 @@ def build_driver(forest: Forest, output: Output, target: Target) -> Program:
         elif deriving and output is Output.TEST_COUNTS:
             lookups.credit_counts(kernel, bound, counted, count, results)
     return scratch.program(kernel.finish(suspect.value), blob)
+
+
+def _rule_before_softmax(forest: Forest) -> LabelRule | None:
+    """With no bias, the highest sum is the label if it has a clear lead."""
+    picks_highest = forest.reduction.bias is None and not forest.has_binary_scores
+    return LabelRule.of(forest) if forest.link.function is Function.SOFTMAX and picks_highest else None
 
 
 def _blob_of(forest: Forest) -> Blob:

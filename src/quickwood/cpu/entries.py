@@ -3,7 +3,7 @@
 A kernel that is built for an `entry_dtype` takes other arguments. `rows` points at int64 positions, of each
 row's first entry and then of the last row's end. `column_stride` is the address of four words: the addresses
 of the entries' int32 columns, of their values and of `Entries.slots`, and the last position in those slots.
-The caller has checked the positions. A column outside the matrix reads the last slot, and so is ignored.
+The caller has checked the positions. Columns beyond the last used one all read the last slot.
 """
 
 import math

@@ -34,7 +34,7 @@ MOST_OUTPUTS = 256
 
 @dataclass(frozen=True, eq=False)
 class LabelRule:
-    """In the units of the sums."""
+    """How a forest's sums decide its label. The numbers are in the units of those sums."""
 
     start: Array
     offsets: Array  # Added to the sums, they give scores whose order, or sign, decides the label.
@@ -53,6 +53,7 @@ class LabelRule:
             return None
         gain = reduction.scale / reduction.divisor  # From the sums to what is compared.
         bias = np.zeros(forest.n_outputs) if reduction.bias is None else reduction.bias.astype(float)
+        # Only a yes-or-no score has a cut. With no link, the gap only guards against underflow.
         cut, gap, link_scale = labels.threshold * is_binary, 1 / MOST_SIZE, 1.0
         if not labels.from_raw:
             link_scale = link.scale

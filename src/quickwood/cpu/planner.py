@@ -46,8 +46,8 @@ RELEASED_NAMES = {
 LARGE_BATCH = 2**14
 ANY_ROWS = 2**62
 SIZES = np.arange(LARGE_BATCH + 1)
-SETTLED_ROWS = 2048  # From here on, a tile that is partly empty matters too little to change kernel for.
-BANDS = tuple(starmap(range, pairwise([0, 2, 8, 32, 128, 512, SETTLED_ROWS, ANY_ROWS])))  # See `races`.
+LARGE_CALL = 2048  # From here on, a tile that is partly empty matters too little to change kernel for.
+BANDS = tuple(starmap(range, pairwise([0, 2, 8, 32, 128, 512, LARGE_CALL, ANY_ROWS])))  # See `races`.
 LEAST_GAIN = 1.06  # A kernel that never wins by this much is not worth its memory, or a change to it.
 THREAD_MICROSECONDS = 200  # The least work that repays waking a thread.
 
@@ -73,6 +73,7 @@ class Plan:
     notes: tuple[str, ...]
     asked: str | Bolt = "auto"  # The engine that the user or the tuner named.
     costs: Mapping[Engine, Cost] = field(default_factory=dict)  # Of each engine that could be chosen.
+    caches: CoreCaches = TYPICAL_CORE
     untimed: tuple[range, ...] = ()  # The bands whose choices a race may still change.
 
     @property
@@ -89,7 +90,7 @@ class Plan:
         """Return the choice's engine, or another if float64 tells more thresholds apart than it can take."""
         if not choice.engine.why_unsupported(splits, self.target):
             return choice.engine
-        return make_plan(splits, self.target, self.asked, 1).choose(choice.rows.start).engine
+        return make_plan(splits, self.target, self.asked, 1, self.caches).choose(choice.rows.start).engine
 
     def least_rows_per_thread(self, choice: Choice) -> int:
         return max(choice.rows_in(THREAD_MICROSECONDS), choice.cost.tile_rows)
@@ -107,7 +108,7 @@ class Plan:
         """A line for each run of sizes that has one kernel."""
         runs = ([*run] for _, run in groupby(self.choices, lambda choice: choice.engine))
         return [
-            f"{_describe(range(first.rows.start, last.rows.stop))}: {kernel_name(first.engine)}, "
+            f"{describe_rows(range(first.rows.start, last.rows.stop))}: {kernel_name(first.engine)}, "
             f"which {first.engine.method}"
             for first, last in ((run[0], run[-1]) for run in runs)
         ]
@@ -116,9 +117,9 @@ class Plan:
     def details(self) -> list[str]:
         notes = [*self.notes]
         if self.untimed:
-            notes.append(
-                f"close kernels will be timed at the first call of {'; '.join(map(_describe, self.untimed))}"
-            )
+            edges = sorted({it.start for it in self.untimed} ^ {it.stop for it in self.untimed})
+            spans = "; ".join(map(describe_rows, map(range, edges[::2], edges[1::2])))
+            notes.append(f"estimates are close for {spans}: a first call decides, by new or cached times")
         return [*self.kernels, "Why:", *("  " + note for note in notes)]
 
     def __repr__(self) -> str:
@@ -157,21 +158,18 @@ def make_plan(
     if not costs:
         raise ModelError(refusals + "choose another " + option("engine"))
 
-    cycles = {engine: cost.cycles(SIZES.clip(min=1)) for engine, cost in costs.items()}
-    choices = cheapest(costs, cycles, range(ANY_ROWS))
-    return Plan(target, threads, choices, tuple(notes), engine_name, costs)
+    return Plan(target, threads, cheapest(costs), tuple(notes), engine_name, costs, caches)
 
 
-def plan_for_entries(plan: Plan, splits: Splits, caches: CoreCaches) -> Plan | None:
+def plan_for_entries(plan: Plan, splits: Splits) -> Plan | None:
     """Return the plan for sparse rows, or None if no kernel that it may choose reads their entries."""
     costs = {}
     for engine in plan.costs:
         if engine.reads_entries and not engine.why_unsupported(splits, plan.target):
-            work = engine.work(splits, plan.target, caches)
+            work = engine.work(splits, plan.target, plan.caches)
             per_row = {kind: count for kind, count in work.per_row.items() if kind not in engine.dense_work}
             costs[engine] = replace(work, per_row=per_row).cost(plan.target)
-    cycles = {engine: cost.cycles(SIZES.clip(min=1)) for engine, cost in costs.items()}
-    return replace(plan, choices=cheapest(costs, cycles, range(ANY_ROWS)), untimed=()) if costs else None
+    return replace(plan, choices=cheapest(costs), untimed=()) if costs else None
 
 
 def _candidates(choice: str | Bolt, splits: Splits, target: Target) -> list[Engine]:
@@ -187,18 +185,19 @@ def _candidates(choice: str | Bolt, splits: Splits, target: Target) -> list[Engi
     ]
 
 
-def cheapest(costs: Mapping[Engine, Cost], cycles: Mapping[Engine, Array], rows: range) -> tuple[Choice, ...]:
-    """Divide a range of row counts among engines, given each one's `cycles` for that slice of `SIZES`."""
-    n_unsettled, engines = SETTLED_ROWS - rows.start, list(cycles)
-    table = np.array([np.append(own[:-1][:n_unsettled], own[-1]) for own in cycles.values()])
-    least = table.min(axis=0)
-    while len(engines) > 1:
-        losses = [(np.delete(table, at, 0).min(axis=0) / least).max() for at in range(len(engines))]
-        if min(losses) >= LEAST_GAIN:
-            break
-        table = np.delete(table, spare := int(np.argmin(losses)), 0)
-        del engines[spare]
+def cheapest(
+    costs: Mapping[Engine, Cost], rows: range = range(ANY_ROWS), factors: Mapping[Engine, Array] | None = None
+) -> tuple[Choice, ...]:
+    """Divide a range of row counts among engines. `factors` name those, and correct each one's estimates."""
+    sizes = SIZES[rows.start : rows.stop].clip(min=1)
+    cycles = {it: costs[it].cycles(sizes) * (factors[it] if factors else 1) for it in factors or costs}
+    # The last column stands for all large calls.
+    cycles = _without_spares(
+        {it: np.append(own[:-1][: LARGE_CALL - rows.start], own[-1]) for it, own in cycles.items()}
+    )
+    engines, table = list(cycles), np.array(list(cycles.values()))
 
+    # An engine keeps its range until it is clearly behind the best.
     best, is_behind = table.argmin(axis=0), table > LEAST_GAIN * table.min(axis=0)
     is_behind[:, -1] |= np.arange(len(engines)) != best[-1]
     starts = [0]
@@ -209,13 +208,25 @@ def cheapest(costs: Mapping[Engine, Cost], cycles: Mapping[Engine, Array], rows:
     return tuple(Choice(engine, costs[engine], span) for engine, span in zip(chosen, spans, strict=True))
 
 
+def _without_spares(cycles: dict[Engine, Array]) -> dict[Engine, Array]:
+    """Leave out engines, the least missed first, while no size of call becomes clearly slower."""
+    least = np.min(list(cycles.values()), axis=0)
+
+    def loss_without(engine: Engine) -> float:
+        return float((np.min([own for it, own in cycles.items() if it != engine], axis=0) / least).max())
+
+    while len(cycles) > 1 and loss_without(spare := min(cycles, key=loss_without)) < LEAST_GAIN:
+        del cycles[spare]
+    return cycles
+
+
 def cut_at(choices: tuple[Choice, ...], edges: Iterable[int]) -> tuple[Choice, ...]:
     """Return the same choices, divided so that one starts at each of these row counts."""
     spans = starmap(range, pairwise(sorted({*edges, *(choice.rows.start for choice in choices), ANY_ROWS})))
     return tuple(replace(next(it for it in choices if span.start in it.rows), rows=span) for span in spans)
 
 
-def _describe(rows: range) -> str:
+def describe_rows(rows: range) -> str:
     first, last = max(rows.start, 1), rows.stop - 1
     if rows.stop == ANY_ROWS:
         return f"{first:,} or more rows"

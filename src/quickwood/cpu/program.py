@@ -4,7 +4,8 @@
 
 It adds each tree's leaf, in order, to the running sums in `results` (another reducer writes the leaf's
 number there, or counts the tests above it), and returns nonzero if it read a value that the model may refuse.
-Strides are in bytes. The blob and the scratch start on a cache line.
+Strides are in bytes. The blob and the scratch start on a cache line. The flag `LABELS` allows rougher sums,
+and a kernel for sparse rows reads its arguments as `entries` says.
 """
 
 from collections.abc import Callable

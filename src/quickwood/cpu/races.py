@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from quickwood.cpu.caches import host_core
-from quickwood.cpu.costs import CALL_CYCLES, CYCLES_PER_MICROSECOND, is_fitted
+from quickwood.cpu.costs import CALL_CYCLES, CYCLES_PER_MICROSECOND, coefficients, is_fitted
 from quickwood.cpu.engine import Engine
 from quickwood.cpu.loaded import Loaded
-from quickwood.cpu.planner import ANY_ROWS, BANDS, SIZES, Plan, cheapest, cut_at, kernel_name
+from quickwood.cpu.planner import ANY_ROWS, BANDS, SIZES, Plan, cheapest, cut_at, describe_rows, kernel_name
 from quickwood.cpu.stopwatch import Stopwatch
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import random_rows
@@ -50,29 +50,33 @@ def race(
     plan: Plan, band: range, splits: Splits, dtype: np.dtype[Any], build: Callable[[Engine], Loaded]
 ) -> Plan:
     """Return the plan with this band decided. `build` gives a kernel of raw scores, for rows of `dtype`."""
-    engines, ends = _close_in(plan, band), np.unique(np.clip([band.start, band.stop - 1], 1, MOST_ROWS)).tolist()
+    engines, untimed = _close_in(plan, band), tuple(it for it in plan.untimed if it != band)
+    if any(engine.why_unsupported(splits, plan.target) for engine in engines):  # It takes only float32.
+        return replace(plan, untimed=untimed)
+    ends = np.unique(np.clip([band.start, band.stop - 1], 1, MOST_ROWS)).tolist()
     estimates = np.array([plan.costs[engine].cycles(np.array(ends)) for engine in engines])
     rough = np.rint(np.log(estimates) / math.log(KEY_STEP)).tolist()
     facts = host_cpu(), host_core(), plan.target, str(dtype), [*map(kernel_name, engines)], ends, rough
-    key = "race-" + sha256(repr(facts).encode()).hexdigest()
+    # A release that changes a kernel fits the table again.
+    key = "race-" + sha256(repr((facts, coefficients(plan.target))).encode()).hexdigest()
     if (found := cache.read(key)) is None:
         times = _cycles([*map(build, engines)], ends, estimates.min(axis=0), splits, dtype)
         cache.write(key, found := json.dumps((times / estimates).tolist()).encode())
 
     sizes, factors = SIZES[band.start : band.stop], np.array(json.loads(found))
-    cycles = {
-        engine: plan.costs[engine].cycles(sizes.clip(min=1)) * np.interp(sizes, ends, own)
-        for engine, own in zip(engines, factors, strict=True)
-    }
+    by_size = {engine: np.interp(sizes, ends, own) for engine, own in zip(engines, factors, strict=True)}
     others = [choice for choice in plan.choices if choice.rows.start not in band]
-    choices = sorted([*others, *cheapest(plan.costs, cycles, band)], key=lambda choice: choice.rows.start)
+    choices = sorted([*others, *cheapest(plan.costs, band, by_size)], key=lambda choice: choice.rows.start)
     size, each = ends[-1], (factors * estimates)[:, -1] / ends[-1]
     timed = ", ".join(f"{kernel_name(it)} {own:,.0f}" for it, own in zip(engines, each, strict=True))
     return replace(
         plan,
         choices=tuple(choices),
-        untimed=tuple(it for it in plan.untimed if it != band),
-        notes=(*plan.notes, f"timed on this machine, in cycles a row for {size:,} at once: {timed}"),
+        untimed=untimed,
+        notes=(
+            *plan.notes,
+            f"timed on this machine for {describe_rows(band)}, in cycles a row at {size:,}: {timed}",
+        ),
     )
 
 

@@ -34,6 +34,8 @@ class SparseReader:
         by_column = matrix.format == "csc" and matrix.has_canonical_format
         if not by_column:
             matrix = matrix.tocsr()
+        else:
+            _require_within(matrix.indices[: matrix.nnz], matrix.shape[0], "row")
         fill = self._fill_from_columns if by_column else self._fill_from_rows
         n_rows, dtype = matrix.shape[0], schema.dtype_for(matrix.dtype)
 
@@ -93,7 +95,18 @@ def _entries_of(matrix: Any, dtype: np.dtype[Any], begin: int, end: int) -> tupl
         starts = matrix.indptr.astype(np.int64)
     stored = slice(starts[0], starts[-1])
     columns, values = matrix.indices[stored], matrix.data[stored]
+    _require_within(columns, matrix.shape[1], "column")
     return starts - starts[0], np.ascontiguousarray(columns, np.int32), np.ascontiguousarray(values, dtype)
+
+
+def _require_within(indices: Array, count: int, axis: str) -> None:
+    """SciPy builds a matrix from any indices. As unsigned, a negative one is too large."""
+    if len(indices) and (is_outside := indices.view(f"u{indices.itemsize}") >= count).any():
+        index = indices[is_outside.argmax()]
+        raise InputError(
+            f"the sparse matrix has {count:,} {axis}s, and an entry in {axis} {index}; "
+            "count from 0, and give the matrix its true shape"
+        )
 
 
 def _first_at_least(values: Array, low: Array, high: Array, target: int) -> Array:

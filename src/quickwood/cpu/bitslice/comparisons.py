@@ -179,7 +179,10 @@ class Comparisons:
                     self._wires.run_gate(wires, call.array(name) + 4 * gate, FAN - 1 if name == "fans" else 1)
 
     def answers(self, call: Call, feature: Value, encoded: Value) -> Iterator[tuple[Index, Value]]:
-        """Yield the position of each wire that a feature's comparisons give, with its bit for one value."""
+        """Yield the position of each wire that a feature's comparisons give, with its bit for one value.
+
+        This serves sparse rows, and must agree with `emit`.
+        """
         yield self._missing * self._wires.words, encoded != encoded
         value = self._filled(call, feature, encoded)
         yield from self._search.answers(call, feature, value)

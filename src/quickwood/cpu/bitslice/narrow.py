@@ -21,7 +21,7 @@ from quickwood.forest.arrays import owners_of
 from quickwood.jit.values import Pointer, Value
 
 MOST_STEPS = 255
-# The error grows with the trees' number, and a row's lead often only with its root. Their codes take 2 MB.
+# Beyond so many, the error outgrows most leads, and a tile's codes would take over 2 MB.
 MOST_TREES = 4096
 LEAST_TREES = 8  # For each output. With fewer, checking the leads costs more than is saved.
 DOUBTS_AT_ONCE = 8
@@ -57,6 +57,8 @@ class NarrowLeaves:
         self._tables = Tables(
             "narrow_leaves", narrow.astype(np.uint8), trees, codes, groups.order, target, blob
         )
+        assert groups.size * MOST_STEPS < 2**16
+        # A row's slot among the codes; and among the rough sums, which have a vector's even bytes first.
         lanes = np.arange(target.vector_bytes)
         blob.add(group_step=group_step, start=rule.start, base=(rule.start + base).astype(forest.score_dtype))
         blob.add(code_slot=codes.row_slots(lanes), rough_slot=codes.row_slots(np.r_[lanes[::2], lanes[1::2]]))

@@ -80,7 +80,7 @@ class Search:
             self._emit_levels(call, search, n_levels, values, n_rows)
 
     def answers(self, call: Call, feature: Value, value: Value) -> Iterator[tuple[Value, Value]]:
-        """Search for one value. Yield the position of each plane, and its bit."""
+        """Search for one value, as `emit` does for many. Yield the position of each plane, and its bit."""
         kernel, first = call.kernel, call.array("cut_start")[feature]
         n_cuts, n_levels = call.array("cut_start")[feature + 1] - first, call.array("search_levels")[feature]
         rank = kernel.variable(0)

@@ -6,16 +6,10 @@ from quickwood.cpu.program import Call
 from quickwood.forest.arrays import Array
 from quickwood.jit.blob import Blob
 from quickwood.jit.tables import unpack
-from quickwood.jit.target import Target
 from quickwood.jit.values import Pointer
 
 TILE_ROWS = 512  # Of the widest wires.
 ZEROS, ONES = 0, 1
-
-
-def vectors_per_wire(target: Target) -> float:
-    """Return how many of the target's vectors the widest wire takes."""
-    return TILE_ROWS / 8 / target.vector_bytes
 
 
 class Wires:

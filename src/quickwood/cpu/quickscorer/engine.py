@@ -70,7 +70,10 @@ class QuickScorer(Engine):
         if np.count_nonzero(splits.cuts.counts) > MAX_CHANNELS or ranks_of(splits).n_channels > MAX_CHANNELS:
             return f"a row's ranks would take more than the limit of {MAX_CHANNELS} bytes"
         n_codes = tests.n_codes[tests.features].sum()
-        if n_codes and n_codes * Lanes(trees, self.scanned_nodes(trees), target).bitmap_bytes > MAX_BITMAP_BYTES:
+        if (
+            n_codes
+            and n_codes * Lanes(trees, self.scanned_nodes(trees), target).bitmap_bytes > MAX_BITMAP_BYTES
+        ):
             return f"its category bitmaps would pass the limit of {MAX_BITMAP_BYTES >> 20} MiB"
         return None
 

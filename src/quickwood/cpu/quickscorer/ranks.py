@@ -38,7 +38,9 @@ class Ranks:
         keys = 2 * splits.cuts.number + (missing_left & is_divided[feature])
         is_used = np.bincount(keys, minlength=1) > 0  # So that only distinct tests are sorted again.
         cut, way = np.divmod(np.flatnonzero(is_used), 2)
-        cuts = SortedValues.of(2 * splits.cuts.group[cut] + way, splits.cuts.value[cut], 2 * splits.n_features)
+        cuts = SortedValues.of(
+            2 * splits.cuts.group[cut] + way, splits.cuts.value[cut], 2 * splits.n_features
+        )
         number = cuts.number[(is_used.cumsum() - 1)[keys]]
         segment, rank = np.divmod(cuts.rank, TOP_RANK)
         first, channel = distinct(cuts.group, segment)

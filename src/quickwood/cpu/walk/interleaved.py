@@ -117,8 +117,8 @@ class _Emitter(Emitter):
         with kernel.loop(lambda: (n_done.value < n_trees) & (n_open.value > 0)):
             first, stop = n_done.value, kernel.minimum(n_done.value + MOST_WALKS // n_open.value, n_trees)
             if self._votes:
-                next_count = self._votes.next_count(call, first, n_open.value)
-                stop = kernel.where(call.gives_labels, kernel.minimum(stop, next_count), stop)
+                next_check = self._votes.next_check(call, first, n_open.value)
+                stop = kernel.where(call.gives_labels, kernel.minimum(stop, next_check), stop)
             self._passes.walk(call, first, stop - first, rows, n_open.value)
             for at in kernel.range(n_open.value):
                 places = call.array("walk_place") + (at * (stop - first) - first)
@@ -127,7 +127,7 @@ class _Emitter(Emitter):
             n_done.value = stop
             if self._votes:
                 with kernel.when(call.gives_labels):
-                    n_open.value = self._votes.count(call, stop, first_row, rows, n_open.value)
+                    n_open.value = self._votes.check(call, stop, first_row, rows, n_open.value)
 
     def _entries(self, call: Call, places: Pointer, trees: Sequence[Value], row: Value) -> list[Value]:
         return [self._nodes.entry(call, places[tree]) for tree in trees]

@@ -1,7 +1,7 @@
 """Stopping a row's walks once the other trees cannot change its label (see `cpu/labels.py`).
 
-A tree can move one class against another by at most its *swing*. No vote is won before half of all the swing
-is in, and from there the rows' leads are checked every few trees.
+A tree can move one class against another by at most its *swing*. From an even start, no vote is won before
+half of all the swing is in. From there, the rows' leads are checked every few trees.
 """
 
 import numpy as np
@@ -12,8 +12,8 @@ from quickwood.forest import Forest
 from quickwood.jit.blob import Blob
 from quickwood.jit.values import Pointer, Value
 
-N_COUNTS = 12  # If they were spread over all the trees.
-LEAST_WALKS = 48  # Between two counts. With fewer, their cache misses would not overlap.
+N_CHECKS = 12  # If they were spread over all the trees.
+LEAST_WALKS = 48  # Between two checks. With fewer, their cache misses would not overlap.
 
 
 class Votes:
@@ -22,8 +22,8 @@ class Votes:
         swings = highest.clip(min=0) - lowest.clip(max=0)
         slack = np.append(swings[::-1].cumsum()[::-1], 0)  # By the number of trees that are in.
         rule.store(slack, blob)
-        blob.add(first_count=int(np.argmax(slack <= slack[0] / 2)) + 1)
-        blob.add(counted_trees=-(-forest.n_trees // N_COUNTS))
+        blob.add(first_check=int(np.argmax(slack <= slack[0] / 2)) + 1)
+        blob.add(trees_between_checks=-(-forest.n_trees // N_CHECKS))
 
     @classmethod
     def of(cls, forest: Forest, blob: Blob) -> "Votes | None":
@@ -31,12 +31,12 @@ class Votes:
         rule = LabelRule.of(forest) if forest.trees.leaf_width > 1 else None
         return cls(forest, rule, blob) if rule else None
 
-    def next_count(self, call: Call, n_done: Value, n_rows: Value) -> Value:
-        """Return after how many trees in all to count again."""
-        n_between = call.kernel.maximum(call.number("counted_trees"), LEAST_WALKS // n_rows)
-        return call.kernel.maximum(n_done + n_between, call.number("first_count"))
+    def next_check(self, call: Call, n_done: Value, n_rows: Value) -> Value:
+        """Return after how many trees in all to check again."""
+        n_between = call.kernel.maximum(call.number("trees_between_checks"), LEAST_WALKS // n_rows)
+        return call.kernel.maximum(n_done + n_between, call.number("first_check"))
 
-    def count(self, call: Call, n_done: Value, first_row: Value, rows: Pointer, n_rows: Value) -> Value:
+    def check(self, call: Call, n_done: Value, first_row: Value, rows: Pointer, n_rows: Value) -> Value:
         """Keep only the listed rows whose label is still open, and return how many those are."""
         n_left = call.kernel.variable(0)
         for at in call.kernel.range(n_rows):
