@@ -17,7 +17,7 @@ from quickwood.forest import Output, Rows, reference
 from quickwood.forest.splits import Splits
 from quickwood.jit.target import AVX2, TARGETS, default_target
 from tests.cpu.kernels import CASES, F32
-from tests.forests import assert_same_bits, edge_rows, random_forest
+from tests.forests import assert_same_bits, edge_rows, random_forest, with_trees
 
 
 def ranges_of(costs):
@@ -26,11 +26,11 @@ def ranges_of(costs):
 
 def test_a_kernel_is_left_out_unless_it_wins_clearly_somewhere():
     costs = {"walk": Cost(10), "wide": Cost(0, 1000, 512), "twin": Cost(0, 1030, 512)}
-    assert ranges_of(costs) == [("walk", 0), ("wide", 107)]
+    assert ranges_of(costs) == [("walk", 0), ("wide", 101)]
 
 
 def test_a_call_that_leaves_its_last_tile_nearly_empty_goes_back_to_the_walk():
-    starts = [("walk", 0), ("tile", 425), ("walk", 513), ("tile", 849), ("walk", 1025), ("tile", 1273)]
+    starts = [("walk", 0), ("tile", 401), ("walk", 513), ("tile", 801), ("walk", 1025), ("tile", 1201)]
     assert ranges_of({"walk": Cost(10), "tile": Cost(0, 4000, 512)})[:6] == starts
 
 
@@ -131,6 +131,14 @@ def test_a_named_kernel_and_a_small_forest_are_never_timed(timed):
     for model in (qw.compile(FOREST, engine="walk:quickscorer"), qw.compile(random_forest(0))):
         model.predict(np.zeros((9, 7), F32))
     assert not timed
+
+
+def test_a_walk_is_charged_for_the_paths_of_the_training_rows():
+    """In a chain, rows that go left at once take two nodes. By its cover, nearly all took the ten."""
+    forest = random_forest(0, leaves=[10], style="chain", n_columns=1)
+    cover = np.where(forest.trees.is_leaf & (np.arange(19) < 17), 1e-9, 1)
+    splits = Splits(with_trees(forest, cover=cover, threshold=np.zeros(19)), F32)
+    assert races._path_factor(splits, np.full((3, 1), -1, F32)) == pytest.approx(5)
 
 
 def test_the_stopwatch_runs_the_kernel_on_every_call():

@@ -197,15 +197,19 @@ def cheapest(
     )
     engines, table = list(cycles), np.array(list(cycles.values()))
 
-    # An engine keeps its range until it is clearly behind the best.
+    # Once an engine is clearly behind the best, that one takes over from where it had drawn level.
     best, is_behind = table.argmin(axis=0), table > LEAST_GAIN * table.min(axis=0)
     is_behind[:, -1] |= np.arange(len(engines)) != best[-1]
-    starts = [0]
-    while (behind := is_behind[best[starts[-1]], starts[-1] :]).any():
-        starts.append(starts[-1] + int(behind.argmax()))
-    spans = starmap(range, pairwise([*(rows.start + at for at in starts), rows.stop]))
-    chosen = (engines[best[at]] for at in starts)
-    return tuple(Choice(engine, costs[engine], span) for engine, span in zip(chosen, spans, strict=True))
+    starts, chosen, at = [0], [int(best[0])], 0
+    while (behind := is_behind[chosen[-1], at:]).any():
+        at += int(behind.argmax())
+        was_ahead = table[chosen[-1], starts[-1] : at] <= table[best[at], starts[-1] : at]
+        starts.append(starts[-1] + 1 + int(np.flatnonzero(was_ahead).max(initial=0)))
+        chosen.append(int(best[at]))
+    spans = starmap(range, pairwise([*(rows.start + it for it in starts), rows.stop]))
+    return tuple(
+        Choice(engines[it], costs[engines[it]], span) for it, span in zip(chosen, spans, strict=True)
+    )
 
 
 def _without_spares(cycles: dict[Engine, Array]) -> dict[Engine, Array]:

@@ -21,6 +21,8 @@ from quickwood.cpu.engine import Engine
 from quickwood.cpu.loaded import Loaded
 from quickwood.cpu.planner import ANY_ROWS, BANDS, SIZES, Plan, cheapest, cut_at, describe_rows, kernel_name
 from quickwood.cpu.stopwatch import Stopwatch
+from quickwood.cpu.walk.interleaved import InterleavedWalk
+from quickwood.forest import Rows, reference
 from quickwood.forest.arrays import Array
 from quickwood.forest.probes import random_rows
 from quickwood.forest.splits import Splits
@@ -33,7 +35,8 @@ CLOSE, LOOSELY_CLOSE = 1.15, 1.35
 RACED_NODES = range(2**12, 2**19)
 MOST_COLUMNS = 2048  # So that the made-up rows take at most 16 MB.
 MOST_ROWS = 1024
-TURN_MICROSECONDS, N_TURNS = 150, 3
+TURN_MICROSECONDS, N_TURNS = 150, 5
+N_TRACED = 8
 KEY_STEP = 1.1  # Forests whose estimates agree this well share their findings, as a retrained model's do.
 
 
@@ -60,7 +63,7 @@ def race(
     # A release that changes a kernel fits the table again.
     key = "race-" + sha256(repr((facts, coefficients(plan.target))).encode()).hexdigest()
     if (found := cache.read(key)) is None:
-        times = _cycles([*map(build, engines)], ends, estimates.min(axis=0), splits, dtype)
+        times = _cycles({it: build(it) for it in engines}, ends, estimates.min(axis=0), splits, dtype)
         cache.write(key, found := json.dumps((times / estimates).tolist()).encode())
 
     sizes, factors = SIZES[band.start : band.stop], np.array(json.loads(found))
@@ -96,7 +99,7 @@ def _close_in(plan: Plan, band: range) -> list[Engine]:
 
 
 def _cycles(
-    kernels: list[Loaded], sizes: list[int], expected: Array, splits: Splits, dtype: np.dtype[Any]
+    kernels: dict[Engine, Loaded], sizes: list[int], expected: Array, splits: Splits, dtype: np.dtype[Any]
 ) -> Array:
     """Return each kernel's least time for a call of each size."""
     counts = (TURN_MICROSECONDS * CYCLES_PER_MICROSECOND // expected).clip(1, MOST_ROWS // np.array(sizes))
@@ -104,11 +107,23 @@ def _cycles(
     rows = random_rows(splits.forest, n_rows, np.random.default_rng(0)).astype(dtype)
     best = np.full((len(kernels), len(sizes)), math.inf)
     for end, (size, count) in enumerate(zip(sizes, counts.astype(int).tolist(), strict=True)):
-        watches = [Stopwatch(kernel, splits.forest, size) for kernel in kernels]
+        watches = [Stopwatch(kernel, splits.forest, size) for kernel in kernels.values()]
         for turn in range(N_TURNS):
             first = turn % (n_rows // (size * count)) * size * count  # New rows take new paths.
             for at, watch in enumerate(watches):
                 watch.seconds(rows[-size:])  # The other kernels have taken its place in the caches.
                 best[at, end] = min(best[at, end], watch.seconds(rows[first : first + size * count]))
+    if any(follows_paths := [isinstance(engine, InterleavedWalk) for engine in kernels]):
+        best[follows_paths] *= _path_factor(splits, rows[:N_TRACED])
     cycles: Array = best * 1e6 * CYCLES_PER_MICROSECOND + CALL_CYCLES
     return cycles
+
+
+def _path_factor(splits: Splits, rows: Array) -> float:
+    """Return how much longer the training rows' paths were than these rows' are. It can be twice."""
+    forest, trees = splits.forest, splits.trees
+    if trees.cover is None or len(trees.sets):  # The reference predictor takes a set at a time.
+        return 1.0
+    leaves = reference.find_leaves(trees, reference.encode(forest, rows, Rows.of_array(rows)))
+    n_nodes = (trees.depth[trees.is_leaf][leaves] + 1).sum() / len(rows)
+    return float(splits.reach.sum() / n_nodes)
