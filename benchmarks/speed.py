@@ -145,7 +145,8 @@ def forms(contest: Contest) -> dict[str, float]:
 
     rows, predict = contest.trained.rows, contest.trained.public_call(contest.model)
     wide, expected = rows.astype(np.float64), predict(rows)
-    names = [str(at) for at in range(rows.shape[1])]
+    names = contest.model.feature_names_in_
+    names = [str(at) for at in range(rows.shape[1])] if names is None else names
     given = {"float32": rows, "float64": wide}
     for kind, values in dict(given).items():
         columns = dict(zip(names, np.ascontiguousarray(values.T), strict=True))

@@ -293,6 +293,9 @@ def headline_figures():
         leads.setdefault(peer, []).append(seconds / race["quickwood"]["seconds"])
     yield from (f"{span(ratios)} faster than from {peer}" for peer, ratios in leads.items())
 
+    races = [it for own in figures_of("background")["race"]["races"].values() for it in own.values()]
+    yield f"{span([it['woodelf_seconds'] / it['first_seconds'] for it in races])} faster than from Woodelf."
+
     def against_best(races, key, best):
         return [
             race["quickwood"][key] / best(it[key] for name, it in race.items() if name != "quickwood")

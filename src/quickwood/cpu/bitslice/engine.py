@@ -27,8 +27,8 @@ class Bitslice(Engine):
     Args:
         tile_rows: 512 or 256. The shorter tile also wastes less on a small call.
         two_level: Keep wires only for the coarse and the fine part of each rank (see `comparisons`). Each
-            gate then reads two wires more, which pays in forests of many thousand thresholds: by about 1.5x
-            on the benchmark's rf-covertype.
+            gate then reads two wires more, which pays in forests of many thousand thresholds: by up to 1.3x
+            among those that the planner is fitted on.
     """
 
     name = "bitslice"
