@@ -101,8 +101,9 @@ def _entries_of(matrix: Any, dtype: np.dtype[Any], begin: int, end: int) -> tupl
 
 def _require_within(indices: Array, count: int, axis: str) -> None:
     """SciPy builds a matrix from any indices. As unsigned, a negative one is too large."""
-    if len(indices) and (is_outside := indices.view(f"u{indices.itemsize}") >= count).any():
-        index = indices[is_outside.argmax()]
+    unsigned = indices.view(f"u{indices.itemsize}")
+    if len(indices) and unsigned.max() >= count:
+        index = indices[unsigned.argmax()]
         raise InputError(
             f"the sparse matrix has {count:,} {axis}s, and an entry in {axis} {index}; "
             "count from 0, and give the matrix its true shape"
