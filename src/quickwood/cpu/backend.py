@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +25,10 @@ from quickwood.forest import Ensemble, Forest, Output, Rows, reference
 from quickwood.forest.arrays import FLOAT64, UINT8, Array
 from quickwood.forest.splits import Splits, comparison_dtype
 from quickwood.jit.blob import aligned_bytes, round_up
-from quickwood.jit.compiler import BUILD_LOCK
+from quickwood.jit.compiler import BUILD_LOCK, built_once
 from quickwood.jit.target import default_target
 from quickwood.system import threads
 
-T = TypeVar("T")
 INPUT_DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 LOCKED_MICROSECONDS = 20  # Shorter calls keep the GIL: getting it back can take longer than they do.
@@ -196,7 +195,7 @@ class CpuBackend(Backend):
         check_engine(engine)
         self._forest: Forest = forest
         self._target = target = default_target()
-        self._made: dict[Hashable, Any] = {}
+        self._built: dict[Hashable, Any] = {}
         self._splits: dict[np.dtype[Any], Splits] = {}
         self._kernels: dict[tuple[Engine, np.dtype[Any], Output], Loaded] = {}
         splits = self._splits_for(planned)
@@ -216,20 +215,12 @@ class CpuBackend(Backend):
 
     @property
     def counting_cycles(self) -> float:
-        return self._once("counting_cycles", partial(ColumnCounts.row_cycles, self._forest))
+        return built_once(self._built, "counting_cycles", partial(ColumnCounts.row_cycles, self._forest))
 
     def sparse_plan(self, dtype: np.dtype[Any]) -> Plan | None:
         if self._forest.encoding.lookups or self._forest.trees.linear:  # Those read columns by position.
             return None
-        return self._once(dtype, lambda: plan_for_entries(self.plan, self._splits_for(dtype)))
-
-    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """A fork waits for this lock. A child could inherit that of a `cached_property` while it is held."""
-        if key not in self._made:
-            with BUILD_LOCK:
-                self._made.setdefault(key, make())
-        made: T = self._made[key]
-        return made
+        return built_once(self._built, dtype, lambda: plan_for_entries(self.plan, self._splits_for(dtype)))
 
     def driver(self, output: Output) -> Loaded:
         if output not in self._drivers:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +23,8 @@ from quickwood.explain.summaries import Methods, Summary, count_patterns
 from quickwood.explain.terms import Term
 from quickwood.forest import Composite, Forest
 from quickwood.forest.arrays import Array
-from quickwood.jit.compiler import BUILD_LOCK
+from quickwood.jit.compiler import Built, built_once
 from quickwood.jit.target import default_target
-
-Built = TypeVar("Built")
 
 
 class Summand:
@@ -140,9 +138,4 @@ class Summand:
         return self._once(build_quadrature, self._schedule(), self._target, n_lanes, by_pairs)
 
     def _once(self, build: Callable[..., Built], *arguments: Hashable) -> Built:
-        if (key := (build, *arguments)) not in self._built:
-            with BUILD_LOCK:
-                if key not in self._built:
-                    self._built[key] = build(*arguments)
-        built: Built = self._built[key]
-        return built
+        return built_once(self._built, (build, *arguments), lambda: build(*arguments))

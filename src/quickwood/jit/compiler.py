@@ -3,14 +3,16 @@
 import hashlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from quickwood.jit import llvm
 from quickwood.jit.kernel import Source
 from quickwood.jit.target import Target
 from quickwood.system import cache
+
+Built = TypeVar("Built")
 
 OPTIONS_VERSION = 2  # Raise it when the passes or options below change, to leave old cache entries behind.
 
@@ -25,6 +27,16 @@ if hasattr(os, "register_at_fork"):
 
 # Code is never unloaded: it depends on a forest's shape alone, so models share it and there is little of it.
 _loaded: dict[str, int] = {}
+
+
+def built_once(built: dict[Hashable, Any], key: Hashable, build: Callable[[], Built]) -> Built:
+    """Return `built[key]`, building it under the lock. A forked child could inherit a `cached_property`'s."""
+    if key not in built:
+        with BUILD_LOCK:
+            if key not in built:
+                built[key] = build()
+    found: Built = built[key]
+    return found
 
 
 def load(source: Source) -> int:
