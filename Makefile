@@ -52,6 +52,11 @@ define provide_openmp
 endef
 within = LD_LIBRARY_PATH="$(abspath $(1))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" $(1)/bin
 
+# $(call javac,FOLDER,CLASS_PATH)
+javac = cd src/quickwood/$(1) && rm -rf classes && \
+	javac --release 17 -proc:none -Xlint:all,-path,-classfile -Werror -cp '$(2)' -d classes sources/*.java && \
+	{ javac -version; shasum -a 256 sources/*.java; } > classes/built-from.txt
+
 CUDA_TESTS = test-cuda12 test-cuda13
 SPARK_TESTS = test-spark3.5 test-spark4.0
 GPU_STAGES = gpu-tests gpu-sanitizer gpu-benchmark gpu-training
@@ -81,7 +86,7 @@ $(CUDA_TESTS): test-%: build/%-venv/.ready
 # An earlier Spark, put before the environment's own. ALL=1 runs all of Spark's tests on it, and not only the core.
 $(SPARK_TESTS): test-%: build/%/.ready
 	PYTHONPATH="$(abspath build/$*)$${PYTHONPATH:+:$$PYTHONPATH}" $(call within,$(VENV))/python -m pytest \
-		tests/cluster/test_spark.py $(if $(ALL),,-m every_spark) $(ARGS)
+		tests/cluster/test_spark*.py $(if $(ALL),,-m every_spark) $(ARGS)
 
 lint: $(VENV)/.ready
 	$(VENV)/bin/ruff check .
@@ -99,10 +104,10 @@ proto: $(VENV)/.ready
 		--descriptor_set_out=src/quickwood/serve/messages.binpb open_inference.proto health.proto
 
 # So are the classes that go in a jar, so that exporting needs no JDK. A test checks that they are current.
-java:
-	cd src/quickwood/export/java && rm -rf classes && \
-		javac --release 17 -Xlint:all -Werror -d classes sources/*.java && \
-		{ javac -version; shasum -a 256 sources/*.java; } > classes/built-from.txt
+# Those for Spark are compiled against its oldest release, so that they use nothing newer.
+java: build/spark3.5/.ready
+	$(call javac,export/java,.)
+	$(call javac,cluster/jvm,../../export/java/classes:$(abspath build/spark3.5)/pyspark/jars/*)
 
 # For example: make bench ARGS="--only xgb-500x6 --section batch"
 bench: $(BENCH_VENV)/.ready

@@ -56,6 +56,20 @@ def _soak(case: Results) -> str:
 
 
 def _spark(case: Results) -> str:
-    times = [figure(case[f"{name}_seconds"]) for name in ("quickwood", "xgboost", "empty", "reading")]
-    header = ["Rows", "quickwood, s", "XGBoost, s", "An empty UDF, s", "Reading alone, s", "Speed-up"]
-    return table(header, [[f"{case['n_rows']:,}", *times, f"**{case['speedup']:.1f}x**"]])
+    jobs = {
+        "xgboost": "XGBoost, in a pandas UDF",
+        "quickwood": "`cluster.predict`",
+        "jvm": "`cluster.predict(jvm=True)`",
+        "empty": "A UDF that does nothing",
+        "reading": "Reading alone",
+    }
+    rows = []
+    for job, name in jobs.items():
+        seconds = case[f"{job}_seconds"]
+        ratio = f"**{case['xgboost_seconds'] / seconds:.1f}x**" if job in ("quickwood", "jvm") else ""
+        rows.append([name, figure(seconds), ratio])
+    lead = (
+        f"{case['n_rows']:,} rows on Spark {case['pyspark']}. "
+        f"The first call with `jvm=True` takes {figure(case['export_seconds'])} s more, to export the jar."
+    )
+    return f"{lead}\n\n{table(['Job', 'Time, s', 'Speed-up'], rows)}"

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,11 +34,16 @@ def measure(subjects: Subjects) -> Results:
     names = [f"f{at}" for at in range(trained.rows.shape[1])]
     jobs = {
         "quickwood": lambda frame: cluster.predict(trained.estimator, frame, columns=names),
+        "jvm": lambda frame: cluster.predict(trained.estimator, frame, columns=names, jvm=True),
         "xgboost": lambda frame: _through_xgboost(trained.booster, frame, names),
     }
     with tempfile.TemporaryDirectory() as folder, local_session(Path(folder)) as spark:
         frame = spark.read.parquet(write_table(Path(folder) / "table", trained.rows, names))
-        _check(*(job(frame.where(f"id < {N_CHECKED}")) for job in jobs.values()))
+        few, began = frame.where(f"id < {N_CHECKED}"), time.perf_counter()
+        jobs["jvm"](few)
+        export_seconds = time.perf_counter() - began
+        for name in ("quickwood", "jvm"):
+            _check(jobs[name](few), jobs["xgboost"](few))
         contenders = {name: lambda rows, job=job: run_job(job(rows)) for name, job in jobs.items()}
         floors = {"empty": lambda rows: run_job(_through_nothing(rows, names)), "reading": run_job}
         best = best_seconds(contenders | floors, [frame], seconds=0)
@@ -46,12 +52,12 @@ def measure(subjects: Subjects) -> Results:
         "pyspark": pyspark.__version__,
         "n_rows": N_ROWS,
         **{f"{name}_seconds": seconds for name, seconds in best.items()},
-        "speedup": best["xgboost"] / best["quickwood"],
+        "export_seconds": export_seconds,
     }
 
 
 @contextmanager
-def local_session(folder: Path, extra: dict[str, str] | None = None) -> Iterator[SparkSession]:
+def local_session(folder: Path) -> Iterator[SparkSession]:
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     settings = {
         "spark.driver.host": "127.0.0.1",
@@ -61,7 +67,6 @@ def local_session(folder: Path, extra: dict[str, str] | None = None) -> Iterator
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
-        **(extra or {}),
     }
     with SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as spark:
         yield spark

@@ -1,9 +1,7 @@
-"""Measure lazy scoring against the scan and the prediction alone, and a jar in Spark."""
+"""Measure lazy scoring against the scan and the prediction alone."""
 
 from benchmarks import experiments
-from benchmarks.tables import report, spark_jar, streams
-
-SECTIONS = {**streams.SECTIONS, "spark-jar": spark_jar.measure}
+from benchmarks.tables import report, streams
 
 if __name__ == "__main__":
-    experiments.run("tables", SECTIONS, lambda data, cache: (data, cache), report.publish)
+    experiments.run("tables", streams.SECTIONS, lambda data, cache: (data, cache), report.publish)

@@ -15,8 +15,9 @@ from pyspark import cloudpickle
 from pyspark.sql import functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
-from quickwood.cluster import spark_pandas
+from quickwood.cluster import jvm, spark_pandas
 from quickwood.cluster.job import Job
+from quickwood.cluster.spark_columns import is_vector, named, result_types, type_to_send
 from quickwood.cluster.sql import SqlFunction
 from quickwood.cluster.vectors import matrices_of
 from quickwood.cluster.worker import Payload, Scorer, scorer_for
@@ -28,17 +29,17 @@ VERSION = tuple(map(int, pyspark.__version__.split(".")[:2]))
 # Earlier ones pass batches through pandas, which takes a third more CPU time and hides a SQL argument's type.
 HAS_ARROW_UDFS = VERSION >= (4, 1)
 RESULTS = "quickwood results"  # A column that exists only between two projections.
-# Spark has no unsigned or half-precision numbers, and a classifier's labels may be either.
-WIDENED = {"uint8": "int16", "uint16": "int32", "uint32": "int64", "uint64": "int64", "halffloat": "float"}
 
 
-def predict(job: Job, frame: Any, columns: Any) -> Any:
+def predict(job: Job, frame: Any, columns: Any, *, in_jvm: bool) -> Any:
     _require_version()
     session, fields = frame.sparkSession, frame.schema.fields
     labels = [field.name for field in fields]
     spell = str if session.conf.get("spark.sql.caseSensitive").lower() == "true" else str.lower
     job.refuse_clashes(labels, spell)
-    vectors = [field for field in fields if _is_vector(field.dataType)]
+    if in_jvm:
+        return jvm.predict(job, frame, columns)
+    vectors = [field for field in fields if is_vector(field.dataType)]
     batches: Callable[..., Iterable[Any]]
     empty, null_is_category = None, []
     if read := [field for field in vectors if isinstance(columns, str) and field.name == columns]:
@@ -67,13 +68,13 @@ def predict(job: Job, frame: Any, columns: Any) -> Any:
         )
 
     # Numbered, because a label may hold any character.
-    struct = pa.struct([(f"r{at}", kind) for at, kind in enumerate(_result_types(job))])
+    struct = pa.struct([(f"r{at}", kind) for at, kind in enumerate(result_types(job))])
     function = _scoring(_shipped(session, job, empty), partial(_score_batches, batches), struct)
     if HAS_ARROW_UDFS:
         scored = _arrow_udf(function, struct)(*inputs)
     else:
         scored = spark_pandas.call(function, struct, frame, inputs, null_is_category)
-    results = [_named(RESULTS)[f"r{at}"].alias(name) for at, name in enumerate(job.result_names)]
+    results = [named(RESULTS)[f"r{at}"].alias(name) for at, name in enumerate(job.result_names)]
     return frame.select("*", scored.alias(RESULTS)).select("*", *results).drop(RESULTS)
 
 
@@ -85,7 +86,7 @@ def register(job: Job, session: Any, name: str) -> None:
             f"run DROP TEMPORARY FUNCTION {name} first"
         )
     job.refuse_forgotten(job.input_names)
-    kinds = _result_types(job)
+    kinds = result_types(job)
     returned = pa.struct(list(zip(job.result_names, kinds, strict=True))) if len(kinds) > 1 else kinds[0]
     function = _scoring(_shipped(session, job), partial(_score_arguments, name), returned)
     session.udf.register(name, (_arrow_udf if HAS_ARROW_UDFS else spark_pandas.udf_of)(function, returned))
@@ -96,11 +97,6 @@ def _require_version() -> None:
         raise ToolError(
             f"scoring on Spark needs PySpark 3.5 or later, and this is {pyspark.__version__}; upgrade it"
         )
-
-
-def _result_types(job: Job) -> list[Any]:
-    kinds = [result.type for result in job.empty_results()]
-    return [pa.type_for_alias(WIDENED[str(it)]) if str(it) in WIDENED else it for it in kinds]
 
 
 def _arrow_udf(function: Callable[..., Any], returned: Any) -> Any:
@@ -172,30 +168,15 @@ def _table_of(*cells: Any, names: list[str], kinds: list[Any], sent: list[int]) 
     yield pa.table([given.get(at, unsent[kind]) for at, kind in enumerate(kinds)], names)
 
 
-def _named(name: str) -> Any:
-    return functions.col("`" + name.replace("`", "``") + "`")
-
-
-def _is_vector(kind: Any) -> bool:
-    return isinstance(kind, types.ArrayType) or kind.simpleString() == "vector"
-
-
 def _vector_column(field: Any) -> Any:
     kind = field.dataType
     if not isinstance(kind, types.ArrayType):
-        return functions.unwrap_udt(_named(field.name))
+        return functions.unwrap_udt(named(field.name))
     if not isinstance(kind.elementType, types.FloatType | types.DoubleType):
         raise InputError(f"column {field.name!r} has type {kind.simpleString()}; cast it to array<double>")
-    return _named(field.name)
+    return named(field.name)
 
 
 def _plain_column(job: Job, column: int, field: Any) -> Any:
-    kind = field.dataType
-    is_long = isinstance(kind, types.DecimalType) and not kind.scale and 10**kind.precision > 2**53
-    if is_long and column in job.schema.encoding.categories:  # As doubles, two categories could be one.
-        return _named(field.name)
-    if isinstance(kind, types.DecimalType | types.NullType):
-        return _named(field.name).cast("double")
-    if not isinstance(kind, types.NumericType | types.BooleanType):
-        job.refuse_type(column, field.name, kind.simpleString(), is_text=isinstance(kind, types.StringType))
-    return _named(field.name)
+    kind = type_to_send(job, column, field)
+    return named(field.name) if kind == field.dataType else named(field.name).cast(kind)

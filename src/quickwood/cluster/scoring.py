@@ -29,7 +29,14 @@ CONNECTIONS = {
 }
 
 
-def predict(model: object, frame: Any, *, columns: str | Sequence[str] | None = None, parts: int = 1) -> Any:
+def predict(
+    model: object,
+    frame: Any,
+    *,
+    columns: str | Sequence[str] | None = None,
+    parts: int = 1,
+    jvm: bool = False,
+) -> Any:
     """Return a lazy frame of the same kind, with the columns of `frame` and then the model's predictions.
 
     Those are the columns that the command `quickwood predict` writes: `prediction` and, for a classifier,
@@ -42,6 +49,8 @@ def predict(model: object, frame: Any, *, columns: str | Sequence[str] | None = 
         columns: The frame's columns in the model's order, or the name of a Spark column of vectors or
             arrays. None: found by the model's names or, if it has none, all of them.
         parts: On Dask, the number of workers to split the forest across.
+        jvm: On Spark, whether to score with an exported jar, and not in Python workers. That is faster for a
+            whole table, but a later filter no longer spares Spark any reading.
     """
     if not isinstance(parts, Integral) or parts < 1:
         raise OptionError(option("parts") + f" must be a positive whole number, not {parts!r}")
@@ -51,12 +60,16 @@ def predict(model: object, frame: Any, *, columns: str | Sequence[str] | None = 
             "LazyFrame, a DuckDB relation, or an Arrow Dataset, Scanner or RecordBatchReader. "
             "Pass rows in memory to the model's own predict"
         )
+    if jvm and library != "Spark":
+        raise OptionError(option("jvm") + f" is for Spark, and this frame is {library}'s; leave it out")
     if library == "Dask":
         return _module_for(library).predict(_job_of(model), frame, columns, int(parts))
     if parts > 1:
         raise OptionError(
             option("parts") + f" is for Dask: on {library}, every worker holds the whole model; leave it out"
         )
+    if library == "Spark":
+        return _module_for(library).predict(_job_of(model), frame, columns, in_jvm=jvm)
     return _module_for(library).predict(_job_of(model), frame, columns)
 
 

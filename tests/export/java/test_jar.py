@@ -16,12 +16,14 @@ from tests.system_tools import require_tool
 
 FOLDER = Path(jar.__file__).parent
 SOURCES = sorted(FOLDER.glob("sources/*.java"))
-COMPILER, *DIGESTS = (FOLDER / "classes/built-from.txt").read_text().splitlines()
+COMPILER = (FOLDER / "classes/built-from.txt").read_text().partition("\n")[0]
 
 
-def test_the_classes_are_from_these_sources():
-    digests = {f"{hashlib.sha256(it.read_bytes()).hexdigest()}  sources/{it.name}" for it in SOURCES}
-    assert digests == set(DIGESTS), "run `make java`"
+@pytest.mark.parametrize("folder", [FOLDER, FOLDER.parents[1] / "cluster/jvm"], ids=["jar", "Spark"])
+def test_the_classes_are_from_these_sources(folder):
+    sources = folder.glob("sources/*.java")
+    digests = {f"{hashlib.sha256(it.read_bytes()).hexdigest()}  sources/{it.name}" for it in sources}
+    assert digests == set((folder / "classes/built-from.txt").read_text().splitlines()[1:]), "run `make java`"
 
 
 @pytest.mark.extended

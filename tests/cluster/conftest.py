@@ -1,0 +1,1 @@
+from tests.cluster.spark import frame, spark  # noqa: F401
