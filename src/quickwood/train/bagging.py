@@ -45,24 +45,30 @@ class Bagging:
         return subkey(subkey(self.seed, tree), purpose)
 
     def weights(self, tree: int) -> Array:
-        """Return every row's weight in a tree's bag, as int64: zero for a row that is out of it."""
+        """Return every row's weight in a tree's bag, as int32: zero for a row that is out of it."""
         if self.n_draws is None:
-            return np.ones(self.n_rows, np.int64) if self.row_weights is None else self.row_weights
+            return (
+                np.ones(self.n_rows, np.int32)
+                if self.row_weights is None
+                else self.row_weights.astype(np.int32)
+            )
         key = self.key(tree, Purpose.BAG)
         if (cumulative := self.cumulative_weights) is None:
-            counts = np.zeros(self.n_rows, np.int64)
+            counts = np.zeros(self.n_rows, np.int32)
             for first in range(0, self.n_draws, STRETCH_DRAWS):
                 check_stop()
                 stop = min(first + STRETCH_DRAWS, self.n_draws)
                 _counter(default_target())(key, first, stop, self.n_rows, counts)
         else:
             chances = np.sort(draws(key, self.n_draws) % cumulative[-1])
-            counts = np.bincount(np.searchsorted(cumulative, chances, side="right"), minlength=self.n_rows)
+            check_stop()
+            rows = np.searchsorted(cumulative, chances, side="right")
+            counts = np.bincount(rows, minlength=self.n_rows).astype(np.int32)
         if self.balanced_classes is None:
             return counts
         drawn = np.bincount(self.balanced_classes, counts).astype(np.int64)
         each = SCALED_WEIGHT // np.count_nonzero(drawn) // np.maximum(drawn, 1)
-        weights: Array = counts * np.maximum(each, 1)[self.balanced_classes]
+        weights: Array = counts * np.maximum(each, 1).astype(np.int32)[self.balanced_classes]
         return weights
 
 
@@ -71,7 +77,7 @@ def _counter(target: Target) -> Native:
     """Counts a range of a key's draws by row."""
     kernel = Kernel("count_draws", target)
     key, first, stop, n_rows = (kernel.argument(np.uint64) for _ in range(4))
-    counts = kernel.pointer_argument(np.int64)
+    counts = kernel.pointer_argument(np.int32)
     for counter in kernel.range(first, stop):
         counts[below(draw(key, counter.to(np.uint64)), n_rows)] += 1
     return Native(compiler.load(kernel.finish(n_rows)))

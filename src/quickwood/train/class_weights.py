@@ -66,4 +66,4 @@ class BalancedBagging(Bagging):
         return MOST_WEIGHT
 
     def weights(self, tree: int) -> Array:
-        return whole_weights(_balanced(self.targets, super().weights(tree)), drawn=False)
+        return whole_weights(_balanced(self.targets, super().weights(tree)), drawn=False).astype(np.int32)

@@ -18,13 +18,16 @@ clearly not in random order: cuts that followed noise would flatter out-of-bag s
 Only correctly rounded arithmetic is used, in a fixed order, so that every CPU chooses the same cuts.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Self
 
 import numpy as np
 
 from quickwood.forest.arrays import Array
 from quickwood.train.levels import Levels, stable_order
+from quickwood.train.stopping import check_stop
 
 # Parts of the cuts. `python -m benchmarks.train --section tails` measures them.
 ROWS_PARTS, TAILS_PARTS, WIDTH_PARTS, EMPHASIS_PARTS = 3, 1, 2, 2
@@ -66,9 +69,9 @@ def choose_edges(values: Array, max_bins: int, guide: Guide) -> Array:
     """Return at most `max_bins - 1` edges, ascending, for one feature of every row."""
     values = values if guide.is_counted is None else values[guide.is_counted]
     levels = Levels.of(values)
-    gaps = np.arange(len(levels.values) - 1)
-    if len(gaps) >= max_bins:
-        gaps = _deal(_claims(values, levels, max_bins - 1, guide), max_bins - 1)
+    if len(levels.values) <= max_bins:
+        return _midway(levels.values[:-1], levels.values[1:])
+    gaps = _deal(_claims(values, levels, max_bins - 1, guide), max_bins - 1)
     return _midway(levels.values[gaps], levels.values[gaps + 1])
 
 
@@ -91,28 +94,41 @@ def _midway(below: Array, above: Array) -> Array:
 
 def _claims(column: Array, levels: Levels, n_cuts: int, guide: Guide) -> Array:
     """Return each gap's chance of being cut. They add up to `n_cuts`."""
-    bounds, order = levels.bounds, levels.order
-    firsts, starts = bounds[:-1], bounds[1:-1]
-    n_beside = (bounds[2:] - bounds[:-2]).astype(np.float64)
-    values = levels.values.astype(np.float64) / 2
-    measures = [
-        (ROWS_PARTS, n_beside),
-        (TAILS_PARTS, n_beside / np.minimum(starts, bounds[-1] - starts)),
-        # Bins of equal sums of this give the least error in the value itself.
-        (WIDTH_PARTS, np.sqrt(values[1:] - values[:-1])),
-    ]
+    emphasised = list(_emphasised(column, levels, guide))
+    n_parts = ROWS_PARTS + TAILS_PARTS + WIDTH_PARTS + EMPHASIS_PARTS * len(emphasised)
+    claims = np.zeros(len(levels.values) - 1)
+    for parts, measure in chain(_plain_measures(levels), zip(repeat(EMPHASIS_PARTS), emphasised)):
+        check_stop()
+        claims += _chances(measure, n_cuts * parts / n_parts)
+    for target in guide.targets:
+        check_stop()
+        claims[_steps(target.take(levels.first_rows), n_cuts)] += n_cuts
+    return _chances(claims, n_cuts)
+
+
+def _plain_measures(levels: Levels) -> Iterator[tuple[int, Array]]:
+    """Each is written over the last. On a long column, fresh memory costs more than the arithmetic."""
+    bounds, starts = levels.bounds, levels.bounds[1:-1]
+    measure = np.subtract(bounds[2:], bounds[:-2], dtype=np.float64)
+    yield ROWS_PARTS, measure
+    spare = np.subtract(bounds[-1], bounds[:-1], dtype=np.float64)
+    np.subtract(bounds[2:], bounds[:-2], out=measure)
+    measure /= np.minimum(starts, spare[1:], out=spare[1:])
+    yield TAILS_PARTS, measure
+    halves = np.divide(levels.values, 2, out=spare, dtype=np.float64)
+    # Bins of equal sums of this give the least error in the value itself.
+    yield WIDTH_PARTS, np.sqrt(np.subtract(halves[1:], halves[:-1], out=measure), out=measure)
+
+
+def _emphasised(column: Array, levels: Levels, guide: Guide) -> Iterator[Array]:
+    """Yield a measure for each emphasis that is not in random order along the feature."""
+    firsts, order = levels.bounds[:-1], levels.order
     for emphasis in guide.emphases:
+        check_stop()
         order = stable_order(column) if order is None else order
         if _is_clustered(in_order := emphasis[order], firsts):
             sums = np.add.reduceat(in_order, firsts)
-            measures.append((EMPHASIS_PARTS, np.maximum(sums[1:], sums[:-1])))
-    n_parts = sum(parts for parts, _ in measures)
-    claims = np.zeros(len(starts))
-    for parts, measure in measures:
-        claims += _chances(measure, n_cuts * parts / n_parts)
-    for target in guide.targets:
-        claims[_steps(target.take(levels.first_rows), n_cuts)] += n_cuts
-    return _chances(claims, n_cuts)
+            yield np.maximum(sums[1:], sums[:-1])
 
 
 def _is_clustered(amounts: Array, firsts: Array) -> bool:
@@ -124,15 +140,15 @@ def _is_clustered(amounts: Array, firsts: Array) -> bool:
 
 def _steps(target: Array, n_cuts: int) -> Array:
     """Return the gaps where a target steps, given one row's for each distinct value."""
-    changes = np.square(target[1:] - target[:-1])
-    total = changes.sum()
-    if total >= target.var() * len(target):  # In random order it would be twice that.
+    spread, changes = target.var() * len(target), np.diff(target)
+    total = np.square(changes, out=changes).sum()
+    if total >= spread:  # In random order it would be twice that.
         return np.zeros(0, np.intp)
     return np.flatnonzero(changes > (0 if np.count_nonzero(changes) <= n_cuts else total * STEP_SHARE))
 
 
 def _chances(measure: Array, n_cuts: float) -> Array:
-    """Scale a measure to this sum. What a gap has beyond one cut goes to the others."""
+    """Scale a measure to this sum, in place. What a gap has beyond one cut goes to the others."""
     total, unit = measure.sum(), measure.max()
     if unit * n_cuts > total:
         n_top = int(np.ceil(n_cuts))
@@ -140,10 +156,16 @@ def _chances(measure: Array, n_cuts: float) -> Array:
         # With the k greatest cut for certain, this much of the rest earns a cut.
         rest = np.minimum(measure, top[0]).sum() - top[0] * n_top + np.cumsum(top)
         unit = (rest[::-1] / (n_cuts - np.arange(n_top))).min()
-        return np.minimum(measure, unit) / unit if unit > 0 else (measure > 0).astype(np.float64)
-    return measure / total * n_cuts if total else measure
+        if unit <= 0:
+            return (measure > 0).astype(np.float64)
+        np.minimum(measure, unit, out=measure)
+        measure /= unit
+    elif total:
+        measure /= total
+        measure *= n_cuts
+    return measure
 
 
 def _deal(chances: Array, n_cuts: int) -> Array:
     """Return the gaps at which the chances so far pass another half."""
-    return np.unique(np.searchsorted(np.cumsum(chances), np.arange(n_cuts) + 0.5))
+    return np.unique(np.searchsorted(np.cumsum(chances, out=chances), np.arange(n_cuts) + 0.5))

@@ -11,6 +11,7 @@ from quickwood.jit import compiler
 from quickwood.jit.kernel import Kernel
 from quickwood.jit.native import Native
 from quickwood.jit.target import Target, default_target
+from quickwood.train.stopping import check_stop
 
 SLOT_BITS = 12
 MOST_HASHED = 2**SLOT_BITS // 4
@@ -36,6 +37,7 @@ class Levels:
                 used = used[np.argsort(column[first_rows[used]])]
                 return cls(column[first_rows[used]], offsets_of(counts[used]), first_rows[used])
         order = stable_order(column)
+        check_stop()
         known = column.take(order)
         is_bound = np.ones(len(known) + 1, bool)
         is_bound[1:-1] = known[1:] != known[:-1]
@@ -47,13 +49,18 @@ def stable_order(column: Array) -> Array:
     """Return the rows that are not missing, by ascending value."""
     is_missing = np.isnan(column)
     n_known = len(column) - np.count_nonzero(is_missing)
-    if column.dtype != np.float32:
-        return np.argsort(column, kind="stable")[:n_known]
-    # A plain sort of each value's bits with its row is ten times as fast.
-    bits = (column + 0 if n_known == len(column) else np.where(is_missing, np.inf, column + 0)).view(np.int32)
-    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64)
+    # NumPy's stable sort is several times as slow as a plain one of each row with a key for its value.
+    values = column + 0 if n_known == len(column) else np.where(is_missing, np.inf, column + 0)
+    if column.dtype == np.float32:
+        bits, rows = values.view(np.int32), np.arange(len(column))
+        keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64)
+    else:
+        rows = np.argsort(values)
+        check_stop()
+        values = values.take(rows)
+        keys = np.cumsum(np.concatenate([[False], values[1:] != values[:-1]]), dtype=np.int64)
     keys <<= 32
-    keys |= np.arange(len(column))
+    keys |= rows
     keys.sort()
     keys &= 0xFFFFFFFF
     return keys[:n_known]

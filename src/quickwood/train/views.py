@@ -42,7 +42,7 @@ def category_ranks(
     if not growth.bins.category_bins:
         return weights.astype(np.uint8)
     rows = np.flatnonzero(bag_weights > 0)
-    own_weights = bag_weights[rows]
+    own_weights = bag_weights[rows].astype(np.int64)
     amounts = own_weights * row_scores(growth, tree)[rows]
     features = np.array(list(growth.bins.category_bins))
     values, rows = (growth.bins.values, rows) if moved is None else (moved[0], moved[1][rows])

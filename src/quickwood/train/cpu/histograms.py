@@ -30,11 +30,18 @@ def add_rows(
 ) -> None:
     """Add the amount of each entry in a range to its rank, in each view of a group."""
     kernel, histograms = given.kernel, histograms.opaque()
-    for width in WIDTHS:
-        with kernel.when(count == width):
+    is_far = (count == GROUP_VIEWS) & (given.number("is_far") != 0)
+    loops = [
+        (GROUP_VIEWS, GROUP_VIEWS, is_far),
+        *((width, 1, (count == width) & ~is_far) for width in WIDTHS),
+    ]
+    for width, n_fetched, applies in loops:
+        with kernel.when(applies):
             views = [given.drawn(first + position) for position in range(width)]
             for index in kernel.range(*entries):
-                (views[0][0] + given.offset_of(index + ROWS_AHEAD)).prefetch()
+                ahead = given.offset_of(index + ROWS_AHEAD)
+                for column, _ in views[:n_fetched]:
+                    (column + ahead).prefetch()
                 own, offset = amount(index), given.offset_of(index)
                 for position, (column, view) in enumerate(views):
                     (histograms + position * HISTOGRAM_SLOTS)[given.rank(view, column[offset])] += own

@@ -77,7 +77,7 @@ def fill_bag(given: Arguments) -> Value:
     for row in kernel.range(given.number("n_rows")):
         weight = given.array("bag_weights")[given.array("order")[row]]
         given.array("rows")[n_entries.value] = row.to(np.int32)
-        given.array("weights")[n_entries.value] = weight.to(np.int32)
+        given.array("weights")[n_entries.value] = weight
         n_entries.value += (weight > 0).to(np.int64)
     return n_entries.value
 

@@ -35,6 +35,7 @@ NUMBERS = (
     "min_leaf_rows",
     "min_leaf_weight",
     "root_key",
+    "is_far",  # Whether the bins are too many for the caches.
 )
 # What `matrix` describes.
 DENSE = {
@@ -92,7 +93,7 @@ class Shape:
             **(SPARSE if self.is_sparse else DENSE),
             "bit_positions": np.uint8,
             "order": np.uint32,  # The table's row at each of the matrix's.
-            "bag_weights": np.int64,  # By the table's rows.
+            "bag_weights": np.int32,  # By the table's rows.
             "class_ends": np.int32,  # Among the matrix's rows, and then padding.
             "targets": np.int64,
             "first_view": np.int32,
