@@ -377,3 +377,15 @@ def test_a_warm_start_names_the_column_that_lacks_a_category():
         qw.InputError, match=r"the categories of .*shop.* differ; give rows that have them all"
     ):
         forest.set_params(n_estimators=2).fit(frame[:2], np.arange(2))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"monotonic_cst": [[1, 0], 1]}, "must be None or an array-like of -1, 0 or 1"),
+        ({"class_weight": {0: "heavy", 1: 1}}, "must give each class a number, not 'heavy'"),
+    ],
+)
+def test_options_that_are_not_numbers_are_refused_by_name(options, cause):
+    with pytest.raises(qw.OptionError, match=cause):
+        RandomForestClassifier(1, **options).fit(np.eye(2), [0, 1])

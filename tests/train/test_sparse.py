@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from quickwood.errors import InputError
 from quickwood.model import forest_of
-from quickwood.train import RandomForestClassifier, RandomForestRegressor
+from quickwood.train import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from quickwood.train.table import read_training_table
 
 
@@ -50,7 +50,7 @@ def test_a_sparse_matrix_gives_its_dense_copys_forest(kind, dtype, weighted):
 
 @pytest.mark.extended
 def test_memory_follows_the_stored_cells():
-    n_rows, n_columns, rows = 100_000, 50_000, np.arange(100_000)
+    n_rows, n_columns, rows = 100_000, 2**18, np.arange(100_000)
     X = csr_array((np.ones(n_rows, np.float32), (rows, rows % 7 * 7000)), (n_rows, n_columns))
     tracemalloc.start()
     try:
@@ -59,7 +59,7 @@ def test_memory_follows_the_stored_cells():
     finally:
         tracemalloc.stop()
     assert forest.oob_score_ == 1
-    assert peak < n_rows * n_columns / 20
+    assert peak < 250 * n_columns
 
 
 def test_a_tree_keeps_nothing_for_the_columns_that_it_does_not_use():
@@ -70,7 +70,27 @@ def test_a_tree_keeps_nothing_for_the_columns_that_it_does_not_use():
     assert np.flatnonzero(many.feature_importances_).tolist() == [0, 7000]
 
 
-def test_infinity_in_a_sparse_matrix_is_refused_by_its_place():
+@pytest.mark.parametrize(
+    "kind", [RandomForestRegressor, pytest.param(ExtraTreesRegressor, marks=pytest.mark.extended)]
+)
+def test_columns_may_be_read_in_groups_of_any_size(kind, monkeypatch):
+    matrix, y, _ = awkward_matrix(np.float32)
+    monkeypatch.setattr("quickwood.train.sparse_levels.GROUP_CELLS", 120)
+    sparse, dense = (forest_of(kind(2, random_state=0).fit(X, y)._model) for X in (matrix, matrix.toarray()))
+    np.testing.assert_array_equal(sparse.trees.threshold, dense.trees.threshold)
+
+
+@pytest.mark.parametrize(
+    ("cells", "rounds"), [([0.1, 0.2], True), ([2**30, 2**30 + 1], False), ([1e300, 1], False)]
+)
+def test_one_column_can_keep_a_sparse_matrix_in_float64(cells, rounds):
+    X = csr_array((np.array([0.1, 0.1, *cells]), ([0, 0, 1, 2], [3, 4, 7, 7])), (20, 20))
+    assert read_training_table(X, None, None).encoding.rounds_to_float32 == rounds
+
+
+@pytest.mark.parametrize("block_cells", [100, 2**20])
+def test_infinity_in_a_sparse_matrix_is_refused_by_its_place(block_cells, monkeypatch):
+    monkeypatch.setattr("quickwood.train.table.BLOCK_CELLS", block_cells)
     matrix, y, _ = awkward_matrix(np.float32)
     matrix[1200, 1] = np.inf
     with pytest.raises(InputError, match=r"row 1,?200, column 1 holds infinity"):

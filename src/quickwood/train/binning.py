@@ -21,6 +21,7 @@ from quickwood.jit.shuffles import count_below
 from quickwood.jit.target import Target, default_target
 from quickwood.jit.values import Pointer, Value
 from quickwood.train.edges import Guide, choose_edges, choose_sparse_edges
+from quickwood.train.sparse_levels import sparse_levels
 from quickwood.train.stopping import share_stoppably
 from quickwood.train.table import Table, require_size
 
@@ -33,10 +34,24 @@ class Bins:
     """How a table's values become bytes."""
 
     table: Table
-    edges: Array  # The table's dtype, (n_features, 256): `x <= edges[f, b]` up to bin b; then infinity
+    # In the table's dtype, the upper edge of each bin of each feature, and then 256 more. A feature's last is
+    # infinity, and `x <= edge` holds up to the edge's bin.
+    listed_edges: Array
     n_bins: Array  # int32 (n_features,), without the missing bin
     has_missing: Array  # bool (n_features,)
     category_bins: dict[int, Array]  # By nominal feature, uint8 (n_categories,)
+
+    @cached_property
+    def first_edge(self) -> Array:
+        """Where each feature's `listed_edges` start, and then where the last end."""
+        return offsets_of(self.n_bins)
+
+    @cached_property
+    def edges(self) -> Array:
+        """The same as (n_features, 256), padded with infinity. A sparse table may be too wide for this."""
+        edges = np.full((len(self.n_bins), 256), np.inf, self.listed_edges.dtype)
+        edges[np.arange(256) < self.n_bins[:, None]] = self.listed_edges[: self.first_edge[-1]]
+        return edges
 
     @cached_property
     def values(self) -> Array:
@@ -49,10 +64,12 @@ class Bins:
         require_size(table.n_rows, table.n_features, is_filled=True)
         values = aligned_zeros(table.n_rows * table.n_features, np.uint8).reshape(table.n_rows, -1)
 
+        edges = self.edges
+
         def fill(begin: int) -> None:
             block = np.ascontiguousarray(table.block(begin))
             own = places[begin : begin + len(block)]
-            search(block, len(block), table.n_features, self.edges, values, own)
+            search(block, len(block), table.n_features, edges, values, own)
             for feature, bins in self.category_bins.items():
                 codes = np.nan_to_num(block[:, feature], nan=-1).astype(np.int32)
                 values[own, feature] = np.append(bins, [MISSING_BIN])[codes]
@@ -60,18 +77,21 @@ class Bins:
         table.share_blocks(fill)
         return values
 
+    def of_cells(self, features: Array, values: Array) -> Array:
+        """Return the bin of each of these values of numeric features."""
+        found, search = np.empty(len(values), np.uint8), _cell_kernel(default_target(), self.table.dtype)
+        features, values = np.ascontiguousarray(features, np.int32), np.ascontiguousarray(values)
+        search(features, values, len(values), self.listed_edges, self.first_edge, found)
+        return found
+
     def stored_values(self) -> tuple[Array, csr_matrix]:
         """For a table that `is_sparse`, return each feature's bin of zero, and the cells in other bins."""
-        cells, search = self.table.stored(), _cell_kernel(default_target(), self.table.dtype)
-
-        def bins_of(features: Array, values: Array) -> Array:
-            found = np.empty(len(values), np.uint8)
-            search(np.asarray(features, np.int32), values, len(values), self.edges, found)
-            return found
-
-        blank_bins = bins_of(np.arange(cells.shape[1]), np.zeros(cells.shape[1], cells.dtype))
-        differences = bins_of(cells.indices, cells.data) ^ blank_bins[cells.indices]
-        cells = csr_matrix((differences, cells.indices, cells.indptr), cells.shape, copy=True)
+        cells = self.table.stored()
+        blank_bins = self.of_cells(np.arange(cells.shape[1]), np.zeros(cells.shape[1], cells.dtype))
+        found, blanks = self.of_cells(cells.indices, cells.data), blank_bins[cells.indices]
+        if np.all(found != blanks):
+            return blank_bins, csr_matrix((found, cells.indices, cells.indptr), cells.shape)
+        cells = csr_matrix((found ^ blanks, cells.indices, cells.indptr), cells.shape, copy=True)
         cells.eliminate_zeros()
         cells.data ^= blank_bins[cells.indices]
         return blank_bins, cells
@@ -86,12 +106,9 @@ class Bins:
 
 def bin_table(table: Table, guide: Guide, max_bins: int = MAX_BINS) -> Bins:
     n_features, categories = table.n_features, table.encoding.categories
-    edges = np.full((n_features, 256), np.inf, table.dtype)
     n_bins, has_missing = np.ones(n_features, np.int32), np.zeros(n_features, bool)
     category_bins = dict.fromkeys(categories, np.zeros(0, np.uint8))
-
-    def keep(feature: int, chosen: Array) -> None:
-        edges[feature, : len(chosen)], n_bins[feature] = chosen, len(chosen) + 1
+    edges: dict[int, Array] = {}  # By the first feature that they are of, without each feature's last.
 
     def cut(features: list[int], columns: Array, places: Iterator[int]) -> None:
         for place in places:
@@ -99,18 +116,21 @@ def bin_table(table: Table, guide: Guide, max_bins: int = MAX_BINS) -> Bins:
             has_missing[feature] = np.isnan(column.min())
             if feature in categories:
                 category_bins[feature] = _bin_categories(column, len(categories[feature].values), max_bins)
-                n_bins[feature] = int(category_bins[feature].max(initial=0)) + 1
+                edges[feature] = np.full(category_bins[feature].max(initial=0), np.inf, table.dtype)
             else:
-                keep(feature, choose_edges(column, max_bins, guide))
+                edges[feature] = choose_edges(column, max_bins, guide)
+            n_bins[feature] += len(edges[feature])
 
     if table.is_sparse:
-        for feature, rows, stored in table.stored_columns():
-            has_missing[feature] = np.isnan(stored.min())
-            keep(feature, choose_sparse_edges(rows, stored, max_bins, guide))
+        for levels in sparse_levels(table.stored(), guide.is_counted):
+            has_missing[levels.features][levels.with_missing] = True
+            counts, edges[levels.features.start] = choose_sparse_edges(levels, max_bins, guide)
+            n_bins[levels.features] += counts
     else:
         for features, columns in table.columns(np.arange(n_features)):
             share_stoppably(partial(cut, features.tolist(), columns), range(len(features)), table.n_threads)
-    return Bins(table, edges, n_bins, has_missing, category_bins)
+    listed = np.insert(np.concatenate([edges[it] for it in sorted(edges)]), np.cumsum(n_bins - 1), np.inf)
+    return Bins(table, np.pad(listed, (0, 256), constant_values=np.inf), n_bins, has_missing, category_bins)
 
 
 def _bin_categories(codes: Array, n_categories: int, max_bins: int) -> Array:
@@ -151,18 +171,24 @@ def _cell_kernel(target: Target, dtype: np.dtype[Any]) -> Native:
     kernel = Kernel("bin_cells", target)
     features, values = (kernel.pointer_argument(kind, read_only=True) for kind in (np.int32, dtype))
     n_cells, edges = kernel.argument(np.int64), kernel.pointer_argument(dtype, read_only=True)
-    found = kernel.pointer_argument()
+    first_edge, found = kernel.pointer_argument(np.int64, read_only=True), kernel.pointer_argument()
     for cell in kernel.range(n_cells):
-        found[cell] = bin_of(values[cell], edges + features[cell].to(np.int64) * 256)
+        found[cell] = bin_of(values[cell], *edges_of(features[cell], edges, first_edge))
     return Native(compiler.load(kernel.finish(n_cells)))
 
 
-def bin_of(value: Value, edges: Pointer) -> Value:
+def edges_of(feature: Value, listed_edges: Pointer, first_edge: Pointer) -> tuple[Pointer, Value]:
+    """Return a feature's edges, and the place of the last among them."""
+    return listed_edges + first_edge[feature], first_edge[feature + 1] - first_edge[feature] - 1
+
+
+def bin_of(value: Value, edges: Pointer, last: Value) -> Value:
     """Search one feature's edges."""
     kernel = value.kernel
     found, step = kernel.constant(0, np.int64), 128
     while step >= max(kernel.target.vector_bytes // value.dtype.itemsize, 8):
-        found += kernel.where(value > edges[found + (step - 1)], step, 0)
+        found += kernel.where(value > edges[kernel.minimum(found + (step - 1), last)], step, 0)
         step //= 2
-    found += (edges.load(found, 2 * step) < value).count()
+    is_own = kernel.constant([*range(2 * step)], np.int32) < (last - found).to(np.int32)
+    found += (is_own & (edges.load(found, 2 * step) < value)).count()
     return kernel.where(value != value, MISSING_BIN, found).to(np.uint8)

@@ -2,6 +2,7 @@
 
 import reprlib
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ def _listed(listed: dict[Any, float], classes: list[Any]) -> Array:
     # A fold may lack a class, so a spare key is a mistake only if some class has none.
     if (unknown := [key for key in listed if key not in classes]) and set(classes) - set(listed):
         raise OptionError(GIVEN + f" names {unknown[0]!r}, and the classes are {reprlib.repr(classes)}")
+    if wrong := [weight for weight in listed.values() if not isinstance(weight, Number | np.bool_)]:
+        raise OptionError(GIVEN + f" must give each class a number, not {reprlib.repr(wrong[0])}")
     by_class = np.array([listed.get(label, 1) for label in classes], np.float64)
     return np.where(by_class < 0, np.nan, by_class)  # Two negative weights must not pass as their product.
 

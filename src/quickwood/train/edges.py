@@ -25,8 +25,9 @@ from typing import Self
 
 import numpy as np
 
-from quickwood.forest.arrays import Array
+from quickwood.forest.arrays import Array, offsets_of
 from quickwood.train.levels import Levels, stable_order
+from quickwood.train.sparse_levels import SparseLevels
 from quickwood.train.stopping import check_stop
 
 # Parts of the cuts. `python -m benchmarks.train --section tails` measures them.
@@ -75,16 +76,16 @@ def choose_edges(values: Array, max_bins: int, guide: Guide) -> Array:
     return _midway(levels.values[gaps], levels.values[gaps + 1])
 
 
-def choose_sparse_edges(rows: Array, stored: Array, max_bins: int, guide: Guide) -> Array:
-    """The same, for a feature that is zero outside these rows."""
-    counted = stored if guide.is_counted is None else stored[guide.is_counted[rows]]
-    values = np.unique(np.append(counted, np.zeros(int(len(counted) < len(guide.targets[0])), stored.dtype)))
-    values = values[: np.searchsorted(values, np.inf)]
-    if len(values) <= max_bins:
-        return _midway(values[:-1], values[1:])
-    column = np.zeros(len(guide.targets[0] if guide.is_counted is None else guide.is_counted), stored.dtype)
-    column[rows] = stored
-    return choose_edges(column, max_bins, guide)
+def choose_sparse_edges(levels: SparseLevels, max_bins: int, guide: Guide) -> tuple[Array, Array]:
+    """The same for many features. Return how many edges each has, and all of them end to end."""
+    gaps = levels.gaps
+    counts = np.bincount(levels.columns[gaps], minlength=levels.cells.shape[1])
+    edges, start = _midway(levels.values[gaps], levels.values[gaps + 1]), offsets_of(counts)
+    pieces, taken = [], 0
+    for column in np.flatnonzero(counts >= max_bins).tolist():
+        pieces += [edges[taken : start[column]], choose_edges(levels.filled(column), max_bins, guide)]
+        counts[column], taken = len(pieces[-1]), start[column + 1]
+    return counts, np.concatenate([*pieces, edges[taken:]])
 
 
 def _midway(below: Array, above: Array) -> Array:

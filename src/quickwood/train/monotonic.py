@@ -20,8 +20,8 @@ def directions_of(constraints: Any, encoding: Encoding, targets: Array, n_channe
             "Monotonicity constraints are not supported with multiple outputs. Fit a forest for each target, "
             "or leave out " + CONSTRAINTS
         )
-    directions = np.asarray(constraints)
-    if directions.ndim != 1 or not np.isin(directions, (-1, 0, 1)).all():
+    directions = np.asarray(constraints, object)
+    if directions.ndim != 1 or not all(np.isscalar(it) and it in (-1, 0, 1) for it in directions):
         raise OptionError(CONSTRAINTS + f" must be None or an array-like of -1, 0 or 1, but got {directions}")
     if len(directions) != encoding.n_columns:
         raise OptionError(

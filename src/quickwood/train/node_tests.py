@@ -12,7 +12,7 @@ from quickwood.jit.kernel import Kernel
 from quickwood.jit.native import Native
 from quickwood.jit.target import Target, default_target
 from quickwood.jit.values import Pointer, Value
-from quickwood.train.binning import MISSING_BIN, bin_of
+from quickwood.train.binning import MISSING_BIN, bin_of, edges_of
 from quickwood.train.growth import NODE, Growth
 
 
@@ -29,16 +29,16 @@ class NodeTests:
 
     @classmethod
     def of(cls, growth: Growth, nodes: Array) -> Self:
-        edges, n_nodes = growth.bins.edges, len(nodes)
+        edges, first_edge, n_nodes = growth.bins.listed_edges, growth.bins.first_edge, len(nodes)
         arrays = (
             np.empty(n_nodes, np.int32),
             np.zeros(n_nodes, edges.dtype),
             np.zeros(n_nodes, bool),
             np.empty(n_nodes, np.int32),
             np.empty((n_nodes + 1) // 2, np.int32),
-            np.zeros(len(edges)),
+            np.zeros(growth.bins.table.n_features),
         )
-        inputs = np.ascontiguousarray(nodes), edges, growth.view_feature, growth.first_view
+        inputs = np.ascontiguousarray(nodes), edges, first_edge, growth.view_feature, growth.first_view
         _kernel(default_target(), edges.dtype)(n_nodes, *inputs, np.empty(n_nodes, np.int32), *arrays)
         return cls(*arrays)
 
@@ -47,8 +47,8 @@ class NodeTests:
 def _kernel(target: Target, dtype: np.dtype[Any]) -> Native:
     kernel = Kernel("node_tests", target)
     n_nodes, where = kernel.argument(np.int64), kernel.where
-    nodes, edges, view_feature, first_view = (
-        kernel.pointer_argument(kind, read_only=True) for kind in (NODE, dtype, np.int32, np.int32)
+    nodes, edges, first_edge, view_feature, first_view = (
+        kernel.pointer_argument(kind, read_only=True) for kind in (NODE, dtype, np.int64, np.int32, np.int32)
     )
     splits, features, thresholds, missing_left, cover, leaves, gains = (
         kernel.pointer_argument(kind) for kind in ("i4", "i4", dtype, "u1", "i4", "i4", "f8")
@@ -66,7 +66,7 @@ def _kernel(target: Target, dtype: np.dtype[Any]) -> Native:
         low, high = (
             node[name].to(np.int64) - missing_first.to(np.int64) for name in ("last_left", "first_right")
         )
-        threshold = _middle_edge(edges + feature.to(np.int64) * 256, low, high)
+        threshold = _middle_edge(*edges_of(feature, edges, first_edge), low, high)
         thresholds[at] = where(low < 0, -np.inf, where(high == MISSING_BIN, np.inf, threshold))
         # Where no row was missing, a missing value follows the heavier side.
         is_heavier = 2 * (nodes + at + 1).field("weight")[0] > node["weight"]
@@ -75,7 +75,7 @@ def _kernel(target: Target, dtype: np.dtype[Any]) -> Native:
     return Native(compiler.load(kernel.finish(n_nodes)))
 
 
-def _middle_edge(edges: Pointer, low_bin: Value, high_bin: Value) -> Value:
+def _middle_edge(edges: Pointer, last: Value, low_bin: Value, high_bin: Value) -> Value:
     """Return, of the edges between two bins, the one nearest midway from centre to centre.
 
     So a value that neither side saw goes to the nearer.
@@ -85,7 +85,7 @@ def _middle_edge(edges: Pointer, low_bin: Value, high_bin: Value) -> Value:
     # The edges around both bins. The first and last bins have only one.
     beyond = high + (edges[high + 1] < np.inf).to(np.int64)
     middle = _mean(edges, kernel.maximum(low - 1, 0), low, high, beyond)
-    above = kernel.maximum(bin_of(middle.to(edges.dtype), edges).to(np.int64), 1)
+    above = kernel.maximum(bin_of(middle.to(edges.dtype), edges, last).to(np.int64), 1)
     nearest = above - (_mean(edges, above - 1, above) >= middle).to(np.int64)
     return edges[kernel.minimum(kernel.maximum(nearest, low), high)]
 

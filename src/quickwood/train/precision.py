@@ -34,6 +34,15 @@ def needs_float64(values: Array) -> bool:
     return _is_beyond_chance((last - first)[is_real], len(distinct))
 
 
+@np.errstate(over="ignore")
+def spoilt_by_float32(values: Array) -> Array:
+    """Return which of these overflow, or merge with the one before. No others can need float64."""
+    rounded = values.astype(np.float32)
+    is_spoilt: Array = np.isinf(rounded)
+    is_spoilt[1:] |= rounded[1:] == rounded[:-1]
+    return is_spoilt
+
+
 def float64_merges(integers: Array) -> bool:
     """Whether even float64 merges some of these integers that a split should tell apart."""
     distinct = _distinct(integers)

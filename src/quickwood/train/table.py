@@ -13,10 +13,11 @@ from scipy.sparse import csr_matrix, issparse
 
 from quickwood.errors import InputError, at_row
 from quickwood.forest import Categories, Encoding, Ensemble, FeatureRule, Link, Reduction, Rows
-from quickwood.forest.arrays import EXACT_INTEGERS, Array
+from quickwood.forest.arrays import EXACT_INTEGERS, Array, owners_of
 from quickwood.tables import RowReader
 from quickwood.train.categories import categories_of, chosen_columns, has_nominal_type
-from quickwood.train.precision import float64_merges, is_exact_in_float32, needs_float64
+from quickwood.train.precision import float64_merges, is_exact_in_float32, needs_float64, spoilt_by_float32
+from quickwood.train.sparse_levels import sparse_levels
 from quickwood.train.stopping import share_each
 from quickwood.train.transposing import transpose
 
@@ -60,13 +61,6 @@ class Table:
         assert self.rows.entries is not None
         starts, columns, values = self.rows.entries.read(0, self.n_rows)
         return csr_matrix((np.asarray(values, self.dtype), columns, starts), (self.n_rows, self.n_features))
-
-    def stored_columns(self) -> Iterator[tuple[int, Array, Array]]:
-        """Yield each feature that has such cells, with their rows and values."""
-        cells = self.stored().tocsc()
-        for feature in np.flatnonzero(np.diff(cells.indptr)).tolist():
-            own = slice(*cells.indptr[feature : feature + 2])
-            yield feature, cells.indices[own], cells.data[own]
 
     @property
     def block_starts(self) -> range:
@@ -128,17 +122,20 @@ def read_training_table(
     n_rows, n_columns = X.shape
     nominal = chosen_columns(categorical_features, names, n_columns)
     require_size(n_rows, n_columns, is_filled=bool(nominal) or not issparse(X))
-    labels = [f"column {name!r}" for name in names or range(n_columns)]
+
+    def label_of(column: int) -> str:
+        return f"column {names[column] if names else column!r}"
+
     for column, cells in enumerate(series):
         if cells.dtype.is_temporal():
-            raise InputError(f"{labels[column]} holds dates or times; drop it, or turn it into numbers")
+            raise InputError(f"{label_of(column)} holds dates or times; drop it, or turn it into numbers")
         if has_nominal_type(cells):
             nominal.add(column)
 
     def cells_of(column: int) -> Any:
         return series[column] if series else _array_column(X, column)
 
-    categories = {column: categories_of(cells_of(column), labels[column]) for column in sorted(nominal)}
+    categories = {column: categories_of(cells_of(column), label_of(column)) for column in sorted(nominal)}
     encoding = Encoding(
         n_columns=n_columns,
         feature_column=np.arange(n_columns),
@@ -151,7 +148,7 @@ def read_training_table(
     exact = Table(encoding, RowReader(untrained).rows_of(X), n_threads)
     largest, is_float32 = _survey(exact)
     for column in np.flatnonzero(largest >= EXACT_INTEGERS).tolist():
-        _refuse_merged_integers(cells_of(column), labels[column])
+        _refuse_merged_integers(cells_of(column), label_of(column))
     # A sparse matrix is rounded before its categories are looked up.
     has_fine_categories = not all(map(_survives_float32, categories.values()))
     if has_fine_categories or not (is_float32 or _may_round(exact)):
@@ -174,23 +171,29 @@ def require_size(n_rows: int, n_columns: int, *, is_filled: bool) -> None:
 
 def _survey(table: Table) -> tuple[Array, bool]:
     """Refuse infinity. Return each column's largest size if that is vast, and whether all is float32."""
-    largest, vast_blocks, is_float32 = np.zeros(table.n_features), list[int](), True
+    largest, vast_blocks, is_float32 = np.zeros(table.n_features), set[int](), True
+    entries, step = table.rows.entries if table.is_sparse else None, table.block_starts.step
+    # A sparse matrix may be so wide that a block is one row, and holds few cells.
+    span = max(BLOCK_CELLS * table.n_rows // (entries.count + table.n_rows), 1) if entries else step
 
     def glance(begin: int) -> None:
         nonlocal is_float32
-        if table.is_sparse and table.rows.entries:
-            block = table.rows.entries.read(begin, min(begin + table.block_starts.step, table.n_rows))[2]
+        if entries:
+            starts, _, cells = entries.read(begin, min(begin + span, table.n_rows))
         else:
-            block = table.stored_block(begin)
+            cells = table.stored_block(begin)
         if (
-            np.fmax.reduce(block, axis=None, initial=0) >= EXACT_INTEGERS
-            or np.fmin.reduce(block, axis=None, initial=0) <= -EXACT_INTEGERS
+            np.fmax.reduce(cells, axis=None, initial=0) >= EXACT_INTEGERS
+            or np.fmin.reduce(cells, axis=None, initial=0) <= -EXACT_INTEGERS
         ):
-            vast_blocks.append(begin)
-        if is_float32 and block.dtype != np.float32 and not is_exact_in_float32(block):
+            rows = (
+                owners_of(np.diff(starts))[np.abs(cells) >= EXACT_INTEGERS] if entries else np.zeros(1, int)
+            )
+            vast_blocks.update(((begin + rows) // step * step).tolist())
+        if is_float32 and cells.dtype != np.float32 and not is_exact_in_float32(cells):
             is_float32 = False
 
-    table.share_blocks(glance)
+    share_each(glance, range(0, table.n_rows, span), table.n_threads)
     for begin in sorted(vast_blocks):
         if (infinite := np.isinf(block := table.stored_block(begin))).any():
             row, column = divmod(int(infinite.argmax()), table.n_features)
@@ -202,8 +205,11 @@ def _survey(table: Table) -> tuple[Array, bool]:
 
 def _may_round(table: Table) -> bool:
     if table.is_sparse:
-        with_zero = (np.pad(it, (0, int(len(it) < table.n_rows))) for *_, it in table.stored_columns())
-        return not any(map(needs_float64, with_zero))
+        return not any(
+            needs_float64(levels.values_of(column))
+            for levels in sparse_levels(table.stored())
+            for column in np.unique(levels.columns[spoilt_by_float32(levels.values)])
+        )
     numeric = np.setdiff1d(np.arange(table.n_features), list(table.encoding.categories))
     return not any(needs_float64(column) for _, columns in table.columns(numeric) for column in columns)
 

@@ -19,6 +19,7 @@ from quickwood.jit.values import Pointer, Value
 from quickwood.train.binning import MISSING_BIN, Bins
 from quickwood.train.general.workspace import Arguments, Node
 from quickwood.train.randomness import draw
+from quickwood.train.sparse_levels import sparse_levels
 
 
 def bin_ranges(bins: Bins, counts: Array, by_row: Array | None, places: Array) -> dict[str, Array]:
@@ -51,13 +52,11 @@ def bin_ranges(bins: Bins, counts: Array, by_row: Array | None, places: Array) -
 def _widen_by_stored_cells(
     bins: Bins, counts: Array, first_bin: Array, least: Array, greatest: Array
 ) -> None:
-    n_counted = np.count_nonzero(counts)
-    for feature, rows, values in bins.table.stored_columns():
-        values = values[counts[rows]]
-        values = np.pad(values[~np.isnan(values)], (0, int(len(values) < n_counted)))
-        slots = first_bin[feature] + np.searchsorted(bins.edges[feature], values)
-        np.minimum.at(least, slots, values)
-        np.maximum.at(greatest, slots, values)
+    for levels in sparse_levels(bins.table.stored(), counts):
+        features = levels.columns + levels.features.start
+        slots = first_bin[features] + bins.of_cells(features, levels.values)
+        np.minimum.at(least, slots, levels.values)
+        np.maximum.at(greatest, slots, levels.values)
 
 
 @cache
