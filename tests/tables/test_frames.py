@@ -186,12 +186,15 @@ def test_a_large_frame_may_mix_number_types_but_not_hide_text_in_an_untested_col
 
 
 @each_kind
-def test_a_missing_value_that_float32_lacks_means_the_same_at_every_size(kind):
+@pytest.mark.parametrize("other", ["float32", "float64", "Float32"])
+def test_a_float32_column_holds_the_missing_value_rounded_whatever_is_beside_it(kind, other):
     forest = random_forest(0, leaves=[2], n_columns=2, dtype=np.float64, missing_value=-999.9)
-    forest = with_trees(forest, threshold=np.zeros(3), missing_left=np.zeros(3, bool))
-    model, frame = qw.compile(forest), pd.DataFrame(np.full((MANY, 2), -999.9), columns=["0", "1"])
-    frame = frame.astype({str(forest.used_columns[0]): "float32"})
-    expected = model.predict(frame.to_numpy())
-    assert model.predict([np.nan, np.nan]) != expected[0]
-    for n_rows in (100, MANY):
-        assert_array_equal(model.predict(kind(frame[:n_rows])), expected[:n_rows])
+    model = qw.compile(with_trees(forest, threshold=np.zeros(3), missing_left=np.zeros(3, bool)))
+    missing = model.predict([np.nan, np.nan])
+    assert model.predict([float(np.float32(-999.9))] * 2) != missing
+    frame = pd.DataFrame(np.full((MANY, 2), -999.9), columns=["0", "1"]).astype(other)
+    frame.iloc[1] = np.nan
+    for tested in ("float32", "Float32"):
+        given = frame.astype({str(forest.used_columns[0]): tested})
+        for n_rows in (1, 30, 300, MANY):
+            assert_array_equal(model.predict(kind(given[:n_rows])), [missing] * n_rows)

@@ -32,9 +32,7 @@ class TableReader:
         self._schema = schema
         encoding = schema.encoding
         self._is_native = bool(schema.category_fields) and not encoding.positional_categories
-        # Columns of float32 would otherwise choose the precision in which a `missing=` value is compared.
-        keeps_answers = schema.dtype == FLOAT32 or math.isnan(encoding.missing_value)
-        self._reads_streams = self._is_native or (keeps_answers and not schema.has_categories)
+        self._reads_streams = self._is_native or not schema.has_categories
         self._last: tuple[Any, ArrowReader | None] | None = None  # With the Arrow schema that it reads.
 
     def read(self, table: Any) -> Array | Rows:
@@ -53,6 +51,8 @@ class TableReader:
         return join(schema, _columns_of(schema, table), n_rows)
 
     def _reader_for(self, given: Any) -> ArrowReader | None:
+        if self._schema.narrow_marker is not None:  # The native reader widens float32 as it goes.
+            return None
         located = zip(self._schema.locate(given.names), self._schema.fields, strict=True)
         return _native_reader(
             [
@@ -79,7 +79,7 @@ def stand_in(kind: Any, n_rows: int) -> Any:
 
 def matrix_of(schema: Schema, table: Any) -> Array:
     """Return every column of a table at once, with categories as codes."""
-    return block_of(_columns_of(schema, table), slice(0, table.num_rows), schema.dtype)
+    return block_of(schema, _columns_of(schema, table), slice(0, table.num_rows), schema.dtype)
 
 
 def _columns_of(schema: Schema, table: Any) -> list[Column]:
@@ -125,7 +125,8 @@ def sliced_column(
         for chunk in cells.chunks:
             parts.append(_read_chunk(chunk, field, dtype, first_row))
             first_row += len(chunk)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=dtype, casting="unsafe")
+        own = FLOAT32 if all(part.dtype == FLOAT32 for part in parts) else dtype
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=own, casting="unsafe")
 
     return Converted(read, may_refuse)
 

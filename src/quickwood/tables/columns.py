@@ -4,7 +4,6 @@ A column is anything that gives numbers when sliced: a NumPy view of the user's 
 is one, and otherwise a `Converted`, which does its work a slice at a time.
 """
 
-import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -64,25 +63,21 @@ def narrowed(block: Array, dtype: np.dtype[Any]) -> Array:
 
 def with_gaps(values: Array, is_missing: Array, dtype: np.dtype[Any]) -> Array:
     """Return a copy of `values` as floats, with NaN where they are missing."""
-    floats = values.astype(dtype)
+    floats = values.astype(FLOAT32 if values.dtype == FLOAT32 else dtype)
     np.copyto(floats, np.nan, where=is_missing)
     return floats
 
 
 def may_skip_unused(schema: Schema, n_rows: int) -> bool:
-    """Whether, in a table of nothing but numbers, the columns that no tree tests may go unseen.
-
-    They share in choosing the precision, which matters only to how a `missing=` value is rounded.
-    """
-    keeps_answers = schema.dtype == FLOAT32 or math.isnan(schema.encoding.missing_value)
+    """Whether, in a table of nothing but numbers, the columns that no tree tests may go unseen."""
     is_plain = not (schema.has_categories or schema.ignored_columns)
-    return keeps_answers and is_plain and n_rows * schema.n_columns > SMALL
+    return is_plain and n_rows * schema.n_columns > SMALL
 
 
 def join(schema: Schema, columns: Sequence[Column], n_rows: int) -> Array | Rows:
     """Return the rows of a table that has one column for each of the model's."""
     if n_rows * len(columns) <= SMALL:
-        return block_of(columns, slice(0, n_rows), _dtype_of(schema, columns))
+        return block_of(schema, columns, slice(0, n_rows), _dtype_of(schema, columns))
     used, unused = ([columns[at] for at in part] for part in (schema.used_columns, schema.unused_columns))
     return join_used(schema, used, n_rows, unused)
 
@@ -96,7 +91,7 @@ def join_used(schema: Schema, used: Sequence[Column], n_rows: int, unused: Seque
         span = slice(begin, min(end, n_rows))
         for column in checked:
             column.read(span)
-        return block_of(used, span, dtype)
+        return block_of(schema, used, span, dtype)
 
     runs = [it for it in used if isinstance(it, np.ndarray) and it.flags.c_contiguous and len(it) == n_rows]
     is_uniform = len(runs) == len(used) and {run.dtype for run in runs} in ({dtype}, {FLOAT64})
@@ -114,7 +109,7 @@ def _dtype_of(schema: Schema, columns: Sequence[Column]) -> np.dtype[Any]:
     return FLOAT32 if is_narrow else schema.dtype
 
 
-def block_of(columns: Sequence[Column], span: slice, dtype: np.dtype[Any]) -> Array:
+def block_of(schema: Schema, columns: Sequence[Column], span: slice, dtype: np.dtype[Any]) -> Array:
     """Return a slice of these columns in Fortran order."""
     shape = len(columns), span.stop - span.start
     if 0 in shape:
@@ -122,4 +117,6 @@ def block_of(columns: Sequence[Column], span: slice, dtype: np.dtype[Any]) -> Ar
     # Too large for float32 is infinite, which the model then accepts or refuses.
     with np.errstate(over="ignore", under="ignore"):
         parts = [column[span] for column in columns]
+        if (marker := schema.narrow_marker) is not None:
+            parts = [np.where(it == marker, np.nan, it) if it.dtype == FLOAT32 else it for it in parts]
         return np.concatenate(parts, dtype=dtype, casting="unsafe").reshape(shape).T

@@ -23,7 +23,7 @@ AS_STORED: dict[str, Any] = {"compat_level": pl.CompatLevel.newest()} if hasattr
 def read_polars(schema: Schema, records: RecordReader, frame: Any) -> Array | Rows:
     positions = schema.locate(frame.columns)
     is_few = 0 < frame.height <= FEW_ROWS and isinstance(positions, range) and schema.category_fields
-    if is_few or frame.height == 1:
+    if (is_few or frame.height == 1) and schema.narrow_marker is None:  # Python has no float32.
         rows = (frame.row(0),) if frame.height == 1 else tuple(frame.rows())
         if not isinstance(positions, range):
             rows = (tuple([None if at is None else rows[0][at] for at in positions]),)

@@ -223,6 +223,7 @@ def test_a_marker_of_missing_values_is_compared_in_the_input_s_precision(tmp_pat
         narrow,
         narrow.astype(float),
         *(pa.record_batch([*it.T], [*"abcde"]) for it in (rows, narrow)),
+        pa.record_batch([*narrow.T[:3], pa.nulls(len(rows), "float32"), rows.T[4]], [*"abcde"]),
     ):
         library.assert_agrees(model, given)
         assert library.predict(given, n_reasons=1)["reasons"]["value"][:, 0].tolist() == [

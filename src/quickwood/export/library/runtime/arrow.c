@@ -150,7 +150,7 @@ static int translate_arrow(const call *own, size_t row, size_t column, double *o
 
 /* The loop for any cells. Where `letter` is a constant, it is compiled for that type alone. */
 static inline __attribute__((always_inline)) int fill_cells(const call *own, size_t column, size_t first, size_t count,
-                                                            char letter, float marker, memory *seen) {
+                                                            char letter, memory *seen) {
     const arrow_array given = column_of(own, column);
     const struct ArrowArray cells = *given.cells;
     const int is_coded = given.type->dictionary != NULL, is_text = letter == 'u' || letter == 'U';
@@ -159,6 +159,7 @@ static inline __attribute__((always_inline)) int fill_cells(const call *own, siz
     const int64_t n_bytes = letter == 'u' ? ITEM(int32_t, cells.buffers[1], last)
                             : is_text     ? ITEM(int64_t, cells.buffers[1], last) : 0;
     const size_t stride = MODEL.n_columns;
+    const float marker = letter == 'f' ? INNER.float_marker : (float)MISSING;
     double *out = own->block + column;
     for (size_t row = 0; row < count; row++, out += stride) {
         const quickwood_value item = item_of(&cells, letter, start + (int64_t)row);
@@ -188,7 +189,7 @@ static inline __attribute__((always_inline)) int fill_cells(const call *own, siz
     return QUICKWOOD_SUCCESS;
 }
 
-static int fill_column(const call *own, size_t column, size_t first, size_t count, float marker) {
+static int fill_column(const call *own, size_t column, size_t first, size_t count) {
     if (INNER.fields[column]->in_records == IGNORED) {
         for (size_t row = 0; row < count; row++) own->block[row * MODEL.n_columns + column] = MISSING;
         return QUICKWOOD_SUCCESS;
@@ -197,23 +198,18 @@ static int fill_column(const call *own, size_t column, size_t first, size_t coun
     __builtin_memset(seen.sizes, 0, sizeof seen.sizes);
     const char letter = letter_of(column_of(own, column).type);
     switch (letter) {
-    case 'f': return fill_cells(own, column, first, count, 'f', marker, &seen);
-    case 'g': return fill_cells(own, column, first, count, 'g', marker, &seen);
-    case 'l': return fill_cells(own, column, first, count, 'l', marker, &seen);
-    case 'u': return fill_cells(own, column, first, count, 'u', marker, &seen);
-    case 'U': return fill_cells(own, column, first, count, 'U', marker, &seen);
-    default: return fill_cells(own, column, first, count, letter, marker, &seen);
+    case 'f': return fill_cells(own, column, first, count, 'f', &seen);
+    case 'g': return fill_cells(own, column, first, count, 'g', &seen);
+    case 'l': return fill_cells(own, column, first, count, 'l', &seen);
+    case 'u': return fill_cells(own, column, first, count, 'u', &seen);
+    case 'U': return fill_cells(own, column, first, count, 'U', &seen);
+    default: return fill_cells(own, column, first, count, letter, &seen);
     }
 }
 
 static int fill_from_arrow(const call *own, size_t first, size_t count) {
-    /* As in `tables/columns.py`, only a table of nothing but float32 meets the marker in that precision. */
-    int status = QUICKWOOD_SUCCESS, is_all_float = !__builtin_isnan(INNER.float_marker);
-    for (size_t column = 0; is_all_float && column < MODEL.n_columns; column++)
-        is_all_float = INNER.fields[column]->in_records == AS_NUMBER && letter_of(column_of(own, column).type) == 'f' &&
-                       !has_nulls(column_of(own, column).cells);
-    for (size_t column = 0; !status && column < MODEL.n_columns; column++)
-        status = fill_column(own, column, first, count, is_all_float ? INNER.float_marker : (float)MISSING);
+    int status = QUICKWOOD_SUCCESS;
+    for (size_t column = 0; !status && column < MODEL.n_columns; column++) status = fill_column(own, column, first, count);
     return status;
 }
 
