@@ -65,8 +65,10 @@ def is_fitted(target: Target) -> bool:
 
 @cache
 def coefficients(target: Target) -> dict[str, float]:
-    first = next(iter(_columns().values()))
-    cycles: dict[str, float] = first["cycles"] | _columns().get(target.name, first)["cycles"]
+    """An instruction set that was not fitted borrows from the most like one that was."""
+    columns = _columns()
+    nearest = columns["avx512-vbmi" if target.is_avx512 else "avx2"]
+    cycles: dict[str, float] = columns["avx2"]["cycles"] | columns.get(target.name, nearest)["cycles"]
     return cycles
 
 
