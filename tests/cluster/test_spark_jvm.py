@@ -1,17 +1,21 @@
 """Scoring inside the JVM of a real Spark, with an exported jar."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from lightgbm import LGBMRegressor
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import functions
 from sklearn.ensemble import RandomForestClassifier
 
 import quickwood as qw
 from quickwood import cluster
+from quickwood.cluster import jvm
+from quickwood.cluster.job import Job
 from tests.cluster.cases import (
     AMOUNT,
     CLASS,
@@ -65,7 +69,7 @@ def test_booleans_are_read_and_each_target_has_its_labels(spark):
     X = TABLE[["a"]].assign(flag=AMOUNT > 2)
     source = RandomForestClassifier(**SMALL).fit(X, np.c_[X.flag, CLASS > 0])
     frame = frame_of(spark, X.assign(id=TABLE.id))
-    found, in_python = (collected(cluster.predict(source, frame, jvm=jvm)) for jvm in (True, False))
+    found, in_python = (collected(cluster.predict(source, frame, jvm=it)) for it in (True, False))
     pd.testing.assert_frame_equal(found, in_python, check_exact=True)
     assert found.prediction_0.tolist() == X.flag.tolist()
 
@@ -91,6 +95,17 @@ def test_other_columns_pass_untouched(frame):
     assert scored.schema.fields[: len(frame.columns)] == frame.schema.fields
     shown = ["id", "string(day)", "hex(bytes)", "string(nested)"]
     assert sorted(scored.selectExpr(shown).collect()) == sorted(frame.selectExpr(shown).collect())
+
+
+@pytest.mark.every_spark
+def test_the_frames_own_references_still_find_its_columns(spark, frame):
+    scored, few = cluster.predict(trained(QUICK), frame.alias("t"), jvm=True), spark.range(5)
+    assert "town" not in scored.drop(frame.town).columns
+    assert scored.select("t.id").columns == ["id"]
+    assert scored.join(few, frame.id == few.id).count() == 5
+    assert scored.join(frame.select("id", functions.col("a").alias("again")), "id").where(
+        "a = again"
+    ).count() == len(TABLE)
 
 
 @pytest.mark.every_spark
@@ -122,7 +137,10 @@ def test_what_needs_python_is_refused_before_any_job(spark, frame, tmp_path):
     source, keys, _ = large_categories()
     decimals = frame_of(spark, {"key": keys.cast(pa.decimal128(20, 0))})
     stream = spark.readStream.schema(frame.schema).parquet(str(tmp_path))
+    flagged = pd.DataFrame({"count": TABLE["count"] % 2, "town": TABLE.town.astype("category")})
+    unsure = LGBMRegressor(**SMALL, verbose=-1).fit(flagged, AMOUNT)
     calls = {
+        "which columns its lists of categories belong to": (unsure, frame, None),
         "so the model cannot run inside the JVM": (watched(tmp_path)[0], frame, None),
         "column 'v' holds whole rows": (trained("no names"), frame.selectExpr("array(a, a, a) v"), "v"),
         "column 'key' has type decimal(20,0), which a jar cannot read": (source, decimals, None),
@@ -131,6 +149,13 @@ def test_what_needs_python_is_refused_before_any_job(spark, frame, tmp_path):
     for cause, (model, rows, columns) in calls.items():
         with pytest.raises(qw.QuickwoodError, match=re.escape(cause) + ".*leave out jvm="):
             cluster.predict(model, rows, columns=columns, jvm=True)
+
+
+def test_spark_connect_is_refused():
+    """Its session has no context, and its client may lack all that the JVM's classes need."""
+    frame = SimpleNamespace(sparkSession=object())
+    with pytest.raises(qw.OptionError, match="Spark Connect gives its clients no way into the JVM"):
+        jvm.require_support(Job(qw.compile(trained(QUICK))), frame, None)
 
 
 def test_only_spark_has_a_jvm():

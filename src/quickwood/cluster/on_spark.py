@@ -37,21 +37,26 @@ def predict(job: Job, frame: Any, columns: Any, *, in_jvm: bool) -> Any:
     labels = [field.name for field in fields]
     spell = str if session.conf.get("spark.sql.caseSensitive").lower() == "true" else str.lower
     job.refuse_clashes(labels, spell)
+    listed = [columns] if isinstance(columns, str) else []
+    vector = next((it for it in fields if it.name in listed and is_vector(it.dataType)), None)
     if in_jvm:
-        return jvm.predict(job, frame, columns)
-    vectors = [field for field in fields if is_vector(field.dataType)]
+        jvm.require_support(job, frame, vector)
     batches: Callable[..., Iterable[Any]]
     empty, null_is_category = None, []
-    if read := [field for field in vectors if isinstance(columns, str) and field.name == columns]:
+    if vector:
+        _refuse_repeats([vector], labels, spell)
         job.schema.require_unambiguous_numbers()
-        inputs = [_vector_column(read[0])]
+        inputs = [_vector_column(vector)]
         batches = partial(matrices_of, name=columns, width=job.schema.n_columns)
     else:
         positions = job.locate(labels, columns)
         job.refuse_forgotten([labels[at or 0] for at in positions])
         found = {column: fields[at] for column, at in job.read_among(positions).items()}
+        _refuse_repeats(found.values(), labels, spell)
+        if in_jvm:
+            return jvm.predict(job, frame, positions)
         plain = {column: _plain_column(job, column, field) for column, field in found.items()}
-        read, sent = list(found.values()), _needed(job, found)
+        sent = _needed(job, found)
         given = [None if at is None else _arrow_type(fields[at].dataType) for at in positions]
         inputs, empty = (
             [plain[at] for at in sent],
@@ -61,11 +66,6 @@ def predict(job: Job, frame: Any, columns: Any, *, in_jvm: bool) -> Any:
         null_is_category = [
             at for at, it in enumerate(sent) if not math.isnan(job.schema.fields[it].null_code)
         ]
-    counts = Counter(map(spell, labels))
-    if repeated := [field.name for field in read if counts[spell(field.name)] > 1]:
-        raise InputError(
-            f"the frame has several columns that Spark cannot tell from {repeated[0]!r}; keep only one"
-        )
 
     # Numbered, because a label may hold any character.
     struct = pa.struct([(f"r{at}", kind) for at, kind in enumerate(result_types(job))])
@@ -96,6 +96,14 @@ def _require_version() -> None:
     if VERSION < (3, 5):
         raise ToolError(
             f"scoring on Spark needs PySpark 3.5 or later, and this is {pyspark.__version__}; upgrade it"
+        )
+
+
+def _refuse_repeats(read: Iterable[Any], labels: list[str], spell: Callable[[str], str]) -> None:
+    counts = Counter(map(spell, labels))
+    if repeated := [field.name for field in read if counts[spell(field.name)] > 1]:
+        raise InputError(
+            f"the frame has several columns that Spark cannot tell from {repeated[0]!r}; keep only one"
         )
 
 

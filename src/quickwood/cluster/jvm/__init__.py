@@ -3,6 +3,6 @@
 Those classes are committed in `classes/`, so that scoring needs no JDK. `make java` compiles them again.
 """
 
-from quickwood.cluster.jvm.scoring import predict
+from quickwood.cluster.jvm.scoring import predict, require_support
 
-__all__ = ["predict"]
+__all__ = ["predict", "require_support"]

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from pyspark import SparkFiles
+import pyspark
 
 from quickwood.export.platforms import Platform
 from quickwood.model import Model
@@ -22,7 +22,7 @@ def shipped_scoring(model: Model, session: Any) -> Any:
     """Return a new `quickwood.spark.Scoring` for the model, in the driver's JVM."""
     name, context = f"model_{model.fingerprint}", session.sparkContext
     # Spark serves the file from here for as long as it runs, and then deletes the folder.
-    jar = Path(SparkFiles.getRootDirectory(), "quickwood", f"{name}.jar")
+    jar = Path(pyspark.SparkFiles.getRootDirectory(), "quickwood", f"{name}.jar")
     with _lock:
         if not jar.exists():
             _export(model, jar, is_local=context._jsc.isLocal())

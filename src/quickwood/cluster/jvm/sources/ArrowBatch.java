@@ -100,7 +100,13 @@ final class ArrowBatch implements AutoCloseable {
         return address;
     }
 
-    /** Every member of the interface's two structs is one word. */
+    /**
+     * Returns the address of these words. Each member of the interface's structs is one.
+     *
+     * <p>ArrowSchema: format, name, metadata, flags, n_children, children, dictionary, release, private_data.
+     * ArrowArray: length, null_count, offset, n_buffers, n_children, buffers, children, dictionary, release,
+     * private_data.
+     */
     private long words(long... members) {
         long address = zeros(8L * members.length);
         copyMemory(members, LONG_ARRAY_OFFSET, null, address, 8L * members.length);

@@ -8,7 +8,10 @@ import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.sources.TableScan;
 import org.apache.spark.sql.types.StructType;
 
-/** A scored query as a data source. Asking a query for its rows runs its shuffles, and a source asks late. */
+/**
+ * A scored query, as a data source. Asking a query for its rows runs its shuffles, and Spark calls
+ * {@link #buildScan} only when it plans a query that uses the source.
+ */
 final class ScoredRelation extends BaseRelation implements TableScan {
     private final SQLContext context;
     private final QueryExecution query;
@@ -30,6 +33,12 @@ final class ScoredRelation extends BaseRelation implements TableScan {
     @Override
     public StructType schema() {
         return schema;
+    }
+
+    /** Lets Spark broadcast a small one in a join. */
+    @Override
+    public long sizeInBytes() {
+        return (long) query.optimizedPlan().stats().sizeInBytes().doubleValue();
     }
 
     /** Tells Spark that the scan's rows are in its own form, whatever their declared type. */

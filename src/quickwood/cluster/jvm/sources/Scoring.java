@@ -43,6 +43,16 @@ public final class Scoring implements FlatMapFunction<Iterator<InternalRow>, Int
         inputs.add(new ArrowBatch.Input(name, format, ordinal));
     }
 
+    /** Returns why the driver cannot load the model, or null. */
+    public String loadFailure() {
+        try {
+            Model.load(Path.of(driverJar)).close();
+            return null;
+        } catch (LoadException failure) {
+            return failure.getMessage();
+        }
+    }
+
     /** Returns why the model would refuse any rows of these types, or null. */
     public String refusal() {
         try (Model model = Model.load(Path.of(driverJar))) {
@@ -60,6 +70,7 @@ public final class Scoring implements FlatMapFunction<Iterator<InternalRow>, Int
 
     @Override
     public Iterator<InternalRow> call(Iterator<InternalRow> rows) {
+        if (!rows.hasNext()) return rows;
         Model model = loadOnExecutor();
         TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> model.close());
         return new ScoredRows(model, rows);
