@@ -37,6 +37,14 @@ def test_every_target_grows_the_plain_twins_trees(case, monkeypatch):
             assert_same_tree(found, wanted)
 
 
+def test_fetching_every_column_ahead_changes_no_tree(monkeypatch):
+    growth = growth_of(n_features=20, n_drawn=9)
+    expected = grow(growth, 2)
+    monkeypatch.setattr("quickwood.train.cpu.matrix.CACHED_BYTES", 0)
+    for found, wanted in zip(grow(growth, 2), expected, strict=True):
+        assert_same_tree(found, wanted)
+
+
 def test_threads_change_no_tree():
     growth = growth_of(gaps=True)
     for alone, shared in zip(grow(growth, 12), grow(growth, 12, n_threads=5), strict=True):

@@ -59,7 +59,7 @@ def test_memory_follows_the_stored_cells():
     finally:
         tracemalloc.stop()
     assert forest.oob_score_ == 1
-    assert peak < 250 * n_columns
+    assert peak < 200 * n_columns
 
 
 def test_a_tree_keeps_nothing_for_the_columns_that_it_does_not_use():

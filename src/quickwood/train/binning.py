@@ -34,8 +34,8 @@ class Bins:
     """How a table's values become bytes."""
 
     table: Table
-    # In the table's dtype, the upper edge of each bin of each feature, and then 256 more. A feature's last is
-    # infinity, and `x <= edge` holds up to the edge's bin.
+    # In the table's dtype, the upper edge of each bin of each feature: `x <= edge` holds up to that bin. A
+    # feature's last is infinity. Padding follows, as kernels read past a feature's edges and discard that.
     listed_edges: Array
     n_bins: Array  # int32 (n_features,), without the missing bin
     has_missing: Array  # bool (n_features,)
@@ -80,7 +80,10 @@ class Bins:
     def of_cells(self, features: Array, values: Array) -> Array:
         """Return the bin of each of these values of numeric features."""
         found, search = np.empty(len(values), np.uint8), _cell_kernel(default_target(), self.table.dtype)
-        features, values = np.ascontiguousarray(features, np.int32), np.ascontiguousarray(values)
+        features, values = (
+            np.ascontiguousarray(features, np.int32),
+            np.ascontiguousarray(values, self.table.dtype),
+        )
         search(features, values, len(values), self.listed_edges, self.first_edge, found)
         return found
 
@@ -108,7 +111,7 @@ def bin_table(table: Table, guide: Guide, max_bins: int = MAX_BINS) -> Bins:
     n_features, categories = table.n_features, table.encoding.categories
     n_bins, has_missing = np.ones(n_features, np.int32), np.zeros(n_features, bool)
     category_bins = dict.fromkeys(categories, np.zeros(0, np.uint8))
-    edges: dict[int, Array] = {}  # By the first feature that they are of, without each feature's last.
+    inner_edges: dict[int, Array] = {}  # All but each feature's last. A sparse table's come in groups.
 
     def cut(features: list[int], columns: Array, places: Iterator[int]) -> None:
         for place in places:
@@ -116,20 +119,22 @@ def bin_table(table: Table, guide: Guide, max_bins: int = MAX_BINS) -> Bins:
             has_missing[feature] = np.isnan(column.min())
             if feature in categories:
                 category_bins[feature] = _bin_categories(column, len(categories[feature].values), max_bins)
-                edges[feature] = np.full(category_bins[feature].max(initial=0), np.inf, table.dtype)
+                inner_edges[feature] = np.full(category_bins[feature].max(initial=0), np.inf, table.dtype)
             else:
-                edges[feature] = choose_edges(column, max_bins, guide)
-            n_bins[feature] += len(edges[feature])
+                inner_edges[feature] = choose_edges(column, max_bins, guide)
+            n_bins[feature] += len(inner_edges[feature])
 
     if table.is_sparse:
         for levels in sparse_levels(table.stored(), guide.is_counted):
             has_missing[levels.features][levels.with_missing] = True
-            counts, edges[levels.features.start] = choose_sparse_edges(levels, max_bins, guide)
+            counts, inner_edges[levels.features.start] = choose_sparse_edges(levels, max_bins, guide)
             n_bins[levels.features] += counts
     else:
         for features, columns in table.columns(np.arange(n_features)):
             share_stoppably(partial(cut, features.tolist(), columns), range(len(features)), table.n_threads)
-    listed = np.insert(np.concatenate([edges[it] for it in sorted(edges)]), np.cumsum(n_bins - 1), np.inf)
+    listed = np.insert(
+        np.concatenate([inner_edges[it] for it in sorted(inner_edges)]), np.cumsum(n_bins - 1), np.inf
+    )
     return Bins(table, np.pad(listed, (0, 256), constant_values=np.inf), n_bins, has_missing, category_bins)
 
 

@@ -113,7 +113,7 @@ def _plain_measures(levels: Levels) -> Iterator[tuple[int, Array]]:
     measure = np.subtract(bounds[2:], bounds[:-2], dtype=np.float64)
     yield ROWS_PARTS, measure
     spare = np.subtract(bounds[-1], bounds[:-1], dtype=np.float64)
-    np.subtract(bounds[2:], bounds[:-2], out=measure)
+    np.subtract(bounds[2:], bounds[:-2], out=measure)  # Again, since the caller has scaled it in place.
     measure /= np.minimum(starts, spare[1:], out=spare[1:])
     yield TAILS_PARTS, measure
     halves = np.divide(levels.values, 2, out=spare, dtype=np.float64)

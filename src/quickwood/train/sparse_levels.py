@@ -9,12 +9,12 @@ from scipy.sparse import csc_matrix, csr_matrix
 
 from quickwood.forest.arrays import Array, owners_of
 
-GROUP_CELLS = 2**15  # With one for each column's zero.
+GROUP_CELLS = 2**15  # Sorted at a time, counting one zero for each column.
 
 
 @dataclass(frozen=True, eq=False)
 class SparseLevels:
-    """Those of some consecutive columns, which are numbered from zero here. Missing values are left out."""
+    """The distinct values of some consecutive columns, numbered from zero here. NaN is left out."""
 
     features: slice  # Their place in the matrix.
     cells: csc_matrix

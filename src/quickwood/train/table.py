@@ -173,7 +173,7 @@ def _survey(table: Table) -> tuple[Array, bool]:
     """Refuse infinity. Return each column's largest size if that is vast, and whether all is float32."""
     largest, vast_blocks, is_float32 = np.zeros(table.n_features), set[int](), True
     entries, step = table.rows.entries if table.is_sparse else None, table.block_starts.step
-    # A sparse matrix may be so wide that a block is one row, and holds few cells.
+    # The rows of one glance. A sparse matrix may be so wide that a block is one row of a few cells.
     span = max(BLOCK_CELLS * table.n_rows // (entries.count + table.n_rows), 1) if entries else step
 
     def glance(begin: int) -> None:
@@ -186,10 +186,11 @@ def _survey(table: Table) -> tuple[Array, bool]:
             np.fmax.reduce(cells, axis=None, initial=0) >= EXACT_INTEGERS
             or np.fmin.reduce(cells, axis=None, initial=0) <= -EXACT_INTEGERS
         ):
-            rows = (
-                owners_of(np.diff(starts))[np.abs(cells) >= EXACT_INTEGERS] if entries else np.zeros(1, int)
-            )
-            vast_blocks.update(((begin + rows) // step * step).tolist())
+            if entries:
+                rows = begin + owners_of(np.diff(starts))[np.abs(cells) >= EXACT_INTEGERS]
+                vast_blocks.update((rows - rows % step).tolist())
+            else:
+                vast_blocks.add(begin)
         if is_float32 and cells.dtype != np.float32 and not is_exact_in_float32(cells):
             is_float32 = False
 

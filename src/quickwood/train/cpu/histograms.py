@@ -30,10 +30,10 @@ def add_rows(
 ) -> None:
     """Add the amount of each entry in a range to its rank, in each view of a group."""
     kernel, histograms = given.kernel, histograms.opaque()
-    is_far = (count == GROUP_VIEWS) & (given.number("is_far") != 0)
+    fetches_all = (count == GROUP_VIEWS) & (given.number("outgrows_caches") != 0)
     loops = [
-        (GROUP_VIEWS, GROUP_VIEWS, is_far),
-        *((width, 1, (count == width) & ~is_far) for width in WIDTHS),
+        (GROUP_VIEWS, GROUP_VIEWS, fetches_all),
+        *((width, 1, (count == width) & ~fetches_all) for width in WIDTHS),
     ]
     for width, n_fetched, applies in loops:
         with kernel.when(applies):

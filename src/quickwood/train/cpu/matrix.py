@@ -23,7 +23,7 @@ from quickwood.train.cpu.workspace import WORD_VIEWS
 from quickwood.train.transposing import transpose
 
 LINE_BYTES, CACHE_BYTES = 64, 2**20  # A core's own cache holds one copy of so small a table, but not two.
-FAR_BYTES = 2**23  # From about here, fetching every column ahead repays its instructions.
+CACHED_BYTES = 2**23  # Beyond these, fetching every column ahead repays its instructions.
 COLUMN_LINE_COST = 0.3  # Against a row's line, as measured on MNIST: a column's are read in order.
 SAMPLED_ROWS = 255
 
@@ -55,7 +55,7 @@ def dense_matrix(bins: Bins, places: Array, n_drawn: int) -> dict[str, Any]:
     has_many_bins[:n_features] = bins.n_bins + bins.has_missing > (2 if mark_words else 1)
     return {
         "fewest_column_rows": fewest_column_rows if has_columns else n_rows + 1,
-        "is_far": int(by_row.size > FAR_BYTES),
+        "outgrows_caches": int(by_row.size > CACHED_BYTES),
         "mark_words": mark_words,
         "by_row": by_row,
         "by_column": by_column,

@@ -35,7 +35,7 @@ NUMBERS = (
     "min_leaf_rows",
     "min_leaf_weight",
     "root_key",
-    "is_far",  # Whether the bins are too many for the caches.
+    "outgrows_caches",
 )
 # What `matrix` describes.
 DENSE = {

@@ -40,8 +40,8 @@ class GeneralGrower(CpuGrower):
         if growth.draws_cuts:
             weights, places = growth.bagging.row_weights, np.empty(len(order), np.int64)
             places[order] = np.arange(len(order))
-            counts = np.ones(len(order), bool) if weights is None else weights > 0
-            given |= bin_ranges(bins, counts, given.get("by_row"), places)
+            is_counted = np.ones(len(order), bool) if weights is None else weights > 0
+            given |= bin_ranges(bins, is_counted, given.get("by_row"), places)
 
     def _specialised(self, shape: usual.Shape) -> tuple[Shape, Native]:
         growth = self._growth

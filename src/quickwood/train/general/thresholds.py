@@ -22,7 +22,7 @@ from quickwood.train.randomness import draw
 from quickwood.train.sparse_levels import sparse_levels
 
 
-def bin_ranges(bins: Bins, counts: Array, by_row: Array | None, places: Array) -> dict[str, Array]:
+def bin_ranges(bins: Bins, is_counted: Array, by_row: Array | None, places: Array) -> dict[str, Array]:
     """Return the kernel's arrays of each bin's values, among the rows that count. A category's is its rank.
 
     `by_row` has the bins of a dense table, with each row at its place.
@@ -32,11 +32,11 @@ def bin_ranges(bins: Bins, counts: Array, by_row: Array | None, places: Array) -
     first_bin = offsets_of(sizes)
     least, greatest = (np.full(first_bin[-1] + 256, end, table.dtype) for end in (np.inf, -np.inf))
     if by_row is None:
-        _widen_by_stored_cells(bins, counts, first_bin, least, greatest)
+        _widen_by_stored_cells(bins, is_counted, first_bin, least, greatest)
     else:
         widen = _widening_kernel(default_target(), table.dtype)
         for begin, block in table.blocks():
-            own = np.ascontiguousarray(block), places[begin:], counts[begin:]
+            own = np.ascontiguousarray(block), places[begin:], is_counted[begin:]
             widen(*own, *block.shape, by_row, first_bin, least, greatest)
     with np.errstate(invalid="ignore"):  # The padding has no values.
         centres = least.astype(np.float64) / 2 + greatest.astype(np.float64) / 2
@@ -50,9 +50,9 @@ def bin_ranges(bins: Bins, counts: Array, by_row: Array | None, places: Array) -
 
 
 def _widen_by_stored_cells(
-    bins: Bins, counts: Array, first_bin: Array, least: Array, greatest: Array
+    bins: Bins, is_counted: Array, first_bin: Array, least: Array, greatest: Array
 ) -> None:
-    for levels in sparse_levels(bins.table.stored(), counts):
+    for levels in sparse_levels(bins.table.stored(), is_counted):
         features = levels.columns + levels.features.start
         slots = first_bin[features] + bins.of_cells(features, levels.values)
         np.minimum.at(least, slots, levels.values)
@@ -62,7 +62,7 @@ def _widen_by_stored_cells(
 @cache
 def _widening_kernel(target: Target, dtype: np.dtype[Any]) -> Native:
     kernel = Kernel("widen_bins", target)
-    block, places, counts = (
+    block, places, is_counted = (
         kernel.pointer_argument(it, read_only=True) for it in (dtype, np.int64, np.uint8)
     )
     n_rows, n_features = kernel.argument(np.int64), kernel.argument(np.int64)
@@ -70,7 +70,7 @@ def _widening_kernel(target: Target, dtype: np.dtype[Any]) -> Native:
     least, greatest = kernel.pointer_argument(dtype), kernel.pointer_argument(dtype)
     for row in kernel.range(n_rows):
         values, bins = block + row * n_features, by_row + places[row] * n_features
-        for feature in kernel.range(kernel.where(counts[row] != 0, n_features, 0)):
+        for feature in kernel.range(kernel.where(is_counted[row] != 0, n_features, 0)):
             slot, value = first_bin[feature] + bins[feature].to(np.int64), values[feature]
             with kernel.when((value < least[slot]) | (value > greatest[slot])):  # Seldom, and never for NaN.
                 least[slot] = kernel.minimum(least[slot], value)
