@@ -1,6 +1,5 @@
 """Each contender explains a batch in a process of its own, and is timed from its model to its values."""
 
-import shutil
 import subprocess
 import tempfile
 import time
@@ -17,6 +16,7 @@ import quickwood as qw
 from benchmarks.processes import Figures, in_fresh_process
 from benchmarks.workloads import Trained
 
+FIND_PYTHON = Path(__file__).parents[2] / ".ci/find-python"
 N_CHECKED = 200
 NEWER_XGBOOST = """
 import sys, time, numpy, xgboost
@@ -71,13 +71,11 @@ def _newer_xgboost(python: Path, trained: Trained) -> Figures:
         return {"seconds": float(result["seconds"]), "values": result["values"][:N_CHECKED]}
 
 
-def _newer_python(cache: Path) -> Path | None:
-    """XGBoost 3.3 needs Python 3.12."""
+def _newer_python(cache: Path) -> Path:
+    """XGBoost 3.3 needs Python 3.12 or later."""
     python = cache / "newer-xgboost/bin/python"
     if not python.exists():
-        if not (base := shutil.which("python3.13") or shutil.which("python3.12")):
-            print("newer XGBoost: skipped, as there is no python3.12 or python3.13")
-            return None
+        base = subprocess.check_output([FIND_PYTHON, "3.13"], text=True).strip()
         subprocess.run([base, "-m", "venv", python.parents[1]], check=True)
     subprocess.run([python, "-m", "pip", "install", "--quiet", "xgboost-cpu>=3.3"], check=True)
     return python
@@ -88,7 +86,8 @@ def contenders_for(trained: Trained) -> dict[str, Callable[[], Figures]]:
     if library != "scikit-learn":  # Woodelf gives one output, and this forest has ten.
         ways |= {library: _library, "Woodelf": _woodelf}
     named = {name: partial(in_fresh_process, _timed, way, trained) for name, way in ways.items()}
-    if library == "XGBoost" and (python := _newer_python(trained.cache)):
+    if library == "XGBoost":
+        python = _newer_python(trained.cache)
         version = subprocess.check_output(
             [python, "-c", "import xgboost; print(xgboost.__version__)"], text=True
         )
