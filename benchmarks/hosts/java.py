@@ -32,6 +32,8 @@ PROGRAMS = Path(__file__).with_name("java_programs")
 PEERS = "XGBoost4J", "xgboost-predictor"
 N_ROWS, SECONDS = 10_000, 8
 WARM_UP_SECONDS = 1.5  # For the JVM's compilers.
+# As in a server that has run for a while. The first use of a page would cost more than scoring its rows.
+WARM_HEAP = "-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch"
 
 
 def measure(subjects: Subjects) -> Results:
@@ -113,7 +115,7 @@ def _build(folder: Path, n_rows: int, booster: Any) -> dict[str, tuple[str, ...]
     subprocess.run(["javac", "-proc:none", "-cp", path, "-d", ".", *sources], cwd=folder, check=True)
     linking = ["-L.", "-lforest", f"-Wl,-rpath,{folder}"]
     subprocess.run(["cc", "-O2", "-I.", PROGRAMS / "race.c", *linking, "-o", "race"], cwd=folder, check=True)
-    java = ("java", f"-Djava.io.tmpdir={folder}", "-cp", path, "Race", str(ONE_ROW_CALLS))
+    java = ("java", *WARM_HEAP, f"-Djava.io.tmpdir={folder}", "-cp", path, "Race", str(ONE_ROW_CALLS))
     commands = {"C": (str(folder / "race"), str(ONE_ROW_CALLS), str(n_rows)), "Java": java}
     if peers:
         (folder / "model.json").write_text(_for_xgboost_1(booster))
