@@ -297,20 +297,19 @@ def headline_figures():
 
     cpu = figures_of("cpu")
 
-    def speed_ups(section, *prefixes, but=None):
+    def speed_ups(section, prefixes, ours="quickwood"):
         return span(
             [
                 min(it["ns"] for name, it in race.items() if not name.startswith("quickwood"))
-                / race["quickwood"]["ns"]
+                / race[ours]["ns"]
                 for workload, race in cpu[section].items()
-                if workload.startswith(prefixes) and workload != but
+                if workload.startswith(prefixes)
             ]
         )
 
-    for prefixes in (("xgb", "lgb"), ("cat",)):
-        yield f"| {speed_ups('batch', *prefixes)} | {speed_ups('one-row', *prefixes)} |"
-    yield f"| {speed_ups('batch', 'rf', but='rf-text')}; {speed_ups('batch', 'rf-text')} for a tiny forest"
-    yield f"columns | {speed_ups('one-row', 'rf')} |"
+    for prefixes in (("xgb", "lgb"), "cat", "rf"):
+        with_avx2 = speed_ups("batch", prefixes, "quickwood, AVX2")
+        yield f"| {speed_ups('batch', prefixes)} | {with_avx2} | {speed_ups('one-row', prefixes)} |"
 
     whole = figures_of("whole")
     frames = [speed_up(race, form) for race in whole["frames"].values() for form in FRAMES]
