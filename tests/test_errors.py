@@ -17,7 +17,7 @@ from tests.tables.trained import on_numbers
 PYTHON_ONLY = {
     "pyfunc_predict_fn",
     *("quantiles", "weighted_leaves", "aggregate_leaves_first"),
-    *("base_margin", "k", "groups", "family", "timeout", "model", "columns", "parts"),
+    *("base_margin", "k", "groups", "family", "timeout", "model", "columns", "parts", "jvm"),
     *("n_estimators", "n_jobs", "bootstrap", "warm_start", "oob_score", "learning_rate"),
     *("categorical_features", "class_weight", "sample_weight"),
 }
