@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 import quickwood as qw
 from quickwood.errors import InputError
@@ -124,6 +124,15 @@ def test_refused_values_are_named(arrays, kernel):
         model.predict_raw(arrays.upload(rows)[1029])
     leaves = model.apply(arrays.upload(rows)[:1029])
     assert_same_bits(arrays.download(leaves), expected(forest, rows[:1029], Output.LEAVES))
+
+
+def test_a_whole_model_refuses_float32_that_cannot_hold_its_missing_value(arrays):
+    members = [HistGradientBoostingClassifier(max_iter=n).fit(X, CLASSES > 0) for n in (2, 3)]
+    model = qw.compile(qw.Blend(members), missing=-999.9, device="cuda")
+    marked, gaps = (np.where(X > 1, np.float32(it), X) for it in (-999.9, np.nan))
+    assert_same_bits(model.predict_proba(marked), model.predict_proba(gaps))
+    with pytest.raises(InputError, match="float32 cannot hold this model's number for missing"):
+        model.predict_proba(arrays.upload(marked))
 
 
 def test_arrays_that_do_not_fit_are_refused(arrays):

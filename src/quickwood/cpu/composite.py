@@ -20,6 +20,7 @@ from quickwood.cpu.planner import ANY_ROWS, BANDS, Choice, Plan
 from quickwood.cpu.shortcut import MOST_ROUTES
 from quickwood.forest import Composite, Output, Rows, composite_reference
 from quickwood.forest.arrays import FLOAT64, Array
+from quickwood.forest.narrow_marker import narrow_marker
 from quickwood.forest.schedule import ForestCall, FormulaCall, Schedule
 
 
@@ -43,8 +44,9 @@ class CpuComposite(Backend):
         for backend in self._backends.values():  # The forests run in turn, so they share their workers.
             backend.pool = pool
         super().__init__(model, self._joint_plan, pool)
-        # These are the steps' answers for float64. Python finds another back end for an array of float32.
-        self.shortcut_dtypes = (FLOAT64,) if model.precisions else INPUT_DTYPES
+        # These are the answers for float64. For float32, Python finds another back end, or the missing cells.
+        widens_exactly = not model.precisions and narrow_marker(model) is None
+        self.shortcut_dtypes = INPUT_DTYPES if widens_exactly else (FLOAT64,)
 
     def _joint_plan(self) -> Plan:
         plans = {member: backend.plan for member, backend in self._backends.items()}

@@ -15,6 +15,7 @@ from quickwood.errors import InputError
 from quickwood.forest import Composite, Ensemble, Output, Rows
 from quickwood.forest.arrays import Array
 from quickwood.forest.category_numbers import array_refusal
+from quickwood.forest.narrow_marker import narrow_marker
 from quickwood.jit.blob import round_up
 
 BYTE, SUSPECT = np.dtype(np.uint8), np.dtype(np.int32)
@@ -51,6 +52,10 @@ def check_array(forest: Ensemble, array: Resident) -> None:
         raise InputError(
             f"the pipeline's steps round otherwise for {dtype}, and this kind of array does not name its "
             "dtype; pass it as a CuPy array or a PyTorch tensor"
+        )
+    if dtype == np.float32 and isinstance(forest, Composite) and narrow_marker(forest) is not None:
+        raise InputError(
+            "float32 cannot hold this model's number for missing; pass float64, or an array on the host"
         )
     is_wide_integer = dtype.kind in "iu" and dtype.itemsize > 2
     if is_wide_integer and isinstance(forest, Composite) and forest.rounds_integers_unevenly:

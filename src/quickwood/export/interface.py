@@ -15,6 +15,7 @@ from quickwood.forest import Categories, Composite, Forest, Output
 from quickwood.forest.category_numbers import export_refusal
 from quickwood.forest.column_steps import Outcome
 from quickwood.forest.encoding import NONE, UNSEEN
+from quickwood.forest.narrow_marker import narrow_marker
 
 FLOAT, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 # Each output's name in C, and the constant for its width.
@@ -80,6 +81,8 @@ class Interface:
     def why_no_floats(self) -> str:
         if isinstance(self.forest, Composite) and self.forest.precisions:
             return "the pipeline's steps round otherwise in float32, and these are their answers in float64"
+        if isinstance(self.forest, Composite) and narrow_marker(self.forest) is not None:
+            return "a float cannot hold the number that means missing"
         return "a float cannot hold a category's hash" if self.forest.encoding.hash_columns else ""
 
     @property

@@ -29,7 +29,7 @@ from quickwood.tables.schema import Positions, Schema
 
 def read_pandas(schema: Schema, frame: Any, records: RecordReader | None = None) -> Array | Rows:
     positions = schema.locate(_labels_of(frame))
-    if records and schema.category_fields and len(frame) == 1 and schema.narrow_marker is None:
+    if records and schema.category_fields and len(frame) == 1:
         row = records.read_usual((values_of(schema, frame, positions),))
         if row is not None:
             return narrowed(row, schema.dtype)

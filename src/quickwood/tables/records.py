@@ -40,7 +40,7 @@ class RecordReader:
         from quickwood.tables.native.objects import RecordPicker
 
         schema = self._schema
-        if not (self._is_direct and is_available()):
+        if not (self._is_direct and schema.narrow_marker is None and is_available()):
             return None
         fields = schema.category_fields
         lookups = [fields[at].lookup if at in fields else None for at in range(schema.n_columns)]
@@ -66,6 +66,8 @@ class RecordReader:
 
     def read_values(self, values: Sequence[Any], row: int | None = None) -> Array:
         """Return a row from one value for each column, with categories by value."""
+        if (marker := self._schema.narrow_marker) is not None:
+            values = [math.nan if type(it) is np.float32 and it == marker else it for it in values]
         if self._is_direct:
             result, numbers = np.empty(self._n_columns), [*values]
             for column in self._ignored:
@@ -91,7 +93,9 @@ class RecordReader:
         elif isinstance(record, tuple):
             labels, values = list(record._fields), list(record)  # type: ignore[attr-defined]
         else:
-            labels, values = record.index.tolist(), record.tolist()
+            labels = record.index.tolist()
+            # `tolist` is quicker, but widens float32.
+            values = record.tolist() if self._schema.narrow_marker is None else list(record.array)
         try:
             positions = self._schema.locate(labels)
         except InputError as error:

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from quickwood.errors import CATEGORY_LISTS, InputError
-from quickwood.forest import Ensemble, Forest
+from quickwood.forest import Ensemble
 from quickwood.forest.arrays import FLOAT32, FLOAT64
 from quickwood.forest.category_numbers import array_refusal, forgotten_columns
+from quickwood.forest.narrow_marker import narrow_marker
 from quickwood.tables.fields import CategoryField, Field, ForgottenField, IgnoredField
 from quickwood.tables.hashed import HashedField
 
@@ -29,7 +30,7 @@ class Schema:
         self.dtype: np.dtype[Any] = (
             FLOAT32 if encoding.rounds_to_float32 and not encoding.lookups else FLOAT64
         )
-        self.narrow_marker = _narrow_marker(forest)
+        self.narrow_marker = narrow_marker(forest)
         self.refuses_doubts = encoding.category_numbers == "unstated"
         self.forgotten_columns = forgotten_columns(forest) if self.refuses_doubts else []
         self.has_categories = bool(
@@ -225,12 +226,3 @@ def _match(
         if len(positions) > 1:
             raise InputError(f"the input has {len(positions)} columns named {name!r}; keep only one")
     return {name: positions[0] for name, positions in found.items()}
-
-
-@np.errstate(over="ignore", under="ignore")
-def _narrow_marker(model: Ensemble) -> np.float32 | None:
-    """Return the `missing=` value as a float32 column holds it, if widening that column would lose it."""
-    marker = model.encoding.missing_value
-    if not isinstance(model, Forest) or model.encoding.rounds_to_float32 or np.isnan(marker):
-        return None
-    return None if float(np.float32(marker)) == marker else np.float32(marker)

@@ -56,10 +56,6 @@ def fields_of(schema: Schema) -> list[str]:
 
 def reading_members(model: Forest | Composite, schema: Schema, interface: Interface) -> dict[str, object]:
     encoding, names = model.encoding, schema.names or []
-    # Other models round a cell to float32 before they compare it with the marker, or never get float32.
-    compares_as_given = isinstance(model, Forest) and not encoding.rounds_to_float32
-    with np.errstate(over="ignore", under="ignore"):
-        float_marker = np.float32(encoding.missing_value if compares_as_given else math.nan)
     refusals = {
         "no_arrays": array_refusal(model),
         "no_floats": interface.why_no_floats and f"{interface.why_no_floats}; pass doubles",
@@ -71,7 +67,7 @@ def reading_members(model: Forest | Composite, schema: Schema, interface: Interf
         "lists_are_arrays": not schema.has_text,
         "arrays_hold_values": bool(schema.valued_columns),
         "rounds_integers": schema.dtype == FLOAT,
-        "float_marker": double_of(float_marker),
+        "float_marker": double_of(math.nan if schema.narrow_marker is None else schema.narrow_marker),
         "accepted_row": array_of("double", map(double_of, accepted_row(model))),
     }
 
